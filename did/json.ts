@@ -1,0 +1,150 @@
+import { messageOf, quote, Refusal } from './refusal.ts'
+
+export type Json = null | boolean | number | string | Json[] | JsonObject
+export type JsonObject = { [key: string]: Json }
+
+export const DEFAULT_MAX_DEPTH = 64
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+const utf8 = new TextDecoder('utf-8', { fatal: true })
+
+/**
+ * Reads I-JSON (RFC 7493). `JSON.parse` alone keeps the last of two equal keys, rounds numbers and lets
+ * lone surrogates through, so two readers of one signed text could see different things.
+ */
+export function parseJson(source: Uint8Array | string, maxDepth: number = DEFAULT_MAX_DEPTH): Json {
+  try {
+    const text = typeof source === 'string' ? source : utf8.decode(source)
+    inspect(text, maxDepth)
+    return JSON.parse(text) as Json
+  } catch (error) {
+    if (error instanceof Refusal) throw error
+    throw new Refusal('invalid_json', `not valid JSON: ${messageOf(error).toWellFormed()}`)
+  }
+}
+
+const NUMBER = /-?(\d+)(?:\.(\d+))?(?:[eE]([+-]?\d+))?/y
+
+/** One pass over the tokens. Grammar is left to `JSON.parse`, which runs only on what is shallow enough. */
+function inspect(text: string, maxDepth: number): void {
+  const open: (Set<string> | undefined)[] = []
+  let keys: Set<string> | undefined
+  let expectsKey = false
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at] as string
+    if (char === '"') {
+      const end = closingQuote(text, at)
+      if (end < 0) return
+      const raw = text.slice(at + 1, end)
+      const escaped = raw.includes(expectsKey ? '\\' : '\\u')
+      const value = escaped ? (JSON.parse(text.slice(at, end + 1)) as string) : raw
+      if (!value.isWellFormed()) throw loneSurrogate()
+      if (expectsKey && keys?.size === keys?.add(value).size) {
+        throw new Refusal('duplicate_key', `the key ${quote(value)} appears twice in one object; keep one`)
+      }
+      expectsKey = false
+      at = end
+    } else if (char === '{' || char === '[') {
+      if (open.push(keys) > maxDepth) throw tooDeep(maxDepth)
+      expectsKey = char === '{'
+      keys = expectsKey ? new Set() : undefined
+    } else if (char === '}' || char === ']') {
+      keys = open.pop()
+      expectsKey = false
+    } else if (char === ',') {
+      expectsKey = keys !== undefined
+    } else if (char >= '0' && char <= '9') {
+      NUMBER.lastIndex = at
+      const number = NUMBER.exec(text) as RegExpExecArray
+      checkExact(number)
+      at += number[0].length - 1
+    }
+  }
+}
+
+function closingQuote(text: string, opening: number): number {
+  for (let end = text.indexOf('"', opening + 1); end >= 0; end = text.indexOf('"', end + 1)) {
+    let slashes = 0
+    while (text[end - 1 - slashes] === '\\') slashes++
+    if (slashes % 2 === 0) return end
+  }
+  return -1
+}
+
+/** A number is exact if it has the same decimal value after being read and written again. */
+function checkExact(number: RegExpExecArray): void {
+  const written = String(Number(number[0]))
+  if (written === number[0]) return
+  NUMBER.lastIndex = 0
+  const again = NUMBER.exec(written)
+  if (again !== null && decimalValue(again) === decimalValue(number)) return
+  throw new Refusal(
+    'inexact_number',
+    `the number ${quote(number[0], 40)} would be rounded to ${written}; send it as a string`,
+  )
+}
+
+function decimalValue([, whole = '', fraction = '', exponent = '0']: RegExpExecArray): string {
+  const digits = whole + fraction
+  let first = 0
+  let last = digits.length
+  while (first < last && digits[first] === '0') first++
+  while (first < last && digits[last - 1] === '0') last--
+  return first === last ? '0' : `${digits.slice(first, last)}e${Number(exponent) + whole.length - first}`
+}
+
+function tooDeep(maxDepth: number): Refusal {
+  return new Refusal('too_deep', `JSON is nested more than ${maxDepth} deep (limits.depth); flatten it`)
+}
+
+function loneSurrogate(): Refusal {
+  return new Refusal('invalid_json', 'a string holds half of a surrogate pair, which is not Unicode text')
+}
+
+// Far above any setting: this bound only turns a cyclic value into a refusal.
+const CYCLE_DEPTH = 1000
+
+/**
+ * The canonical text of a value (RFC 8785). Members that are `undefined` are left out; whatever else JSON
+ * would silently change (NaN, a Date, a lone surrogate) is refused.
+ */
+export function canonicalize(value: unknown, maxDepth: number = CYCLE_DEPTH): string {
+  return write(value, maxDepth, 0)
+}
+
+function write(value: unknown, maxDepth: number, depth: number): string {
+  if (typeof value === 'string') return writeString(value)
+  if (value === null || typeof value === 'boolean') return String(value)
+  if (typeof value === 'number' || typeof value === 'bigint') {
+    if (Number.isFinite(value)) return String(value)
+    throw new Refusal('inexact_number', `JSON cannot carry the number ${value}; send it as a string`)
+  }
+  if (typeof value !== 'object') throw new Refusal('invalid_json', `JSON cannot carry ${typeof value}`)
+  if (depth >= maxDepth) throw tooDeep(maxDepth)
+  let text = ''
+  if (Array.isArray(value)) {
+    for (const item of value) text += `${text && ','}${write(item, maxDepth, depth + 1)}`
+    return `[${text}]`
+  }
+  const prototype: unknown = Object.getPrototypeOf(value)
+  if (prototype !== Object.prototype && prototype !== null) {
+    throw new Refusal('invalid_json', `JSON cannot carry a ${value.constructor.name}; use plain values`)
+  }
+  for (const key of Object.keys(value).sort()) {
+    const member = (value as Record<string, unknown>)[key]
+    if (member !== undefined) text += `${text && ','}${writeString(key)}:${write(member, maxDepth, depth + 1)}`
+  }
+  return `{${text}}`
+}
+
+// Most strings need no escape, and testing for that is quicker than JSON.stringify.
+const PLAIN = /^[ !#-[\]-\ud7ff]*$/
+
+function writeString(value: string): string {
+  if (PLAIN.test(value)) return `"${value}"`
+  if (!value.isWellFormed()) throw loneSurrogate()
+  return JSON.stringify(value)
+}
