@@ -135,7 +135,8 @@ function write(value: unknown, maxDepth: number, depth: number): string {
   }
   for (const key of Object.keys(value).sort()) {
     const member = (value as Record<string, unknown>)[key]
-    if (member !== undefined) text += `${text && ','}${writeString(key)}:${write(member, maxDepth, depth + 1)}`
+    if (member !== undefined)
+      text += `${text && ','}${writeString(key)}:${write(member, maxDepth, depth + 1)}`
   }
   return `{${text}}`
 }

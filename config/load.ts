@@ -1,0 +1,107 @@
+import { existsSync } from 'node:fs'
+import { closest } from 'fastest-levenshtein'
+import { type Document, parseDocument } from 'yaml'
+import { ConfigError } from './error.ts'
+import { type Home, writePrivateFile } from './home.ts'
+import { SETTING_NAMES, type Settings, type SettingsInput, SettingsSchema, variableOf } from './settings.ts'
+import { readTextFile } from './text-file.ts'
+
+/** Values by dotted name, each with the place that an error should point to. */
+type Layer = Map<string, { value: unknown; place: string }>
+
+const OTHER_VARIABLES = ['ANP_NODE_HOME', 'ANP_NODE_PASSPHRASE', 'ANP_NODE_PASSPHRASE_FILE']
+
+/** Settings from `given` (flags or options), then the environment, then the home's file. */
+export function loadSettings(home: Home, given: SettingsInput, env: NodeJS.ProcessEnv): Settings {
+  const layer: Layer = new Map([
+    ...flatten(readSettingsFile(home).toJS(), `in ${home.settings}`),
+    ...fromEnvironment(env),
+    ...flatten(given, 'as given'),
+  ])
+  const nested: Record<string, unknown> = {}
+  for (const [name, { value }] of layer) {
+    const [first = '', second] = name.split('.')
+    nested[first] = second === undefined ? value : { ...(nested[first] as object), [second]: value }
+  }
+  const { data, error } = SettingsSchema.safeParse(nested)
+  if (data !== undefined) return data
+  const name = error.issues[0]?.path.slice(0, 2).join('.') ?? ''
+  const { value, place } = layer.get(name) ?? {}
+  throw invalid(
+    `the setting ${name} ${error.issues[0]?.message}, but ${place} it is ${JSON.stringify(value)}`,
+    'Correct it, or remove it to use the default.',
+  )
+}
+
+/** Writes values into the settings file, keeping its comments and all else that it says. */
+export function saveSettings(home: Home, values: SettingsInput): void {
+  const document = readSettingsFile(home)
+  if (document.contents === null) document.commentBefore ??= ' Settings of this node; see docs/settings.md.'
+  for (const [name, { value }] of flatten(values, 'as given')) {
+    const path = name.split('.')
+    // A section heading with nothing under it reads as null, which cannot take a member.
+    if (path.length > 1 && document.has(path[0]) && !document.get(path[0])) document.delete(path[0])
+    document.setIn(path, value)
+  }
+  writePrivateFile(home.settings, document.toString())
+}
+
+function readSettingsFile(home: Home): Document {
+  const text = existsSync(home.settings) ? readTextFile(home.settings) : ''
+  const document: Document = parseDocument(text.replace(/\r\n?/g, '\n'))
+  const [fault] = document.errors
+  if (fault === undefined) return document
+  const reason = fault.message.split('\n')[0]?.replace(/:$/, '')
+  throw invalid(
+    `${home.settings} is not valid YAML: ${reason}`,
+    'Write each setting once, and indent with spaces.',
+  )
+}
+
+function flatten(values: unknown, place: string, prefix = ''): Layer {
+  const layer: Layer = new Map()
+  if (values === null || values === undefined) return layer
+  if (typeof values !== 'object' || Array.isArray(values)) {
+    const what = prefix === '' ? 'the settings' : `the section ${prefix.slice(0, -1)}`
+    throw invalid(`${what} ${place} must hold "name: value" lines`, 'See docs/settings.md for an example.')
+  }
+  for (const [key, value] of Object.entries(values)) {
+    const name = prefix + key
+    if (SETTING_NAMES.includes(name)) {
+      if (value !== null && value !== undefined) layer.set(name, { value, place })
+    } else if (SETTING_NAMES.some((known) => known.startsWith(`${name}.`))) {
+      for (const entry of flatten(value, place, `${name}.`)) layer.set(...entry)
+    } else {
+      const sections = SETTING_NAMES.map((known) => known.split('.')[0] ?? '')
+      const choices =
+        typeof value === 'object' && value !== null ? [...SETTING_NAMES, ...sections] : SETTING_NAMES
+      throw unknown(`${JSON.stringify(name)} ${place}`, closest(name, choices))
+    }
+  }
+  return layer
+}
+
+function fromEnvironment(env: NodeJS.ProcessEnv): Layer {
+  const names = new Map(SETTING_NAMES.map((name) => [variableOf(name), name]))
+  const layer: Layer = new Map()
+  for (const [variable, value] of Object.entries(env)) {
+    if (!variable.startsWith('ANP_NODE_') || OTHER_VARIABLES.includes(variable) || !value) continue
+    const name = names.get(variable)
+    if (name === undefined) {
+      throw unknown(
+        `${variable} in the environment`,
+        closest(variable, [...names.keys(), ...OTHER_VARIABLES]),
+      )
+    }
+    layer.set(name, { value, place: `in ${variable}` })
+  }
+  return layer
+}
+
+function unknown(what: string, nearest: string): ConfigError {
+  return invalid(`${what} is not a setting`, `Did you mean ${nearest}? Correct it or remove it.`)
+}
+
+function invalid(message: string, hint: string): ConfigError {
+  return new ConfigError('invalid_setting', message, hint)
+}

@@ -1,0 +1,125 @@
+import { isIP } from 'node:net'
+import { z } from 'zod'
+import { parseDuration, parseSize } from './units.ts'
+
+type Unit = z.ZodType<number, string | number>
+
+function unit(parse: (text: string) => number | undefined, expected: string, least: number): Unit {
+  return z.union([z.string(), z.number()], { error: expected }).transform((given, context) => {
+    const value = parse(String(given))
+    if (value !== undefined && value >= least) return value
+    context.addIssue({ code: 'custom', message: expected })
+    return z.NEVER
+  })
+}
+
+const whole = (text: string): number | undefined => (/^\d{1,9}$/.test(text) ? Number(text) : undefined)
+const duration = unit(parseDuration, 'must be a duration of a second or more, such as 30s, 10m or 7d', 1000)
+const size = unit(parseSize, 'must be a size of 4KiB or more, such as 512KiB or 1GiB', 4096)
+const count = unit(whole, 'must be a whole number above 0', 1)
+const port = unit(whole, 'must be a port number', 0).refine(
+  (value) => value <= 65_535,
+  'must be at most 65535',
+)
+const text = z.string({ error: 'must be text' }).min(1, 'must not be empty')
+
+function oneOf<const T extends [string, ...string[]]>(...values: T): z.ZodEnum<{ [V in T[number]]: V }> {
+  return z.enum(values, { error: `must be one of ${values.join(', ')}` })
+}
+
+const publicUrl = text.transform((given, context) => {
+  const url = URL.canParse(given) ? new URL(given) : undefined
+  let fault: string | undefined
+  if (url === undefined || !url.protocol.startsWith('http'))
+    fault = 'must be a URL such as https://agent.example.com'
+  else if (isIP(url.hostname.replace(/[[\]]/g, '')) !== 0)
+    fault = 'must have a host name: a DID cannot hold an address'
+  else if (url.protocol === 'http:' && url.hostname !== 'localhost')
+    fault = 'must be https, unless on localhost'
+  else if (url.search || url.hash || url.username) fault = 'must have no query, fragment or user'
+  else if (!/^(\/[\w.-]+)*\/?$/.test(url.pathname))
+    fault = 'must have only letters, digits and . _ - in its path'
+  else return url.href.replace(/\/$/, '')
+  context.addIssue({ code: 'custom', message: fault })
+  return z.NEVER
+})
+
+const NETWORK_ENTRY = /^(?:[A-Za-z0-9.-]+|[0-9A-Fa-f:.]+)(?:\/\d{1,3})?$/
+
+function isNetworkEntry(entry: string): boolean {
+  const [address = '', bits] = entry.split('/')
+  const family = isIP(address)
+  if (bits === undefined) return NETWORK_ENTRY.test(entry) && (family !== 0 || !address.includes(':'))
+  return NETWORK_ENTRY.test(entry) && family !== 0 && Number(bits) <= (family === 4 ? 32 : 128)
+}
+
+const networkList = z
+  .union([z.array(z.string()), z.string().transform((all) => all.split(/[\s,]+/).filter(Boolean))], {
+    error: 'must be a list',
+  })
+  .refine((all) => all.every(isNetworkEntry), 'must list host names, addresses or ranges such as 10.0.0.0/8')
+
+/** Durations come out as milliseconds, sizes as bytes. docs/settings.md says what each one does. */
+export const SettingsSchema = z.strictObject({
+  name: text.max(200, 'must be at most 200 characters').default('anp-node'),
+  description: text.max(2000, 'must be at most 2000 characters').default('An agent served by anp-node'),
+  url: publicUrl.optional(),
+  host: text.optional(),
+  port: port.refine((value) => value > 0, 'must be above 0').optional(),
+  didMethod: oneOf('wba', 'web', 'key').default('wba'),
+  documentProof: oneOf('base64url', 'multibase').default('base64url'),
+  api: z.strictObject({ port: port.prefault(7401), socket: text.optional() }).prefault({}),
+  tls: z.strictObject({ cert: text.optional(), key: text.optional() }).prefault({}),
+  network: z
+    .strictObject({ allow: networkList.prefault([]), ca: text.optional(), timeout: duration.prefault('10s') })
+    .prefault({}),
+  tasks: z
+    .strictObject({
+      deliverWithin: duration.prefault('1d'),
+      termsLifetime: duration.prefault('1h'),
+      lease: duration.prefault('60s'),
+    })
+    .prefault({}),
+  limits: z
+    .strictObject({
+      envelope: size.refine((bytes) => bytes >= 65_536, 'must be 64KiB or more').prefault('1MiB'),
+      depth: count.refine((value) => value >= 16 && value <= 512, 'must be from 16 to 512').prefault(64),
+      document: size.prefault('256KiB'),
+      description: size.prefault('1MiB'),
+      proofAge: duration.prefault('300s'),
+      clockAhead: duration.prefault('60s'),
+      retention: duration.refine((ms) => ms >= 3_600_000, 'must be an hour or more').prefault('30d'),
+      rate: count.prefault(20_000),
+      peerRate: count.prefault(10_000),
+      strangerRate: count.prefault(200),
+      lookupRate: count.prefault(20),
+      openRequests: count.prefault(1024),
+      openTasks: count.prefault(50_000),
+      peerOpenTasks: count.prefault(10_000),
+      strangerOpenTasks: count.prefault(2000),
+      stored: size.prefault('100GiB'),
+      peerStored: size.prefault('20GiB'),
+      strangerStored: size.prefault('2GiB'),
+      freeSpace: size.prefault('128MiB'),
+    })
+    .prefault({}),
+  shutdown: z.strictObject({ drain: duration.prefault('30s') }).prefault({}),
+  log: z
+    .strictObject({ level: oneOf('debug', 'info', 'warn', 'error', 'silent').default('info') })
+    .prefault({}),
+})
+
+export type Settings = z.output<typeof SettingsSchema>
+export type SettingsInput = z.input<typeof SettingsSchema>
+export type Limits = Settings['limits']
+
+/** Every setting's dotted name. */
+export const SETTING_NAMES: string[] = Object.entries(SettingsSchema.shape).flatMap(([name, schema]) => {
+  const inner: unknown = 'unwrap' in schema ? schema.unwrap() : schema
+  return inner instanceof z.ZodObject ? Object.keys(inner.shape).map((child) => `${name}.${child}`) : [name]
+})
+
+/** `limits.proofAge` is `ANP_NODE_LIMITS_PROOF_AGE`. */
+export function variableOf(name: string): string {
+  return `ANP_NODE_${name.replace(/[A-Z]/g, '_$&').replace('.', '_').toUpperCase()}`
+}

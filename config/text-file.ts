@@ -1,0 +1,45 @@
+import { readFileSync } from 'node:fs'
+import { ConfigError } from './error.ts'
+
+function encodingOf(bytes: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' {
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) return 'utf-16le'
+  if (bytes[0] === 0xfe && bytes[1] === 0xff) return 'utf-16be'
+  // Without a mark, UTF-16 shows itself by the zero beside each of its first letters.
+  if (bytes.length >= 4 && bytes.length % 2 === 0) {
+    if (bytes[0] !== 0 && bytes[1] === 0 && bytes[3] === 0) return 'utf-16le'
+    if (bytes[0] === 0 && bytes[1] !== 0 && bytes[2] === 0) return 'utf-16be'
+  }
+  return 'utf-8'
+}
+
+/** Text as editors and shells save it: UTF-8 or UTF-16, with or without a byte order mark. */
+export function decodeText(bytes: Uint8Array, name: string): string {
+  try {
+    const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes)
+    if (!text.includes('\0')) return text
+  } catch {
+    // Refused below, as a binary file is.
+  }
+  throw new ConfigError('invalid_input', `${name} is not UTF-8 or UTF-16 text`, 'Save it as UTF-8.')
+}
+
+const REASONS: Record<string, string> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder',
+  EACCES: 'permission is denied',
+}
+
+export function readTextFile(path: string): string {
+  let bytes: Buffer
+  try {
+    bytes = readFileSync(path)
+  } catch (error) {
+    const { code = '', message } = error as NodeJS.ErrnoException
+    throw new ConfigError(
+      code === 'ENOENT' ? 'not_found' : 'invalid_input',
+      `cannot read ${path}: ${REASONS[code] ?? message}`,
+      'Check the path and who may read it.',
+    )
+  }
+  return decodeText(bytes, path)
+}

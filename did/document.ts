@@ -1,0 +1,143 @@
+import { fingerprintOf } from './did.ts'
+import { digestOf } from './digest.ts'
+import { isObject, type Json, type JsonObject } from './json.ts'
+import { verifyProof } from './proof.ts'
+import { type PublicKey, readPublicKey } from './public-key.ts'
+import { messageOf, quote, Refusal } from './refusal.ts'
+
+export type Purpose = 'authentication' | 'assertionMethod'
+
+/** A DID document that has been checked against its DID. */
+export class DidDocument {
+  readonly did: string
+  readonly json: JsonObject
+  readonly digest: string
+  /** When it was signed, if it carries a proof that holds. */
+  readonly signedAtMs: number | undefined
+  /** The fingerprint of the key that signed it. */
+  readonly signedBy: string | undefined
+  /** Whether the DID alone proves the whole document, wherever that came from. */
+  readonly selfCertified: boolean
+  readonly #keys: Record<Purpose, Map<string, PublicKey>> = {
+    authentication: new Map(),
+    assertionMethod: new Map(),
+  }
+
+  constructor(did: string, json: Json) {
+    if (!isObject(json) || json.id !== did) throw invalid(did, 'its id is not that DID')
+    this.did = did
+    this.json = json
+    this.digest = digestOf(json)
+    if (json.deactivated === true) {
+      throw new Refusal('gone', `${did} has been deactivated by its owner; ask them for their current DID`)
+    }
+    const fingerprint = fingerprintOf(did)
+    const proof = this.#checkProof(fingerprint?.kind === 'e1')
+    const signedByRoot = proof !== undefined && proof.key.fingerprint === fingerprint?.value
+    if (fingerprint?.kind === 'e1' && !(signedByRoot && proof.key.curve === 'Ed25519')) {
+      throw invalid(did, 'it is not signed by the key whose fingerprint ends the DID')
+    }
+    if (fingerprint?.kind === 'k1' && !this.#authenticatesWith(fingerprint.value)) {
+      throw invalid(did, 'no authentication key has the fingerprint that ends the DID')
+    }
+    this.signedAtMs = proof?.createdMs
+    this.signedBy = proof?.key.fingerprint
+    this.selfCertified =
+      signedByRoot || (did.startsWith('did:key:') && this.digest === digestOf(keyDocument(did)))
+  }
+
+  /** The key with this DID URL, provided that the document lists it for the purpose. */
+  key(keyId: string, purpose: Purpose): PublicKey {
+    const known = this.#keys[purpose].get(keyId)
+    if (known !== undefined) return known
+    const entry = list(this.json[purpose]).find((item) => this.#idOf(item) === keyId)
+    const method = isObject(entry)
+      ? entry
+      : list(this.json.verificationMethod).find((item) => this.#idOf(item) === keyId)
+    if (entry === undefined || !isObject(method) || !keyId.startsWith(`${this.did}#`)) {
+      throw new Refusal('bad_signature', `${this.did} does not list ${quote(keyId, 200)} under ${purpose}`)
+    }
+    try {
+      const key = readPublicKey(method)
+      this.#keys[purpose].set(keyId, key)
+      return key
+    } catch (error) {
+      throw new Refusal('bad_signature', `the key ${quote(keyId, 200)} cannot be used: ${messageOf(error)}`)
+    }
+  }
+
+  /** The URL of the first service of this type. */
+  service(type: string): string | undefined {
+    for (const entry of list(this.json.service)) {
+      if (isObject(entry) && entry.type === type && typeof entry.serviceEndpoint === 'string') {
+        return entry.serviceEndpoint
+      }
+    }
+    return undefined
+  }
+
+  /** Refuses `signed` unless this DID asserted it. `what` names it in the message. */
+  verify(signed: JsonObject, what: string): void {
+    try {
+      verifyProof(signed, (keyId) => this.key(keyId, 'assertionMethod'))
+    } catch (error) {
+      throw new Refusal('bad_signature', `${what} is not signed by ${this.did}: ${messageOf(error)}`)
+    }
+  }
+
+  #idOf(entry: Json): string | undefined {
+    const id = isObject(entry) ? entry.id : entry
+    if (typeof id !== 'string') return undefined
+    return id.startsWith('#') ? this.did + id : id
+  }
+
+  // Where no proof is needed, one that does not hold is ignored: it may be of a suite that we do not read.
+  #checkProof(required: boolean): { key: PublicKey; createdMs: number } | undefined {
+    try {
+      return verifyProof(
+        this.json,
+        (keyId) => this.key(this.#idOf(keyId) ?? '', 'assertionMethod'),
+        'document',
+      )
+    } catch (error) {
+      if (required) throw invalid(this.did, messageOf(error))
+      return undefined
+    }
+  }
+
+  #authenticatesWith(fingerprint: string): boolean {
+    return list(this.json.authentication)
+      .slice(0, MAX_KEYS_TRIED)
+      .some((entry) => {
+        try {
+          return this.key(this.#idOf(entry) ?? '', 'authentication').fingerprint === fingerprint
+        } catch {
+          return false
+        }
+      })
+  }
+}
+
+// Each try parses a curve point, and a stranger chooses how long the list is.
+const MAX_KEYS_TRIED = 32
+
+/** The document that a did:key stands for. */
+export function keyDocument(did: string): JsonObject {
+  const multikey = did.slice('did:key:'.length)
+  const id = `${did}#${multikey}`
+  return {
+    '@context': ['https://www.w3.org/ns/did/v1', 'https://w3id.org/security/multikey/v1'],
+    id: did,
+    verificationMethod: [{ id, type: 'Multikey', controller: did, publicKeyMultibase: multikey }],
+    authentication: [id],
+    assertionMethod: [id],
+  }
+}
+
+function list(value: Json | undefined): Json[] {
+  return Array.isArray(value) ? value : []
+}
+
+function invalid(did: string, reason: string): Refusal {
+  return new Refusal('did_unresolvable', `the document of ${did} is not valid: ${reason}`)
+}

@@ -1,0 +1,75 @@
+import { hash } from 'node:crypto'
+import { Refusal } from './refusal.ts'
+
+/** One signature's entry in a `Signature-Input` (RFC 9421). */
+export interface SignatureInput {
+  /** All that follows the label. It is signed as it was sent, so unknown parameters stay covered. */
+  text: string
+  components: string[]
+  created: number
+  expires: number | undefined
+  nonce: string | undefined
+  keyId: string
+}
+
+export interface TimeWindow {
+  maxAgeMs: number
+  maxAheadMs: number
+}
+
+const MAX_INPUT_LENGTH = 2048
+const COMPONENTS = /^sig1=\(((?:"[@a-z0-9-]+" ?)*)\)/
+const PARAMETER =
+  /;([a-z*][a-z0-9_.*-]*)(?:=(?:"((?:[ !#-[\]-~]|\\["\\])*)"|(\d{1,15})|[A-Za-z?:*-][!#-+\--:<-~]*))?/y
+
+export function parseSignatureInput(header: string): SignatureInput {
+  const start = header.length <= MAX_INPUT_LENGTH ? COMPONENTS.exec(header) : null
+  if (start === null) throw malformed('it does not begin with sig1=(…)')
+  const values = new Map<string, string | number | undefined>()
+  for (PARAMETER.lastIndex = start[0].length; PARAMETER.lastIndex < header.length; ) {
+    const [, name, text, integer] = PARAMETER.exec(header) ?? []
+    if (name === undefined || values.has(name)) throw malformed('a parameter is unreadable or repeated')
+    values.set(name, integer === undefined ? text?.replace(/\\(.)/g, '$1') : Number(integer))
+  }
+  const [created, expires, nonce, keyId] = ['created', 'expires', 'nonce', 'keyid'].map((name) =>
+    values.get(name),
+  )
+  if (typeof created !== 'number' || typeof keyId !== 'string') throw malformed('it lacks created or keyid')
+  if (values.has('expires') && typeof expires !== 'number') throw malformed('expires is not a whole number')
+  return {
+    text: header.slice('sig1='.length),
+    components: (start[1] ?? '').split(' ').map((name) => name.slice(1, -1)),
+    created,
+    expires: expires as number | undefined,
+    nonce: typeof nonce === 'string' ? nonce : undefined,
+    keyId,
+  }
+}
+
+/** The signed bytes: each component with its value, in order, and then the input itself. */
+export function signatureBase(components: [name: string, value: string][], inputText: string): Buffer {
+  let base = ''
+  for (const [name, value] of components) base += `"${name}": ${value}\n`
+  return Buffer.from(`${base}"@signature-params": ${inputText}`)
+}
+
+/** A `Content-Digest` (RFC 9530). */
+export function contentDigest(content: string): string {
+  return `sha-256=:${hash('sha256', content, 'base64')}:`
+}
+
+export function checkTime({ created, expires }: SignatureInput, nowMs: number, window: TimeWindow): void {
+  const ageMs = (Math.floor(nowMs / 1000) - created) * 1000
+  let fault: string | undefined
+  if (-ageMs > window.maxAheadMs) fault = `is dated ${-ageMs / 1000} s ahead (limits.clockAhead)`
+  else if (ageMs > window.maxAgeMs) fault = `is ${ageMs / 1000} s old (limits.proofAge)`
+  else if (expires !== undefined && (expires < created || expires < Math.floor(nowMs / 1000)))
+    fault = 'has expired'
+  if (fault !== undefined) {
+    throw new Refusal('clock_skew', `the signature ${fault}; check both clocks, and sign it afresh`)
+  }
+}
+
+function malformed(reason: string): Refusal {
+  return new Refusal('bad_signature', `the signature input is malformed: ${reason}`)
+}

@@ -1,0 +1,87 @@
+import { sha256 } from './digest.ts'
+import { fromBase64url, fromMultibase, toBase64url, toMultibase } from './encoding.ts'
+import { canonicalize, isObject, type JsonObject } from './json.ts'
+import type { PublicKey } from './public-key.ts'
+import { Refusal } from './refusal.ts'
+import type { Signer } from './signer.ts'
+import { parseTime, wholeSeconds } from './time.ts'
+
+export type Signed<T> = T & { proof: JsonObject }
+
+/**
+ * `multibase` is W3C's `eddsa-jcs-2022`, which objects always use. `base64url` is the variant that every
+ * ANP SDK reads on a DID document.
+ */
+export type ProofForm = 'multibase' | 'base64url'
+
+const SUITES: Record<PublicKey['curve'], string | undefined> = {
+  Ed25519: 'eddsa-jcs-2022',
+  secp256k1: 'didwba-jcs-ecdsa-secp256k1-2025',
+  'P-256': undefined,
+}
+
+export function signingInput(options: JsonObject, unsigned: object): Buffer {
+  return Buffer.concat([sha256(canonicalize(options)), sha256(canonicalize(unsigned))])
+}
+
+export async function addProof<T extends object>(
+  unsigned: T,
+  signer: Signer,
+  nowMs: number,
+  form: ProofForm = 'multibase',
+): Promise<Signed<T>> {
+  const proof: JsonObject = {
+    type: 'DataIntegrityProof',
+    cryptosuite: 'eddsa-jcs-2022',
+    created: wholeSeconds(nowMs),
+    verificationMethod: signer.keyId,
+    proofPurpose: 'assertionMethod',
+  }
+  const context = (unsigned as JsonObject)['@context']
+  if (form === 'multibase' && context !== undefined) proof['@context'] = context
+  const signature = await signer.sign(signingInput(proof, unsigned))
+  proof.proofValue = form === 'multibase' ? toMultibase(signature) : toBase64url(signature)
+  return { ...unsigned, proof }
+}
+
+/**
+ * Checks the proof of a signed object with the key that `keyOf` gives, and returns when it was made.
+ * Only a DID document may use the forms in which ANP's SDKs depart from W3C.
+ */
+export function verifyProof(
+  signed: JsonObject,
+  keyOf: (keyId: string) => PublicKey,
+  kind: 'object' | 'document' = 'object',
+): { key: PublicKey; createdMs: number } {
+  const { proof, ...unsigned } = signed
+  if (!isObject(proof)) throw invalid('it has no proof')
+  const { proofValue, ...options } = proof
+  const createdMs = parseTime(options.created)
+  if (options.type !== 'DataIntegrityProof' || options.proofPurpose !== 'assertionMethod') {
+    throw invalid('its proof is not a DataIntegrityProof for assertionMethod')
+  }
+  if (typeof options.verificationMethod !== 'string' || createdMs === undefined) {
+    throw invalid('its proof names no key or no time')
+  }
+  const key = keyOf(options.verificationMethod)
+  if (SUITES[key.curve] === undefined || options.cryptosuite !== SUITES[key.curve]) {
+    throw invalid(`its proof's cryptosuite does not fit its ${key.curve} key`)
+  }
+
+  const holds = (signature: Uint8Array | undefined, hashed: JsonObject): boolean =>
+    signature?.length === 64 && key.verify(signature, signingInput(hashed, unsigned))
+  const multibase = fromMultibase(proofValue)
+  const context = unsigned['@context']
+  const valid =
+    holds(multibase, options) ||
+    (context !== undefined &&
+      !('@context' in options) &&
+      holds(multibase, { ...options, '@context': context })) ||
+    (kind === 'document' && holds(fromBase64url(proofValue), options))
+  if (!valid) throw invalid('its signature does not match its content')
+  return { key, createdMs }
+}
+
+function invalid(reason: string): Refusal {
+  return new Refusal('bad_signature', reason)
+}

@@ -1,0 +1,96 @@
+import { isObject, type Json, type JsonObject } from '../did/json.ts'
+import { Refusal, type RefusalCode, type RefusalOptions } from '../did/refusal.ts'
+
+/** An error's number on the wire, and its `anp_code`. */
+export type RpcCode = readonly [code: number, name: string]
+
+const SHAPE: RpcCode = [1003, 'anp.invalid_params_shape']
+const UNAUTHORIZED: RpcCode = [1005, 'anp.unauthorized']
+const UNAVAILABLE: RpcCode = [1012, 'anp.temporarily_unavailable']
+const OTHER: RpcCode = [9000, 'anpnode.refused']
+
+const RPC_CODES: Partial<Record<RefusalCode, RpcCode>> = {
+  invalid_json: [-32700, 'anpnode.invalid_json'],
+  internal: [-32603, 'anpnode.internal'],
+  invalid_input: SHAPE,
+  unauthorized: UNAUTHORIZED,
+  bad_signature: UNAUTHORIZED,
+  forbidden: [1006, 'anp.forbidden'],
+  not_found: [1007, 'anp.target_not_found'],
+  idempotency_conflict: [1008, 'anp.idempotency_conflict'],
+  rate_limited: [1011, 'anp.rate_limited'],
+  unavailable: UNAVAILABLE,
+  wrong_recipient: [1014, 'anp.invalid_target_binding'],
+  too_large: [9001, 'anpnode.too_large'],
+  too_deep: [9002, 'anpnode.too_deep'],
+  duplicate_key: [9003, 'anpnode.duplicate_key'],
+  inexact_number: [9004, 'anpnode.inexact_number'],
+  clock_skew: [9005, 'anpnode.clock_skew'],
+  replayed: [9006, 'anpnode.replayed'],
+  did_unresolvable: [9007, 'anpnode.did_unresolvable'],
+  stale: [9008, 'anpnode.stale'],
+  terms_required: [9009, 'anpnode.terms_required'],
+  expired: [9010, 'anpnode.expired'],
+  conflict: [9011, 'anpnode.conflict'],
+}
+
+interface WireOptions extends RefusalOptions {
+  rpc?: RpcCode | undefined
+  retryable?: boolean
+  recorded?: boolean
+}
+
+/** A refusal as it travels between nodes. */
+export class WireRefusal extends Refusal {
+  readonly rpc: RpcCode | undefined
+  /**
+   * Whether the receiver stored this as the operation's result. Only then does it speak for earlier
+   * attempts too; any other refusal says no more than that this one had no effect.
+   */
+  readonly recorded: boolean
+  readonly #retryable: boolean | undefined
+
+  constructor(code: RefusalCode, message: string, options: WireOptions = {}) {
+    super(code, message, options)
+    this.rpc = options.rpc
+    this.recorded = options.recorded ?? false
+    this.#retryable = options.retryable
+  }
+
+  override get retryable(): boolean {
+    return this.#retryable ?? super.retryable
+  }
+}
+
+export function toRpcError(refusal: Refusal, recorded = false): JsonObject {
+  const own = refusal instanceof WireRefusal ? refusal.rpc : undefined
+  const [code, name] = own ?? RPC_CODES[refusal.code] ?? OTHER
+  const details: JsonObject = { code: refusal.code }
+  if (recorded) details.recorded = true
+  if (refusal.retryAfterMs !== undefined) details.retry_after_ms = String(Math.ceil(refusal.retryAfterMs))
+  return {
+    code,
+    message: refusal.message.toWellFormed(),
+    data: { anp_code: name, retryable: refusal.retryable, details },
+  }
+}
+
+const MAX_MESSAGE_LENGTH = 1000
+
+/** Reads a peer's error. A code that a later version added is kept as it is. */
+export function fromRpcError(error: Json | undefined, retryAfterMs?: number): WireRefusal {
+  const { code: number, message, data } = isObject(error) ? error : ({} as JsonObject)
+  const { retryable, details, anp_code: name } = isObject(data) ? data : ({} as JsonObject)
+  const { code, recorded, retry_after_ms: after } = isObject(details) ? details : ({} as JsonObject)
+  const byNumber = Object.entries(RPC_CODES).find(([, rpc]) => rpc[0] === number)?.[0] ?? 'unsupported'
+  return new WireRefusal(
+    (typeof code === 'string' && /^[a-z_]{1,40}$/.test(code) ? code : byNumber) as RefusalCode,
+    typeof message === 'string' ? message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed() : 'no reason was given',
+    {
+      rpc: typeof number === 'number' && typeof name === 'string' ? [number, name] : undefined,
+      retryable: retryable === true,
+      recorded: recorded === true,
+      retryAfterMs: typeof after === 'string' && /^\d{1,9}$/.test(after) ? Number(after) : retryAfterMs,
+    },
+  )
+}

@@ -1,0 +1,81 @@
+import { z } from 'zod'
+import type { DidDocument } from '../did/document.ts'
+import type { JsonObject } from '../did/json.ts'
+import { addProof } from '../did/proof.ts'
+import { Refusal } from '../did/refusal.ts'
+import type { Signer } from '../did/signer.ts'
+import { Price } from './price.ts'
+import { Decimal, Did, Digest, Name, readShape, Time } from './shape.ts'
+import { TaskId, TaskState } from './task.ts'
+
+const CONTEXT = 'https://www.w3.org/ns/credentials/v2'
+
+const ReceiptSubject = z.object({
+  /** The requester. */
+  id: Did,
+  taskId: TaskId,
+  capability: Name,
+  state: TaskState.extract(['completed', 'failed', 'canceled', 'expired']),
+  errorCode: z.string().optional(),
+  attempt: Decimal,
+  acceptedAt: Time,
+  startedAt: Time.optional(),
+  finishedAt: Time,
+  /** The agreed price, whatever the state. */
+  price: Price,
+  requestDigest: Digest,
+  termsDigest: Digest.optional(),
+  inputDigest: Digest,
+  outputDigest: Digest.optional(),
+  attachmentDigests: z.array(Digest),
+  grants: z.array(z.string()),
+})
+export type ReceiptSubject = z.output<typeof ReceiptSubject>
+
+export const Receipt = z.object({
+  '@context': z.array(z.string()).refine((all) => all[0] === CONTEXT, `must begin with ${CONTEXT}`),
+  type: z.array(z.string()).refine((all) => all.includes('TaskReceipt'), 'must include TaskReceipt'),
+  issuer: Did,
+  credentialSubject: ReceiptSubject,
+})
+
+export function signReceipt(
+  worker: string,
+  subject: ReceiptSubject,
+  signer: Signer,
+  nowMs: number,
+): Promise<JsonObject> {
+  const credential = {
+    '@context': [CONTEXT],
+    type: ['VerifiableCredential', 'TaskReceipt'],
+    issuer: worker,
+    validFrom: subject.finishedAt,
+    credentialSubject: subject as JsonObject,
+  }
+  return addProof(credential, signer, nowMs)
+}
+
+type Bound =
+  'id' | 'taskId' | 'capability' | 'price' | 'requestDigest' | 'termsDigest' | 'inputDigest' | 'outputDigest'
+
+/** What the reader knows by itself. Every member must be named, so that none is left unchecked by accident. */
+export type ReceiptFacts = { [Field in Bound]: ReceiptSubject[Field] } & {
+  state?: string
+  errorCode?: string
+}
+
+/** Checks that `worker` signed the receipt, and that it is about this request and this result. */
+export function verifyReceipt(signed: JsonObject, worker: DidDocument, facts: ReceiptFacts): ReceiptSubject {
+  const { issuer, credentialSubject: subject } = readShape(Receipt, signed, 'the receipt', 'bad_signature')
+  if (issuer !== worker.did) throw new Refusal('bad_signature', `the receipt is not issued by ${worker.did}`)
+  worker.verify(signed, 'the receipt')
+  for (const field of Object.keys(facts) as (keyof ReceiptFacts)[]) {
+    if (subject[field] !== facts[field]) {
+      throw new Refusal('bad_signature', `the receipt's ${field} does not match the task`)
+    }
+  }
+  if ((subject.state === 'completed') !== (subject.outputDigest !== undefined)) {
+    throw new Refusal('bad_signature', 'a receipt names an output if, and only if, the task completed')
+  }
+  return subject
+}
