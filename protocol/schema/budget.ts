@@ -3,7 +3,7 @@ import type { Refusal } from '../../did/refusal.ts'
 
 /**
  * Work is counted in steps, never in time, so two nodes agree on what is too large. Each charge is sized so
- * that a step takes about 10 ns at worst. No charge may depend on the order of an object's keys, on object
+ * that a step takes about 10 ns. No charge may depend on the order of an object's keys, on object
  * identity or on an earlier call: those differ between the sender of a value and its receiver.
  */
 const MAX_STEPS = 10_000_000
@@ -42,9 +42,14 @@ export class Budget {
   keysOf(object: JsonObject): string[] {
     const keys = Object.keys(object)
     let steps = 3 + keys.length * (keys.length < MANY_KEYS ? 3 : 35)
-    for (const key of keys) steps += (key.length >> 3) + (startsLikeNumber(key) ? 15 : 0)
+    for (const key of keys) steps += surchargeFor(key)
     this.spend(steps)
     return keys
+  }
+
+  has(object: JsonObject, name: string): boolean {
+    this.spend(4 + surchargeFor(name))
+    return Object.hasOwn(object, name)
   }
 
   sortedKeysOf(object: JsonObject): string[] {
@@ -61,6 +66,11 @@ export class Budget {
  */
 export function hashable(name: string): string {
   return startsLikeNumber(name) ? `:${name}` : name
+}
+
+// V8 stores a key such as "17" as a number, and converts it at each use.
+function surchargeFor(key: string): number {
+  return (key.length >> 3) + (startsLikeNumber(key) ? 15 : 0)
 }
 
 // The colon follows the digits in ASCII, and is included so that `hashable` keeps "1" apart from ":1".

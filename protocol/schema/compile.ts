@@ -73,7 +73,7 @@ export function compile(schema: Json): Rule {
 
 function fill(rule: Rule, place: Place, compiler: Compiler): void {
   const schema = place.value
-  compiler.budget.spend(150)
+  compiler.budget.spend(400)
   if (schema === false) rule.checks.push(() => FORBIDDEN)
   if (typeof schema === 'boolean') return
   if (!isObject(schema)) throw place.refusal('must be an object, true or false')

@@ -37,7 +37,7 @@ function oneOfValues(values: Json[], compiling: Budget): Check {
 function describe(texts: string[], budget: Budget): string {
   if (texts.length === 0) return 'not be present'
   const shown = texts.slice(0, FEW).map((text) => printable(text))
-  for (const text of shown) budget.spend(20 + text.length * 3)
+  for (const text of shown) budget.spend(20 + text.length * 6)
   const rest = texts.length > FEW ? ` or ${texts.length - FEW} more` : ''
   return `be ${texts.length > 1 ? 'one of ' : ''}${shown.join(', ')}${rest}`
 }
@@ -69,13 +69,13 @@ function textOf(value: Json, budget: Budget): string {
     else budget.spend(typeof value === 'number' && !Number.isInteger(value) ? 30 : 8)
     return typeof value === 'string' ? JSON.stringify(value) : String(value)
   }
-  budget.enter(12)
+  budget.enter(16)
   const isArray = Array.isArray(value)
   const parts = isArray
     ? value.map((item) => textOf(item, budget))
     : budget.sortedKeysOf(value).map((key) => `${textOf(key, budget)}:${textOf(value[key] as Json, budget)}`)
   const text = parts.join(',')
-  budget.spend(text.length >> 4)
+  budget.spend(text.length >> 3)
   budget.leave()
   return isArray ? `[${text}]` : `{${text}}`
 }

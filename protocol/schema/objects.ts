@@ -55,7 +55,7 @@ function addProperties(keywords: Keywords): Map<string, Property> | undefined {
   keywords.add((value, budget, seen) => {
     if (!isObject(value)) return undefined
     for (const { name, rule } of all.length > FEW ? among(value, budget) : all) {
-      if (!has(value, name, budget)) continue
+      if (!budget.has(value, name)) continue
       const failure = applyToMember(rule, name, value[name] as Json, budget, seen)
       if (failure) return failure
     }
@@ -81,13 +81,13 @@ function addDependentNames(keywords: Keywords, name: string, names: string[]): v
   const must = `have, along with ${quoted(name)}, the property`
   keywords.compiler.budget.spend(must.length * 3)
   keywords.add((value, budget) =>
-    isObject(value) && has(value, name, budget) ? missing(value, names, must, budget) : undefined,
+    isObject(value) && budget.has(value, name) ? missing(value, names, must, budget) : undefined,
   )
 }
 
 function addDependentSchema(keywords: Keywords, name: string, rule: Rule): void {
   keywords.add((value, budget, seen) =>
-    isObject(value) && has(value, name, budget) ? apply(rule, value, budget, seen) : undefined,
+    isObject(value) && budget.has(value, name) ? apply(rule, value, budget, seen) : undefined,
   )
 }
 
@@ -172,11 +172,6 @@ function eachKey(
 }
 
 function missing(value: JsonObject, names: string[], must: string, budget: Budget): Failure | undefined {
-  for (const name of names) if (!has(value, name, budget)) return { must, name }
+  for (const name of names) if (!budget.has(value, name)) return { must, name }
   return undefined
-}
-
-function has(value: JsonObject, name: string, budget: Budget): boolean {
-  budget.spend(4 + (name.length >> 3))
-  return Object.hasOwn(value, name)
 }

@@ -9,6 +9,8 @@ export interface Fragment {
   size: number
   /** How many of them can be reached at more than one distance from the fragment's start. */
   loose: number
+  /** The fewest characters that come before one of the loose instructions. */
+  lead: number
   /** The fewest and the most characters that it matches. */
   min: number
   max: number
@@ -16,16 +18,26 @@ export interface Fragment {
   anchored: boolean
 }
 
-export const EMPTY: Fragment = { text: '', size: 0, loose: 0, min: 0, max: 0, anchored: false }
+const MAX_FACTORED = 64
+
+export const EMPTY: Fragment = {
+  text: '',
+  size: 0,
+  loose: 0,
+  lead: Infinity,
+  min: 0,
+  max: 0,
+  anchored: false,
+}
 
 export const ANY_TEXT: Fragment = { ...repeat(character('(?s:.)'), 0, Infinity), text: '(?s:.*?)' }
 
 export function character(text: string): Fragment {
-  return { text, size: 1, loose: 0, min: 1, max: 1, anchored: false }
+  return { text, size: 1, loose: 0, lead: Infinity, min: 1, max: 1, anchored: false }
 }
 
 export function assertion(text: string): Fragment {
-  return { text, size: 1, loose: 0, min: 0, max: 0, anchored: text === '^' }
+  return { text, size: 1, loose: 0, lead: Infinity, min: 0, max: 0, anchored: text === '^' }
 }
 
 export function group(inner: Fragment): Fragment {
@@ -33,14 +45,21 @@ export function group(inner: Fragment): Fragment {
 }
 
 export function sequence(first: Fragment, second: Fragment): Fragment {
+  const inStep = first.min === first.max
   return {
     text: first.text + second.text,
     size: first.size + second.size,
-    loose: first.loose + (first.min === first.max ? second.loose : second.size),
+    loose: first.loose + (inStep ? second.loose : second.size),
+    lead: Math.min(first.lead, first.min + (inStep ? second.lead : 0)),
     min: first.min + second.min,
     max: first.max + second.max,
     anchored: first.anchored || (first.max === 0 && second.anchored),
   }
+}
+
+/** RE2 factors out what alternatives start with, recursing for each piece. An empty group stops it. */
+export function alternative(branch: Fragment): Fragment {
+  return branch.size > MAX_FACTORED ? sequence({ ...EMPTY, text: '()', size: 3 }, branch) : branch
 }
 
 export function either(first: Fragment, second: Fragment): Fragment {
@@ -48,6 +67,7 @@ export function either(first: Fragment, second: Fragment): Fragment {
     text: `${first.text}|${second.text}`,
     size: first.size + second.size + 1,
     loose: first.loose + second.loose,
+    lead: Math.min(first.lead, second.lead),
     min: Math.min(first.min, second.min),
     max: Math.max(first.max, second.max),
     anchored: first.anchored && second.anchored,
@@ -64,8 +84,14 @@ export function repeat(inner: Fragment, min: number, max: number): Fragment {
     text: `${inner.text}{${min},${endless ? '' : max}}`,
     size,
     loose: inStep ? copies * inner.loose + (endless ? inner.size + 2 : 0) : size,
+    lead: inStep && !endless ? inner.lead : 0,
     min: inner.min * min,
     max: inner.max === 0 || max === 0 ? 0 : inner.max * max,
     anchored: inner.anchored && min > 0,
   }
+}
+
+/** The most instructions that matching a text of this length can visit. */
+export function visits({ size, loose, lead, max }: Fragment, length: number): number {
+  return size + loose * Math.max(Math.min(length, max) - lead, 0)
 }

@@ -1,6 +1,7 @@
 import type { Budget } from './budget.ts'
 import { ANY_BUT_LINE_BREAK, PatternReader } from './pattern-characters.ts'
 import {
+  alternative,
   assertion,
   character,
   EMPTY,
@@ -35,9 +36,9 @@ export function translate(source: string, place: Place, budget: Budget): Fragmen
 function alternatives(reader: PatternReader, depth: number): Fragment {
   if (depth > MAX_GROUP_DEPTH)
     throw reader.refusal(`nests groups more than ${MAX_GROUP_DEPTH} deep; flatten them`)
-  let all = terms(reader, depth)
-  while (reader.skip('|')) all = either(all, terms(reader, depth))
-  return all
+  const branches = [terms(reader, depth)]
+  while (reader.skip('|')) branches.push(terms(reader, depth))
+  return (branches.length > 1 ? branches.map(alternative) : branches).reduce(either)
 }
 
 function terms(reader: PatternReader, depth: number): Fragment {

@@ -3,7 +3,7 @@ import type { RE2JS } from 're2js'
 import { messageOf } from '../../did/refusal.ts'
 import type { Budget } from './budget.ts'
 import { printable } from './failure.ts'
-import { ANY_TEXT, sequence } from './pattern-cost.ts'
+import { ANY_TEXT, sequence, visits } from './pattern-cost.ts'
 import { translate } from './pattern-syntax.ts'
 import type { Place } from './place.ts'
 
@@ -29,8 +29,7 @@ export function compilePattern(source: string, place: Place, compiling: Budget):
   compiling.spend(whole.size * 150)
   const program = load(whole.text, place)
   return (text, budget) => {
-    const reach = Math.min(text.length, whole.max) + 1
-    budget.spend(40 + 2 * (whole.size + (whole.loose + 2) * reach))
+    budget.spend(40 + 3 * Math.min(text.length, whole.max) + 2 * visits(whole, text.length))
     return program.matcher(text).lookingAt()
   }
 }

@@ -73,7 +73,7 @@ export class Place {
   /** Resolves a URI reference, and drops its fragment. */
   absolute(reference: string): string {
     // Encoding an international host name takes quadratic time.
-    this.#budget.spend(300 + Math.ceil((reference.length + this.uri.length) ** 2 / 8))
+    this.#budget.spend(300 + Math.ceil((reference.length + this.uri.length) ** 2 / 4))
     const uri = URL.canParse(reference, this.uri) ? new URL(reference, this.uri).href : reference
     return uri.split('#', 1)[0] as string
   }
