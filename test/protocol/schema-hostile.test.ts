@@ -36,16 +36,12 @@ describe('a validation ends', () => {
     ['listing keys', doubling(10, { minProperties: 1 }), keyed(5000, () => 0)],
     ['looking names up', doubling(10, { required: times(5000, () => 'a') }), { a: 1 }],
     ['counting code points', doubling(10, { maxLength: 40_000 }), '😀'.repeat(25_000)],
-    ['comparing items', doubling(10, { uniqueItems: true }), times(1000, (i) => [i])],
+    ['comparing items', doubling(10, { uniqueItems: true }), times(1000, (i) => i)],
     ['comparing long texts', doubling(10, { not: { const: [] } }), 'a'.repeat(100_000)],
     ['dividing huge numbers', doubling(15, { multipleOf: 5e-324 }), 1e308],
     ['a big pattern on a long text', { pattern: '[ab]{1000}c' }, 'a'.repeat(20_000)],
     ['a big pattern behind a loop', { pattern: '^a*[ab]{1000}c' }, 'a'.repeat(20_000)],
-    [
-      'a pattern whose repeats drift',
-      { pattern: '^(?:a?){1000}(?:a?){1000}(?:a?){1000}c' },
-      'a'.repeat(3000),
-    ],
+    ['a pattern whose repeats drift', doubling(4, { pattern: '^(?:a?){1000}$' }), 'a'.repeat(1000)],
   ])('%s', (_, schema, value) => {
     const validate = compileSchema(schema)
     expect(() => validate(value)).toThrow(refusal('too_large'))
