@@ -18,7 +18,7 @@ export interface TimeWindow {
 }
 
 const MAX_INPUT_LENGTH = 2048
-const COMPONENTS = /^sig1=\(((?:"[@a-z0-9-]+" ?)*)\)/
+const COMPONENTS = /^sig1=\(((?:"[@a-z0-9-]+"(?!") ?)*)\)/
 const PARAMETER =
   /;([a-z*][a-z0-9_.*-]*)(?:=(?:"((?:[ !#-[\]-~]|\\["\\])*)"|(\d{1,15})|[A-Za-z?:*-][!#-+\--:<-~]*))?/y
 
@@ -38,7 +38,7 @@ export function parseSignatureInput(header: string): SignatureInput {
   if (values.has('expires') && typeof expires !== 'number') throw malformed('expires is not a whole number')
   return {
     text: header.slice('sig1='.length),
-    components: (start[1] ?? '').split(' ').map((name) => name.slice(1, -1)),
+    components: start[1]?.match(/[^" ]+/g) ?? [],
     created,
     expires: expires as number | undefined,
     nonce: typeof nonce === 'string' ? nonce : undefined,

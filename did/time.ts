@@ -1,4 +1,4 @@
-const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)$/
+const RFC_3339 = /^\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)$/
 
 let lastMs = Number.NaN
 let lastText = ''
@@ -20,6 +20,10 @@ export function wholeSeconds(ms: number): string {
 
 /** Milliseconds, or `undefined` for anything that is not RFC 3339 with a zone. */
 export function parseTime(text: unknown): number | undefined {
-  const ms = typeof text === 'string' && RFC_3339.test(text) ? Date.parse(text) : Number.NaN
-  return Number.isNaN(ms) ? undefined : ms
+  if (typeof text !== 'string' || !RFC_3339.test(text)) return undefined
+  const ms = Date.parse(text)
+  if (Number.isNaN(ms)) return undefined
+  // Date.parse rolls 30 February over into March, where other readers of a signed time refuse it.
+  const day = Number(text.slice(8, 10))
+  return day <= 28 || new Date(text.slice(0, 10)).getUTCDate() === day ? ms : undefined
 }
