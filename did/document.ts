@@ -110,7 +110,8 @@ export class DidDocument {
       .slice(0, MAX_KEYS_TRIED)
       .some((entry) => {
         try {
-          return this.key(this.#idOf(entry) ?? '', 'authentication').fingerprint === fingerprint
+          const key = this.key(this.#idOf(entry) ?? '', 'authentication')
+          return key.curve === 'secp256k1' && key.fingerprint === fingerprint
         } catch {
           return false
         }
@@ -131,6 +132,15 @@ export function keyDocument(did: string): JsonObject {
     verificationMethod: [{ id, type: 'Multikey', controller: did, publicKeyMultibase: multikey }],
     authentication: [id],
     assertionMethod: [id],
+  }
+}
+
+/** The key that a did:key spells. A DID that spells no usable key is refused. */
+export function keyOfDid(did: string): PublicKey {
+  try {
+    return readPublicKey({ type: 'Multikey', publicKeyMultibase: did.slice('did:key:'.length) })
+  } catch (error) {
+    throw new Refusal('invalid_input', `${quote(did)} is not a usable did:key: ${messageOf(error)}`)
   }
 }
 

@@ -1,7 +1,7 @@
 import { Resolver, type ResolverRegistry } from 'did-resolver'
 import { getResolver } from 'web-did-resolver'
 import { documentUrl } from './did.ts'
-import { DidDocument, keyDocument } from './document.ts'
+import { DidDocument, keyDocument, keyOfDid } from './document.ts'
 import type { Json } from './json.ts'
 import { Refusal } from './refusal.ts'
 
@@ -10,19 +10,24 @@ export type FetchJson = (url: string) => Promise<Json>
 
 /** One look-up of a did:wba, did:web or did:key. Nothing is cached here. */
 export async function resolveDid(did: string, fetchJson: FetchJson): Promise<DidDocument> {
-  if (did.startsWith('did:key:')) return new DidDocument(did, keyDocument(did))
+  if (did.startsWith('did:key:')) {
+    // Nothing else would notice a mistyped key before its owner's first signature fails.
+    keyOfDid(did)
+    return new DidDocument(did, keyDocument(did))
+  }
   // This also refuses the addresses and dot segments that web-did-resolver would fetch.
   const url = documentUrl(did)
   return new DidDocument(
     did,
-    did.startsWith('did:web:') ? await resolveWeb(did, fetchJson) : await fetchJson(url),
+    did.startsWith('did:web:') ? await resolveWeb(did, url, fetchJson) : await fetchJson(url),
   )
 }
 
-async function resolveWeb(did: string, fetchJson: FetchJson): Promise<Json> {
+async function resolveWeb(did: string, url: string, fetchJson: FetchJson): Promise<Json> {
   // The library flattens errors to text, and callers need the code of ours.
   let failure: unknown
-  const fetch = async (url: string): Promise<unknown> => {
+  // It also decodes the path, so its URL is set aside for the one that was checked.
+  const fetch = async (): Promise<unknown> => {
     const json = await fetchJson(url).catch((error: unknown) => {
       failure = error
       throw error
