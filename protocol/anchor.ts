@@ -1,4 +1,4 @@
-import { DidDocument, keyDocument, type Purpose } from '../did/document.ts'
+import { type DidDocument, keyOfDid, type Purpose } from '../did/document.ts'
 import { messageOf } from '../did/refusal.ts'
 
 /** Why a document inside a file may be believed. Offline, a file proves keys and never domains. */
@@ -21,9 +21,13 @@ export async function findAnchor(
   { pins, resolve }: AnchorOptions,
 ): Promise<Anchor> {
   const { did, selfCertified, signedBy } = document
+  // A did:key has one document, so not even a pinned key can vouch for another.
+  if (did.startsWith('did:key:') && !selfCertified) {
+    return { anchor: 'none', note: 'the document in the file is not the one that the DID spells' }
+  }
   // Naming a did:web pins nothing: whoever wrote the file chose the keys that stand under that name.
   if (selfCertified && pins.includes(did)) return { anchor: 'pinned' }
-  const pinnedKeys = pins.filter((pin) => pin.startsWith('did:key:')).map(fingerprintOfKeyDid)
+  const pinnedKeys = pins.filter((pin) => pin.startsWith('did:key:')).map((pin) => keyOfDid(pin).fingerprint)
   const fingerprints = used.map(([keyId, purpose]) => document.key(keyId, purpose).fingerprint)
   if (pinnedKeys.some((pin) => pin === signedBy) || fingerprints.every((key) => pinnedKeys.includes(key))) {
     return { anchor: 'pinned' }
@@ -44,9 +48,4 @@ export async function findAnchor(
   } catch (error) {
     return { anchor: fallback, note: messageOf(error) }
   }
-}
-
-function fingerprintOfKeyDid(did: string): string {
-  const keyId = `${did}#${did.slice('did:key:'.length)}`
-  return new DidDocument(did, keyDocument(did)).key(keyId, 'authentication').fingerprint
 }

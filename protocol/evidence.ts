@@ -47,10 +47,14 @@ export async function verifyEvidence(json: Json, options: AnchorOptions): Promis
   try {
     const evidence = check('format', () => readShape(Evidence, json, 'the evidence'))
     const { task, parties } = checkSignatures(evidence, check)
+    // Opened before the look-ups, so that a pin which cannot be read fails this check and not the last one.
+    const anchors = { name: 'anchors', ok: false }
+    verdict.checks.push(anchors)
     for (const { role, document, keyIds } of parties) {
       verdict.signers.push({ role, did: document.did, ...(await findAnchor(document, keyIds, options)) })
     }
-    check('anchors', () => checkAnchors(verdict.signers, options))
+    checkAnchors(verdict.signers, options)
+    anchors.ok = true
     return { ...verdict, valid: true, task }
   } catch (error) {
     const last = verdict.checks.at(-1)
