@@ -33,11 +33,17 @@ export const NegotiateResult = z.object({
 
 let segmenter: Intl.Segmenter | undefined
 
+// Node 20 copies the whole input into each segment, so one long intent would take gigabytes.
+const PIECE = /\S{1,256}/gu
+// More than any intent holds, unless it is made of ligatures that NFKC expands eighteenfold.
+const MAX_TEXT_LENGTH = 32_768
+
 // A segmenter also finds the words of Chinese and Japanese. Single Latin letters and pairs say nothing.
 function wordsOf(...texts: (string | undefined)[]): string[] {
-  segmenter ??= new Intl.Segmenter('und', { granularity: 'word' })
+  const words = (segmenter ??= new Intl.Segmenter('und', { granularity: 'word' }))
   const text = texts.join(' ').normalize('NFKC').toLowerCase().replace(/[_.-]/g, ' ')
-  return [...segmenter.segment(text)]
+  return (text.slice(0, MAX_TEXT_LENGTH).match(PIECE) ?? [])
+    .flatMap((piece) => [...words.segment(piece)])
     .filter(
       ({ isWordLike, segment }) => isWordLike && !/^([a-z]{1,2}|the|and|for|with|this|that)$/.test(segment),
     )
