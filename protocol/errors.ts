@@ -83,8 +83,10 @@ export function fromRpcError(error: Json | undefined, retryAfterMs?: number): Wi
   const { retryable, details, anp_code: name } = isObject(data) ? data : ({} as JsonObject)
   const { code, recorded, retry_after_ms: after } = isObject(details) ? details : ({} as JsonObject)
   const byNumber = Object.entries(RPC_CODES).find(([, rpc]) => rpc[0] === number)?.[0] ?? 'unsupported'
+  // Codes index plain tables, in which "constructor" would find a function.
+  const isCode = typeof code === 'string' && /^[a-z_]{1,40}$/.test(code) && !(code in Object.prototype)
   return new WireRefusal(
-    (typeof code === 'string' && /^[a-z_]{1,40}$/.test(code) ? code : byNumber) as RefusalCode,
+    (isCode ? code : byNumber) as RefusalCode,
     typeof message === 'string' ? message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed() : 'no reason was given',
     {
       rpc: typeof number === 'number' && typeof name === 'string' ? [number, name] : undefined,
