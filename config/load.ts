@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { closest } from 'fastest-levenshtein'
-import { type Document, parseDocument } from 'yaml'
+import { type Document, isMap, isScalar, parseDocument, YAMLMap } from 'yaml'
 import { ConfigError } from './error.ts'
 import { type Home, writePrivateFile } from './home.ts'
 import { SETTING_NAMES, type Settings, type SettingsInput, SettingsSchema, variableOf } from './settings.ts'
@@ -14,7 +14,7 @@ const OTHER_VARIABLES = ['ANP_NODE_HOME', 'ANP_NODE_PASSPHRASE', 'ANP_NODE_PASSP
 /** Settings from `given` (flags or options), then the environment, then the home's file. */
 export function loadSettings(home: Home, given: SettingsInput, env: NodeJS.ProcessEnv): Settings {
   const layer: Layer = new Map([
-    ...flatten(readSettingsFile(home).toJS(), `in ${home.settings}`),
+    ...readSettingsFile(home).layer,
     ...fromEnvironment(env),
     ...flatten(given, 'as given'),
   ])
@@ -35,27 +35,49 @@ export function loadSettings(home: Home, given: SettingsInput, env: NodeJS.Proce
 
 /** Writes values into the settings file, keeping its comments and all else that it says. */
 export function saveSettings(home: Home, values: SettingsInput): void {
-  const document = readSettingsFile(home)
+  const { document } = readSettingsFile(home)
   if (document.contents === null) document.commentBefore ??= ' Settings of this node; see docs/settings.md.'
+  document.contents = asSection(document, document.contents)
   for (const [name, { value }] of flatten(values, 'as given')) {
     const path = name.split('.')
-    // A section heading with nothing under it reads as null, which cannot take a member.
-    if (path.length > 1 && document.has(path[0]) && !document.get(path[0])) document.delete(path[0])
-    document.setIn(path, value)
+    if (path.length > 1 && document.has(path[0])) {
+      document.set(path[0], asSection(document, document.get(path[0], true)))
+    }
+    // A file may spell a name with its dot, and the old value must not remain under either spelling.
+    const isDotted = document.has(name)
+    if (isDotted) document.set(name, value)
+    if (!isDotted || document.hasIn(path)) document.setIn(path, value)
   }
   writePrivateFile(home.settings, document.toString())
 }
 
-function readSettingsFile(home: Home): Document {
+/** A heading with nothing under it reads as null, which cannot take a member but may carry comments. */
+function asSection(document: Document, node: unknown): YAMLMap {
+  if (isMap(node)) return node
+  const section = new YAMLMap(document.schema)
+  if (isScalar(node)) section.commentBefore = [node.commentBefore, node.comment].filter(Boolean).join('\n')
+  return section
+}
+
+function readSettingsFile(home: Home): { document: Document; layer: Layer } {
   const text = existsSync(home.settings) ? readTextFile(home.settings) : ''
   const document: Document = parseDocument(text.replace(/\r\n?/g, '\n'))
   const [fault] = document.errors
-  if (fault === undefined) return document
+  if (fault !== undefined) throw notYaml(home, fault, 'Write each setting once, and indent with spaces.')
+  let values: unknown
+  try {
+    values = document.toJS()
+    // An alias can make a value hold itself, and no message could show that.
+    JSON.stringify(values)
+  } catch (error) {
+    throw notYaml(home, error as Error, 'Put quotes around a value that begins with * or &.')
+  }
+  return { document, layer: flatten(values, `in ${home.settings}`) }
+}
+
+function notYaml(home: Home, fault: Error, hint: string): ConfigError {
   const reason = fault.message.split('\n')[0]?.replace(/:$/, '')
-  throw invalid(
-    `${home.settings} is not valid YAML: ${reason}`,
-    'Write each setting once, and indent with spaces.',
-  )
+  return invalid(`${home.settings} is not valid YAML: ${reason}`, hint)
 }
 
 function flatten(values: unknown, place: string, prefix = ''): Layer {
@@ -75,7 +97,9 @@ function flatten(values: unknown, place: string, prefix = ''): Layer {
       const sections = SETTING_NAMES.map((known) => known.split('.')[0] ?? '')
       const choices =
         typeof value === 'object' && value !== null ? [...SETTING_NAMES, ...sections] : SETTING_NAMES
-      throw unknown(`${JSON.stringify(name)} ${place}`, closest(name, choices))
+      // By edit distance, a right name in the wrong section is far from its setting.
+      const misplaced = SETTING_NAMES.find((known) => known.split('.').at(-1) === key)
+      throw unknown(`${JSON.stringify(name)} ${place}`, misplaced ?? closest(name, choices))
     }
   }
   return layer

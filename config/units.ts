@@ -6,7 +6,9 @@ const MAX_DURATION_MS = 3650 * 86_400_000
 
 function parse(text: string, units: Record<string, number>): number | undefined {
   const [, amount, unit = ''] = /^(\d{1,15}(?:\.\d{1,3})?) ?([A-Za-z]+)$/.exec(text.trim()) ?? []
-  return Object.hasOwn(units, unit) ? Math.round(Number(amount) * (units[unit] as number)) : undefined
+  if (!Object.hasOwn(units, unit)) return undefined
+  const value = Math.round(Number(amount) * (units[unit] as number))
+  return Number.isSafeInteger(value) ? value : undefined
 }
 
 function format(amount: number, units: Record<string, number>): string {
@@ -26,7 +28,7 @@ export function formatDuration(ms: number): string {
 
 /** Bytes of `512KiB`, `1 MiB`, `2GB` or a bare number. */
 export function parseSize(text: string): number | undefined {
-  return parse(/^\d+$/.test(text) ? `${text}B` : text, { ...SIZE_UNITS, ...DECIMAL_SIZE_UNITS })
+  return parse(text.trim().replace(/^\d+$/, '$&B'), { ...SIZE_UNITS, ...DECIMAL_SIZE_UNITS })
 }
 
 export function formatSize(bytes: number): string {
