@@ -30,13 +30,16 @@ function oneOf<const T extends [string, ...string[]]>(...values: T): z.ZodEnum<{
 const publicUrl = text.transform((given, context) => {
   const url = URL.canParse(given) ? new URL(given) : undefined
   let fault: string | undefined
-  if (url === undefined || !url.protocol.startsWith('http'))
+  if (url === undefined || !/^https?:$/.test(url.protocol))
     fault = 'must be a URL such as https://agent.example.com'
   else if (isIP(url.hostname.replace(/[[\]]/g, '')) !== 0)
     fault = 'must have a host name: a DID cannot hold an address'
+  else if (!/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/.test(url.hostname))
+    fault = 'must have only letters, digits, . and - in its host'
   else if (url.protocol === 'http:' && url.hostname !== 'localhost')
     fault = 'must be https, unless on localhost'
-  else if (url.search || url.hash || url.username) fault = 'must have no query, fragment or user'
+  else if (url.search || url.hash || url.username || url.password)
+    fault = 'must have no query, fragment or user'
   else if (!/^(\/[\w.-]+)*\/?$/.test(url.pathname))
     fault = 'must have only letters, digits and . _ - in its path'
   else return url.href.replace(/\/$/, '')
@@ -65,7 +68,7 @@ export const SettingsSchema = z.strictObject({
   description: text.max(2000, 'must be at most 2000 characters').default('An agent served by anp-node'),
   url: publicUrl.optional(),
   host: text.optional(),
-  port: port.refine((value) => value > 0, 'must be above 0').optional(),
+  port: port.optional(),
   didMethod: oneOf('wba', 'web', 'key').default('wba'),
   documentProof: oneOf('base64url', 'multibase').default('base64url'),
   api: z.strictObject({ port: port.prefault(7401), socket: text.optional() }).prefault({}),

@@ -28,9 +28,6 @@ export class DidDocument {
     this.did = did
     this.json = json
     this.digest = digestOf(json)
-    if (json.deactivated === true) {
-      throw new Refusal('gone', `${did} has been deactivated by its owner; ask them for their current DID`)
-    }
     const fingerprint = fingerprintOf(did)
     const proof = this.#checkProof(fingerprint?.kind === 'e1')
     const signedByRoot = proof !== undefined && proof.key.fingerprint === fingerprint?.value
@@ -39,6 +36,10 @@ export class DidDocument {
     }
     if (fingerprint?.kind === 'k1' && !this.#authenticatesWith(fingerprint.value)) {
       throw invalid(did, 'no authentication key has the fingerprint that ends the DID')
+    }
+    // Only now: whoever merely hosts a fingerprinted document must not be able to end its tasks for good.
+    if (json.deactivated === true) {
+      throw new Refusal('gone', `${did} has been deactivated by its owner; ask them for their current DID`)
     }
     this.signedAtMs = proof?.createdMs
     this.signedBy = proof?.key.fingerprint
