@@ -1,0 +1,72 @@
+import { Refusal } from '../../../did/refusal.ts'
+import { readShape } from '../../../protocol/shape.ts'
+import type { Base } from '../core.ts'
+import type { NodeEvent } from '../events.ts'
+import type { Asker, Operation, Principal, Route } from './operation.ts'
+import { Tokens } from './tokens.ts'
+
+const RANKS: Record<Principal['scope'], number> = { attempt: 0, agent: 1, admin: 2 }
+
+export function requireScope({ scope }: Principal, needed: Principal['scope']): void {
+  if (RANKS[scope] >= RANKS[needed]) return
+  throw new Refusal('forbidden', `this needs an ${needed} token, and yours is an ${scope} token`, {
+    hint: "Ask the operator, or run it with the home's own token by unsetting ANP_TOKEN.",
+  })
+}
+
+type AnyOperation<Service> = Omit<Operation, 'handle'> & {
+  handle(input: never, asker: Asker, service: Service): unknown
+}
+
+/** The operations of the local API. HTTP and an embedding program both call them through here. */
+export class Api {
+  readonly tokens: Tokens
+  readonly operations = new Map<string, AnyOperation<unknown> & { route: Route; service: unknown }>()
+  /** Features that issue tokens of their own recognise them here. */
+  readonly authenticators: ((token: string) => Promise<Principal | undefined>)[] = []
+  /** Each must agree before a principal is shown an event. */
+  readonly eventFilters: ((principal: Principal, event: NodeEvent) => boolean)[] = []
+  /** Set once the listener is bound. */
+  url = ''
+  readonly #stopped: AbortSignal
+
+  constructor(base: Base) {
+    this.tokens = new Tokens(base)
+    this.#stopped = base.jobs.signal
+  }
+
+  add<Service>(operations: Record<string, AnyOperation<Service>>, service: Service): void {
+    for (const [name, operation] of Object.entries(operations))
+      this.operations.set(name, { ...operation, service })
+  }
+
+  async authenticate(token: string | undefined): Promise<Principal> {
+    if (token !== undefined) {
+      let principal = this.tokens.find(token)
+      for (const authenticator of this.authenticators) principal ??= await authenticator(token)
+      if (principal !== undefined) return principal
+    }
+    throw new Refusal(
+      'unauthorized',
+      token === undefined ? 'no token was given' : 'the token is unknown, revoked or spent',
+      {
+        hint: 'Send "Authorization: Bearer <token>", with one from "anp-node token create".',
+      },
+    )
+  }
+
+  async invoke(name: string, input: unknown, asker: Asker): Promise<unknown> {
+    const operation = this.operations.get(name)
+    if (operation === undefined) throw new Error(`there is no operation ${name}`)
+    if (this.#stopped.aborted)
+      throw new Refusal('unavailable', 'the node has stopped', {
+        hint: 'Start it again: it keeps its tasks.',
+      })
+    requireScope(asker.principal, operation.scope)
+    return operation.handle(
+      readShape(operation.input, input, 'the request') as never,
+      asker,
+      operation.service,
+    )
+  }
+}

@@ -1,0 +1,142 @@
+import type { HttpBindings } from '@hono/node-server'
+import { type Context, Hono } from 'hono'
+import { streamSSE } from 'hono/streaming'
+import { ConfigError } from '../../../config/error.ts'
+import { formatSize } from '../../../config/units.ts'
+import { isObject, parseJson } from '../../../did/json.ts'
+import { Refusal, type RefusalCode } from '../../../did/refusal.ts'
+import type { Core } from '../core.ts'
+import { readBody } from '../http.ts'
+import { requireScope } from './api.ts'
+import { describeApi } from './openapi.ts'
+
+type Env = { Bindings: Partial<HttpBindings> | undefined }
+
+const STATUSES: Partial<Record<RefusalCode, number>> = {
+  unauthorized: 401,
+  price_exceeded: 402,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  idempotency_conflict: 409,
+  lease_lost: 409,
+  gone: 410,
+  stale: 410,
+  too_large: 413,
+  rate_limited: 429,
+  internal: 500,
+  unreachable: 502,
+  did_unresolvable: 502,
+  unavailable: 503,
+}
+
+const LOOPBACK_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i
+// A client may escape every character that is not ASCII, so a body can be larger than its value.
+const BODY_ROOM = 3
+
+/** The local API over HTTP. */
+export function createApiApp(core: Core, version: string): Hono<Env> {
+  const { api } = core
+  const app = new Hono<Env>()
+
+  // A web page can aim a browser at loopback, under its own origin or under a name that it rebinds.
+  app.use(async (context, next) => {
+    const { host = '', origin } = context.req.header()
+    if (!LOOPBACK_HOST.test(host) || (origin !== undefined && origin !== `http://${host}`)) {
+      throw new Refusal('forbidden', 'the local API answers only to localhost, and to no other web page', {
+        hint: `Call it at ${api.url}, with no Origin header.`,
+      })
+    }
+    await next()
+  })
+  app.get('/healthz', (context) => context.json({ ok: true }))
+  app.get('/readyz', (context) => {
+    core.intake.check()
+    return context.json({ ok: true })
+  })
+  app.get('/v1/openapi.json', (context) => context.json(describeApi(api, version)))
+  app.get('/v1/events', (context) => streamEvents(core, context))
+
+  for (const [name, { route }] of api.operations) {
+    const [method = '', path = ''] = route.split(' ')
+    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), async (context) => {
+      const principal = await api.authenticate(tokenOf(context))
+      const input = await readInput(core, context)
+      return context.json(
+        (await api.invoke(name, input, { principal, signal: context.req.raw.signal })) as object,
+      )
+    })
+  }
+
+  app.notFound(() => {
+    throw new Refusal('not_found', 'there is no such route', { hint: 'They are listed at /v1/openapi.json.' })
+  })
+  app.onError((error) => {
+    const expected = error instanceof Refusal || error instanceof ConfigError
+    if (!expected) core.log.error('api.failed', { reason: error.stack })
+    const { code, message, hint } = expected
+      ? error
+      : new Refusal('internal', 'the node failed; its log says why')
+    const headers = new Headers()
+    if (code === 'unauthorized') headers.set('www-authenticate', 'Bearer')
+    if (error instanceof Refusal && error.retryAfterMs !== undefined) {
+      headers.set('retry-after', String(Math.ceil(error.retryAfterMs / 1000)))
+    }
+    return Response.json(
+      { error: { code, message, hint } },
+      { status: STATUSES[code as RefusalCode] ?? 400, headers },
+    )
+  })
+  return app
+}
+
+function tokenOf(context: Context<Env>): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(context.req.header('authorization') ?? '')?.[1]
+}
+
+async function readInput({ settings: { limits } }: Core, { req, env }: Context<Env>): Promise<object> {
+  const hasBody = req.method === 'POST' || req.method === 'PUT'
+  const bytes = hasBody
+    ? await readBody(req.raw, env?.incoming, BODY_ROOM * limits.envelope)
+    : new Uint8Array()
+  if (bytes === undefined) {
+    throw new Refusal(
+      'too_large',
+      `the request is larger than ${formatSize(limits.envelope)} (limits.envelope)`,
+      {
+        hint: 'Send less, or raise the limit on both nodes.',
+      },
+    )
+  }
+  const body = bytes.length === 0 ? {} : parseJson(bytes, limits.depth)
+  if (!isObject(body)) throw new Refusal('invalid_input', 'the request body must be a JSON object')
+  const key = req.routePath === '/v1/tasks' && hasBody ? req.header('idempotency-key') : undefined
+  return { ...body, ...req.query(), ...req.param(), ...(key === undefined ? {} : { key }) }
+}
+
+async function streamEvents({ api, events, jobs }: Core, context: Context<Env>): Promise<Response> {
+  const token = tokenOf(context)
+  requireScope(await api.authenticate(token), 'agent')
+  const position = await events.positionOf(context.req.header('last-event-id') ?? context.req.query('after'))
+  return streamSSE(context, async (stream) => {
+    const reader = new AbortController()
+    const stop = (): void => reader.abort()
+    stream.onAbort(stop)
+    jobs.signal.addEventListener('abort', stop)
+    try {
+      // An id with no data sets the reader's place, so that one which drops before any event misses none.
+      await stream.write(`id: ${position}\n\n`)
+      for await (const page of events.follow(position, reader.signal)) {
+        // Asked again for each page, so that a revoked token stops hearing.
+        const principal = await api.authenticate(token)
+        const shown = page.filter((event) => api.eventFilters.every((allows) => allows(principal, event)))
+        const frames = shown.map((event) => `id: ${event.id}\ndata: ${JSON.stringify(event)}\n\n`)
+        await stream.write(frames.join('') || ':\n\n')
+      }
+    } catch (error) {
+      if (!(error instanceof Refusal) && !jobs.signal.aborted) throw error
+    } finally {
+      jobs.signal.removeEventListener('abort', stop)
+    }
+  })
+}

@@ -1,0 +1,94 @@
+import { z } from 'zod'
+import type { Api } from './api.ts'
+
+type Schema = { properties?: Record<string, object>; required?: string[] }
+
+const Failure = z.object({
+  error: z.object({ code: z.string(), message: z.string(), hint: z.string().optional() }),
+})
+
+function toSchema(type: z.ZodType, io: 'input' | 'output'): Schema {
+  const { $schema: _dialect, ...schema } = z.toJSONSchema(type, { io, unrepresentable: 'any' })
+  // Later versions add members to results, and a client must not take that for an error.
+  const opened = JSON.stringify(schema, (key, value: unknown) =>
+    io === 'output' && key === 'additionalProperties' && value === false ? undefined : value,
+  )
+  return JSON.parse(opened) as Schema
+}
+
+const json = (schema: object): object => ({ 'application/json': { schema } })
+const FAILURE = { description: 'A refusal', content: json({ $ref: '#/components/schemas/Failure' }) }
+const probe = (operationId: string, summary: string): object => ({
+  get: { operationId, summary, security: [], responses: { 200: { description: 'Yes' }, default: FAILURE } },
+})
+
+const FIXED_PATHS = {
+  '/healthz': probe('health', 'Whether the process answers'),
+  '/readyz': probe('ready', 'Whether the node takes new work'),
+  '/v1/events': {
+    get: {
+      operationId: 'events',
+      summary: 'Server-sent events, from now or from after a given one (agent token)',
+      parameters: [
+        { name: 'Last-Event-ID', in: 'header', schema: { type: 'string' } },
+        { name: 'after', in: 'query', schema: { type: 'string' } },
+      ],
+      responses: {
+        200: { description: 'The stream', content: { 'text/event-stream': {} } },
+        default: FAILURE,
+      },
+    },
+  },
+}
+
+/** The OpenAPI 3.1 document of the operations as they are defined. */
+export function describeApi(api: Api, version: string): object {
+  const paths: Record<string, object> = { ...FIXED_PATHS }
+  for (const [name, { route, summary, scope, input, output }] of api.operations) {
+    const [method = '', path = ''] = route.split(' ')
+    const { properties = {}, required = [] } = toSchema(input, 'input')
+    const placeOf = (member: string): string => {
+      if (path.includes(`{${member}}`)) return 'path'
+      if (member === 'key') return 'header'
+      return member === 'wait' || method === 'GET' || method === 'DELETE' ? 'query' : 'body'
+    }
+    const members = Object.entries(properties)
+    const inBody = members.filter(([member]) => placeOf(member) === 'body')
+    const body = {
+      type: 'object',
+      properties: Object.fromEntries(inBody),
+      required: required.filter((member) => placeOf(member) === 'body'),
+      additionalProperties: false,
+    }
+    const operation = {
+      operationId: name,
+      summary: `${summary} (${scope} token)`,
+      parameters: members
+        .filter(([member]) => placeOf(member) !== 'body')
+        .map(([member, schema]) => ({
+          name: member === 'key' ? 'Idempotency-Key' : member,
+          in: placeOf(member),
+          required: required.includes(member),
+          schema,
+        })),
+      requestBody:
+        inBody.length === 0 ? undefined : { required: body.required.length > 0, content: json(body) },
+      responses: {
+        200: { description: 'Done', content: json(toSchema(output, 'output')) },
+        default: FAILURE,
+      },
+    }
+    paths[path] = { ...paths[path], [method.toLowerCase()]: operation }
+  }
+  return {
+    openapi: '3.1.0',
+    info: { title: 'anp-node local API', version },
+    servers: [{ url: api.url.startsWith('unix:') ? 'http://localhost' : api.url }],
+    security: [{ token: [] }],
+    paths,
+    components: {
+      securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
+      schemas: { Failure: toSchema(Failure, 'output') },
+    },
+  }
+}

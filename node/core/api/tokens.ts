@@ -1,0 +1,90 @@
+import { existsSync } from 'node:fs'
+import { writePrivateFile } from '../../../config/home.ts'
+import { readTextFile } from '../../../config/text-file.ts'
+import { hashText } from '../../../did/digest.ts'
+import { Refusal } from '../../../did/refusal.ts'
+import { timestamp } from '../../../did/time.ts'
+import type { Base } from '../core.ts'
+import { Table } from '../store/table.ts'
+import { randomHex } from '../world.ts'
+import type { Principal } from './operation.ts'
+
+export interface TokenInfo {
+  name: string
+  scope: 'agent' | 'admin'
+  peers: string[]
+  createdAt: string
+}
+
+/** The operator, through the token in the home or from inside the process. */
+export const OPERATOR: Principal = { scope: 'admin', name: '(home)' }
+
+/** Only hashes are stored and compared, so neither the store nor a timing gives a token away. */
+export class Tokens {
+  readonly #base: Base
+  readonly #table = new Table<TokenInfo & { hash: string }>('token/')
+  #byHash = new Map<string, Principal>()
+  #homeHash = ''
+
+  constructor(base: Base) {
+    this.#base = base
+    this.#table.onChange(() => {
+      this.#byHash = new Map(
+        this.#table.all().map(({ hash, name, scope, peers }) => [hash, { name, scope, peers }]),
+      )
+    })
+  }
+
+  async load(): Promise<void> {
+    const { home, store } = this.#base
+    let token = existsSync(home.adminToken) ? readTextFile(home.adminToken).trim() : ''
+    if (token === '') {
+      token = this.#mint('admin')
+      writePrivateFile(home.adminToken, `${token}\n`)
+    }
+    this.#homeHash = hashText(token)
+    await this.#table.load(store)
+  }
+
+  find(token: string): Principal | undefined {
+    const hash = hashText(token)
+    return hash === this.#homeHash ? OPERATOR : this.#byHash.get(hash)
+  }
+
+  list(): TokenInfo[] {
+    return this.#table.all().map(({ hash: _hash, ...info }) => info)
+  }
+
+  async create(wanted: Omit<TokenInfo, 'createdAt'>, by: Principal): Promise<TokenInfo & { token: string }> {
+    const token = this.#mint(wanted.scope)
+    const key = this.#table.keyOf(wanted.name)
+    return this.#base.transact(async (work) => {
+      if ((await work.getText(key)) !== undefined) {
+        throw new Refusal('conflict', `there is already a token named ${wanted.name}`, {
+          hint: `Choose another name, or first run "anp-node token revoke ${wanted.name}".`,
+        })
+      }
+      const info = { ...wanted, createdAt: timestamp(work.now) }
+      work.put(key, { ...info, hash: hashText(token) })
+      work.audit('token.created', { ...wanted, by: by.name })
+      return { ...info, token }
+    })
+  }
+
+  async revoke(name: string, by: Principal): Promise<void> {
+    const key = this.#table.keyOf(name)
+    await this.#base.transact(async (work) => {
+      if ((await work.getText(key)) === undefined) {
+        throw new Refusal('not_found', `there is no token named ${name}`, {
+          hint: 'See "anp-node token list".',
+        })
+      }
+      work.delete(key)
+      work.audit('token.revoked', { name, by: by.name })
+    })
+  }
+
+  #mint(scope: string): string {
+    return `anp_${scope}_${randomHex(this.#base.random, 24)}`
+  }
+}

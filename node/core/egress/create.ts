@@ -1,0 +1,21 @@
+import { resolve } from 'node:path'
+import { ConfigError } from '../../../config/error.ts'
+import type { Home } from '../../../config/home.ts'
+import type { Settings } from '../../../config/settings.ts'
+import { readTextFile } from '../../../config/text-file.ts'
+import type { Egress } from './egress.ts'
+import { HttpEgress } from './http.ts'
+import { EgressPolicy } from './policy.ts'
+
+export function createPolicy({ network, url }: Settings): EgressPolicy {
+  return new EgressPolicy(network.allow, url === undefined || new URL(url).hostname === 'localhost')
+}
+
+export function createEgress(policy: EgressPolicy, { network }: Settings, home: Home): Egress {
+  const ca = network.ca === undefined ? undefined : readTextFile(resolve(home.path, network.ca))
+  if (ca?.includes('-----BEGIN CERTIFICATE-----') === false) {
+    const message = `${network.ca}, which network.ca names, holds no certificate`
+    throw new ConfigError('invalid_setting', message, 'Give the certificate of the authority, in PEM form.')
+  }
+  return new HttpEgress({ policy, ca })
+}

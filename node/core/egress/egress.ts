@@ -1,0 +1,35 @@
+import { Refusal, type RefusalCode, type RefusalOptions } from '../../../did/refusal.ts'
+
+export interface EgressRequest {
+  url: string
+  /** The URL of the document that named `url`. Without it, `url` stands for itself. */
+  source?: string | undefined
+  /** With a body it is a POST of JSON, and otherwise a GET. */
+  body?: string | undefined
+  maxBytes: number
+  timeoutMs: number
+}
+
+export interface EgressResponse {
+  status: number
+  headers: Record<string, string | string[] | undefined>
+  body: Uint8Array
+}
+
+/** The one way out to an address that a peer can influence. It never follows a redirect. */
+export interface Egress {
+  request(request: EgressRequest): Promise<EgressResponse>
+  /** Ends the requests in flight too. */
+  close(): Promise<void>
+}
+
+/** A request that brought no answer from a node. */
+export class DeliveryFailure extends Refusal {
+  /** False only where the request certainly had no effect. */
+  readonly mayHaveArrived: boolean
+
+  constructor(code: RefusalCode, message: string, mayHaveArrived: boolean, options?: RefusalOptions) {
+    super(code, message, options)
+    this.mayHaveArrived = mayHaveArrived
+  }
+}

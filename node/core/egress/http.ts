@@ -1,0 +1,196 @@
+import type { LookupAddress } from 'node:dns'
+import { lookup } from 'node:dns/promises'
+import { isIP, type LookupFunction } from 'node:net'
+import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls'
+import { LRUCache } from 'lru-cache'
+import { Pool } from 'undici'
+import { formatSize } from '../../../config/units.ts'
+import { codeOf, messageOf, quote } from '../../../did/refusal.ts'
+import { DeliveryFailure, type Egress, type EgressRequest, type EgressResponse } from './egress.ts'
+import { type EgressPolicy, hostnameOf, type Reach } from './policy.ts'
+
+export interface HttpEgressOptions {
+  policy: EgressPolicy
+  /** PEM certificates to trust beside the built-in roots. */
+  ca?: string | undefined
+  resolveHost?: (hostname: string) => Promise<LookupAddress[]>
+}
+
+const MAX_POOLS = 512
+// Below the five seconds after which many servers close an idle connection, to lose fewer races with them.
+const KEEP_ALIVE_MS = 4000
+const LOOPBACK: LookupAddress[] = [
+  { address: '127.0.0.1', family: 4 },
+  { address: '::1', family: 6 },
+]
+const GET_HEADERS = { accept: 'application/json' }
+const POST_HEADERS = { ...GET_HEADERS, 'content-type': 'application/json' }
+
+export class HttpEgress implements Egress {
+  readonly #policy: EgressPolicy
+  readonly #secureContext: SecureContext | undefined
+  readonly #resolveHost: (hostname: string) => Promise<LookupAddress[]>
+  readonly #urls = new LRUCache<string, URL>({ max: 4 * MAX_POOLS })
+  readonly #pools = new LRUCache<string, Pool>({
+    max: MAX_POOLS,
+    dispose: (pool) => void pool.close().catch(() => {}),
+  })
+  #closed = false
+
+  constructor({ policy, ca, resolveHost }: HttpEgressOptions) {
+    this.#policy = policy
+    this.#secureContext =
+      ca === undefined ? undefined : createSecureContext({ ca: [...rootCertificates, ca] })
+    this.#resolveHost = resolveHost ?? ((hostname) => lookup(hostname, { all: true }))
+  }
+
+  async request(request: EgressRequest): Promise<EgressResponse> {
+    if (this.#closed) throw new DeliveryFailure('unavailable', 'the node is stopping', false)
+    const url = this.#parse(request.url)
+    if (url.protocol !== 'https:' && !(url.protocol === 'http:' && url.hostname === 'localhost')) {
+      throw new DeliveryFailure('forbidden', `${quote(request.url)} is not encrypted`, false, {
+        hint: 'Use https. Plain http is for localhost only.',
+      })
+    }
+    const reach = this.#policy.reachOf(url, this.#parse(request.source ?? request.url))
+    // A literal address is dialled without a look-up, so the check below would never see it.
+    const hostname = hostnameOf(url)
+    if (isIP(hostname) !== 0 && !this.#policy.permits(hostname, reach)) throw refused(hostname)
+    return exchange(this.#pool(url, reach), url, request)
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true
+    await Promise.all([...this.#pools.values()].map((pool) => pool.destroy()))
+  }
+
+  #parse(text: string): URL {
+    let url = this.#urls.get(text)
+    if (url === undefined) {
+      if (text.length > 2048 || !URL.canParse(text)) {
+        throw new DeliveryFailure('invalid_input', `${quote(text)} is not a URL`, false)
+      }
+      url = new URL(text)
+      this.#urls.set(text, url)
+    }
+    return url
+  }
+
+  // A connection that was allowed for one reach must not be reused by a request with less.
+  #pool({ origin }: URL, reach: Reach): Pool {
+    const key = `${reach} ${origin}`
+    let pool = this.#pools.get(key)
+    if (pool === undefined) {
+      const connect = {
+        lookup: this.#guardedLookup(reach),
+        secureContext: this.#secureContext,
+        autoSelectFamily: true,
+      }
+      pool = new Pool(origin, { connect, keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: 0, bodyTimeout: 0 })
+      this.#pools.set(key, pool)
+    }
+    return pool
+  }
+
+  /** The socket dials exactly what this returns, so a name cannot change its address after the check. */
+  #guardedLookup(reach: Reach): LookupFunction {
+    return (hostname, options, callback) => {
+      const found = hostname === 'localhost' ? Promise.resolve(LOOPBACK) : this.#resolveHost(hostname)
+      found.then(
+        (addresses) => {
+          const permitted = addresses.filter(({ address }) => this.#policy.permits(address, reach))
+          const [first] = permitted
+          if (first === undefined) callback(refused(hostname), [])
+          else if (options.all) callback(null, permitted)
+          else callback(null, first.address, first.family)
+        },
+        (error: NodeJS.ErrnoException) => callback(error, []),
+      )
+    }
+  }
+}
+
+function refused(hostname: string): DeliveryFailure {
+  const message = `${hostname} is at a private address, which is not dialled unless network.allow lists it`
+  return new DeliveryFailure('forbidden', message, false, {
+    hint: `If you mean to reach it, add ${hostname} to the setting network.allow.`,
+  })
+}
+
+function exchange(
+  pool: Pool,
+  url: URL,
+  { body, maxBytes, timeoutMs }: EgressRequest,
+): Promise<EgressResponse> {
+  return new Promise((resolve, reject) => {
+    let running: { abort(reason: Error): void } | undefined
+    let failure: DeliveryFailure | undefined
+    const response = { status: 0, headers: {} }
+    const chunks: Buffer[] = []
+    let size = 0
+    const fail = (reason: DeliveryFailure): void => {
+      if (failure !== undefined) return
+      failure = reason
+      clearTimeout(timer)
+      running?.abort(reason)
+      reject(reason)
+    }
+    const timer = setTimeout(() => {
+      const message = `${url.origin} did not answer within ${timeoutMs / 1000} s (network.timeout)`
+      fail(new DeliveryFailure('unreachable', message, running !== undefined))
+    }, timeoutMs)
+    const options = { path: url.pathname + url.search, body, idempotent: false, blocking: false }
+    pool.dispatch(
+      body === undefined
+        ? { ...options, method: 'GET', headers: GET_HEADERS }
+        : { ...options, method: 'POST', headers: POST_HEADERS },
+      {
+        onRequestStart(controller) {
+          running = controller
+          // The caller has been told that nothing was sent, so nothing may be.
+          if (failure !== undefined) controller.abort(failure)
+        },
+        onResponseStart(_controller, status, headers) {
+          response.status = status
+          response.headers = headers
+        },
+        onResponseData(_controller, chunk) {
+          size += chunk.length
+          if (size <= maxBytes) chunks.push(chunk)
+          else
+            fail(
+              new DeliveryFailure(
+                'too_large',
+                `${url.href} answered more than ${formatSize(maxBytes)}`,
+                true,
+              ),
+            )
+        },
+        onResponseEnd() {
+          clearTimeout(timer)
+          resolve({ ...response, body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks) })
+        },
+        onResponseError: (_controller, error) => fail(explain(error, url, running !== undefined)),
+      },
+    )
+  })
+}
+
+const CAUSES: [pattern: RegExp, reason: string | undefined, hint: string][] = [
+  [/ECONNREFUSED/, 'nothing listens there', 'Check that the node is running, and its port.'],
+  [/ENOTFOUND|EAI_AGAIN/, 'its name is not found', 'Check the spelling of the host.'],
+  [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, 'it does not speak TLS', 'Check the port and the scheme.'],
+  [
+    /CERT|SELF_SIGNED|UNABLE_TO/,
+    undefined,
+    'If a private authority signed it, name that one in the setting network.ca.',
+  ],
+]
+
+function explain(error: Error, url: URL, sent: boolean): DeliveryFailure {
+  if (error instanceof DeliveryFailure) return error
+  const first: unknown = error instanceof AggregateError ? error.errors[0] : error
+  const [, reason, hint] = CAUSES.find(([pattern]) => pattern.test(codeOf(first) ?? '')) ?? []
+  const message = `cannot reach ${url.origin}: ${reason ?? messageOf(first)}`
+  return new DeliveryFailure('unreachable', message, sent, { hint, cause: first })
+}

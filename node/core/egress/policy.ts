@@ -1,0 +1,61 @@
+import { isIP } from 'node:net'
+import ipaddr from 'ipaddr.js'
+
+/** Which addresses one request may be sent to. */
+export type Reach = 'public' | 'loopback' | 'any'
+
+type Address = ipaddr.IPv4 | ipaddr.IPv6
+
+export function hostnameOf(url: URL): string {
+  return url.hostname.startsWith('[') ? url.hostname.slice(1, -1) : url.hostname
+}
+
+function placeOf(url: URL): string {
+  return `${url.hostname}:${url.port || (url.protocol === 'http:' ? 80 : 443)}`
+}
+
+function isPublic(address: Address): boolean {
+  // Only 2000::/3 is allotted. The rest of IPv6 that the library calls unicast includes ::a.b.c.d.
+  const allotted = address.kind() === 'ipv4' || (address.toByteArray()[0] as number) >> 5 === 1
+  return allotted && address.range() === 'unicast'
+}
+
+/** Decides where the node may connect. A peer must not be able to aim it at a private network. */
+export class EgressPolicy {
+  readonly #isLocalNode: boolean
+  readonly #names = new Set<string>()
+  readonly #ranges: [Address, number][] = []
+  readonly #typed = new Set<string>()
+
+  /** `allow` holds host names, addresses and ranges. A local node is one whose own URL is on localhost. */
+  constructor(allow: readonly string[], isLocalNode: boolean) {
+    this.#isLocalNode = isLocalNode
+    for (const entry of allow) {
+      const family = isIP(entry)
+      if (entry.includes('/')) this.#ranges.push(ipaddr.parseCIDR(entry))
+      else if (family !== 0) this.#ranges.push([ipaddr.parse(entry), family === 4 ? 32 : 128])
+      else this.#names.add(entry.toLowerCase())
+    }
+  }
+
+  /** Notes that the operator typed this host and port, and so means it wherever it leads. */
+  trust(url: string): void {
+    this.#typed.add(placeOf(new URL(url)))
+  }
+
+  /** `source` is the place of the document that named `url`. Its word is worth no more than it is. */
+  reachOf(url: URL, source: URL): Reach {
+    if (this.#names.has(url.hostname)) return 'any'
+    const place = placeOf(url)
+    if (this.#typed.has(place) && place === placeOf(source)) return 'any'
+    const allLocal = this.#isLocalNode && url.hostname === 'localhost' && source.hostname === 'localhost'
+    return allLocal ? 'loopback' : 'public'
+  }
+
+  permits(text: string, reach: Reach): boolean {
+    if (reach === 'any') return true
+    const address = ipaddr.process(text)
+    if (this.#ranges.some((range) => range[0].kind() === address.kind() && address.match(range))) return true
+    return reach === 'loopback' ? address.range() === 'loopback' : isPublic(address)
+  }
+}

@@ -1,0 +1,106 @@
+import { rmSync, statSync } from 'node:fs'
+import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http'
+import { createServer as createTlsServer } from 'node:https'
+import { connect, type ListenOptions } from 'node:net'
+import { getRequestListener, type HttpBindings } from '@hono/node-server'
+import { ConfigError } from '../../config/error.ts'
+import { codeOf, messageOf } from '../../did/refusal.ts'
+
+export type Fetch = (request: Request, bindings: HttpBindings) => Response | Promise<Response>
+
+/** A bound port. It answers 503 until it is given an app, so that ports are claimed before anything is written. */
+export interface Listener {
+  readonly port: number
+  serve(fetch: Fetch): void
+  close(): Promise<void>
+}
+
+// How long a client may take to send its request. Waiting for the answer is not counted.
+const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 2000 }
+const KEEP_ALIVE_MS = 65_000
+const CLOSE_GRACE_MS = 500
+const OVERRUN_BYTES = 8 * 2 ** 20
+
+export async function listen(
+  where: ListenOptions,
+  cure: string,
+  tls?: { cert: string; key: string },
+): Promise<Listener> {
+  let handle: RequestListener = (_request, response) =>
+    void response.writeHead(503, { 'retry-after': '1' }).end()
+  const dispatch: RequestListener = (request, response) => handle(request, response)
+  const server: Server =
+    tls === undefined ? createServer(TIMEOUTS, dispatch) : createTlsServer({ ...TIMEOUTS, ...tls }, dispatch)
+  server.keepAliveTimeout = KEEP_ALIVE_MS
+  if (where.path !== undefined) await removeDeadSocket(where.path)
+  try {
+    await new Promise<void>((resolve, reject) => server.once('error', reject).listen(where, resolve))
+  } catch (error) {
+    const place = where.path ?? `port ${where.port}`
+    if (codeOf(error) === 'EADDRINUSE')
+      throw new ConfigError('port_in_use', `${place} is already in use`, cure)
+    throw new ConfigError('invalid_setting', `cannot listen on ${place}: ${messageOf(error)}`, cure)
+  }
+  const address = server.address()
+  return {
+    port: typeof address === 'object' && address !== null ? address.port : 0,
+    serve(fetch) {
+      // The default would replace the global Request and Response of a program that embeds the node.
+      const listener = getRequestListener(fetch as Parameters<typeof getRequestListener>[0], {
+        overrideGlobalObjects: false,
+      })
+      handle = (request, response) => void listener(request, response)
+    },
+    close: () =>
+      new Promise((resolve) => {
+        const sweep = setInterval(() => server.closeIdleConnections(), 10)
+        const force = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS)
+        server.close(() => {
+          clearInterval(sweep)
+          clearTimeout(force)
+          resolve()
+        })
+      }),
+  }
+}
+
+/** A node that was killed leaves its socket behind. Anything else at that path is not ours to remove. */
+async function removeDeadSocket(path: string): Promise<void> {
+  if (!statSync(path, { throwIfNoEntry: false })?.isSocket()) return
+  const isDead = await new Promise<boolean>((resolve) => {
+    const socket = connect(path, () => {
+      socket.end()
+      resolve(false)
+    })
+    socket.on('error', (error) => resolve(codeOf(error) === 'ECONNREFUSED'))
+  })
+  if (isDead) rmSync(path)
+}
+
+/** The body, or `undefined` as soon as it proves larger than `maxBytes`. */
+export async function readBody(
+  request: Request,
+  incoming: IncomingMessage | undefined,
+  maxBytes: number,
+): Promise<Uint8Array | undefined> {
+  if (incoming === undefined) {
+    const bytes = new Uint8Array(await request.arrayBuffer())
+    return bytes.length > maxBytes ? undefined : bytes
+  }
+  // Node's own stream is read where there is one: wrapping it in a web stream costs more than the gate.
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = []
+    let size = 0
+    incoming.on('data', (chunk: Buffer) => {
+      size += chunk.length
+      if (size <= maxBytes) chunks.push(chunk)
+      // A client that is cut off while it sends sees a broken pipe, not our answer. So a little more is read.
+      else if (size > maxBytes + OVERRUN_BYTES) resolve(undefined)
+    })
+    incoming.on('end', () =>
+      resolve(size > maxBytes ? undefined : chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)),
+    )
+    incoming.on('error', reject)
+    if (Number(incoming.headers['content-length']) > maxBytes + OVERRUN_BYTES) resolve(undefined)
+  })
+}

@@ -1,0 +1,48 @@
+import { statfs } from 'node:fs/promises'
+import { formatSize } from '../../config/units.ts'
+import { Refusal } from '../../did/refusal.ts'
+import type { Base } from './core.ts'
+
+const CHECK_PAUSE_MS = 1000
+
+/** Whether the node takes new work. It stops early, so that there is room to finish what it has. */
+export class Intake {
+  draining = false
+  freeBytes = Number.POSITIVE_INFINITY
+  readonly #base: Base
+
+  constructor(base: Base) {
+    this.#base = base
+  }
+
+  async start(): Promise<void> {
+    await this.#measure()
+    this.#base.jobs.every('free space', CHECK_PAUSE_MS, () => this.#measure())
+  }
+
+  /** Why new work would be refused just now, if it would. */
+  obstacle(): Refusal | undefined {
+    const { store, settings, home } = this.#base
+    const floor = settings.limits.freeSpace
+    let reason: string
+    if (this.draining) reason = 'it is stopping'
+    else if (store.fault !== undefined) reason = 'its store cannot write'
+    else if (this.freeBytes < floor)
+      reason = `its disk has less than ${formatSize(floor)} free (limits.freeSpace)`
+    else return undefined
+    return new Refusal('unavailable', `the node takes no new work just now: ${reason}`, {
+      hint: this.draining ? 'Try again once it has been started.' : `Free some space under ${home.path}.`,
+      retryAfterMs: 1000,
+    })
+  }
+
+  check(): void {
+    const obstacle = this.obstacle()
+    if (obstacle !== undefined) throw obstacle
+  }
+
+  async #measure(): Promise<void> {
+    const { bavail, bsize } = await statfs(this.#base.home.path)
+    this.freeBytes = bavail * bsize
+  }
+}

@@ -1,0 +1,230 @@
+import { messageOf, Refusal } from '../../../did/refusal.ts'
+import type { Base } from '../core.ts'
+import type { Retention } from '../retention.ts'
+import { pages } from '../store/store.ts'
+import type { Work } from '../work.ts'
+import type { Cancel } from '../world.ts'
+import { Lane, retryPauseMs } from './lane.ts'
+
+/** Something to tell a peer. It holds no content: its courier reads that from the store at each attempt. */
+export interface Letter {
+  /** Names the courier. */
+  kind: string
+  peer: string
+  /** What it is about, such as a task. The letters of one stream leave one at a time, sorted by `order`. */
+  stream: string
+  order: string
+  /** Tells apart two letters that took the same place in turn. */
+  revision?: number
+  createdAtMs: number
+}
+
+export interface Courier {
+  /** One attempt. It calls `settle` in the work that stores the answer, or throws why there is none. */
+  deliver(letter: Letter): Promise<void>
+  /** Called in the work that drops a letter which can never be delivered. */
+  giveUp?(work: Work, letter: Letter, reason: Refusal): Promise<void>
+}
+
+interface Stream {
+  id: string
+  letters: Map<string, Letter>
+  lane?: Lane<Stream> | undefined
+  busy: boolean
+  failures: number
+  trouble?: Refusal | undefined
+  cancelPause?: Cancel | undefined
+}
+
+const PREFIX = 'outbox/'
+// A retry must reach the peer while that still holds the first attempt's result.
+const SHARE_OF_RETENTION = 0.9
+
+const keyOf = ({ stream, order }: Pick<Letter, 'stream' | 'order'>): string => `${PREFIX}${stream}/${order}`
+
+/** Stores, then sends, until a peer answers. Memory holds only the schedule, which a restart rebuilds. */
+export class Outbox {
+  readonly #base: Base
+  readonly #retention: Retention
+  readonly #couriers = new Map<string, Courier>()
+  readonly #streams = new Map<string, Stream>()
+  readonly #lanes = new Map<string, Lane<Stream>>()
+  readonly #unstored = new WeakSet<Letter>()
+  #open = false
+  /** How many attempts are under way. */
+  inFlight = 0
+
+  constructor(base: Base, retention: Retention) {
+    this.#base = base
+    this.#retention = retention
+  }
+
+  addCourier(kind: string, courier: Courier): void {
+    this.#couriers.set(kind, courier)
+  }
+
+  async start(): Promise<void> {
+    const { store } = this.#base
+    const take = (key: string, text: string | undefined): void =>
+      this.#take(key, text === undefined ? undefined : (JSON.parse(text) as Letter))
+    store.watch(PREFIX, take)
+    for await (const page of pages(store, { prefix: PREFIX })) for (const entry of page) take(...entry)
+    this.#open = true
+    for (const stream of this.#streams.values()) this.#schedule(stream)
+  }
+
+  stop(): void {
+    this.#open = false
+    for (const lane of this.#lanes.values()) lane.close()
+    for (const stream of this.#streams.values()) stream.cancelPause?.()
+  }
+
+  /** Adds a letter, in place of any with the same stream and order. */
+  post(work: Work, letter: Omit<Letter, 'createdAtMs'>): void {
+    work.put(keyOf(letter), { ...letter, createdAtMs: work.now })
+  }
+
+  /** Adds a letter that a restart may forget, such as a question that will be asked again anyway. */
+  postUnstored(letter: Letter): void {
+    this.#unstored.add(letter)
+    this.#take(keyOf(letter), letter)
+  }
+
+  withdraw(work: Work, place: Pick<Letter, 'stream' | 'order'>): void {
+    work.delete(keyOf(place))
+  }
+
+  /** Removes a delivered letter, unless a newer one has taken its place. */
+  async settle(work: Work, letter: Letter): Promise<void> {
+    if (this.#unstored.has(letter)) return work.onEnd((done) => done && this.#take(keyOf(letter), undefined))
+    const stored = await work.get<Letter>(keyOf(letter))
+    if (stored !== undefined && stored.revision === letter.revision) work.delete(keyOf(letter))
+  }
+
+  isClear(peer: string): boolean {
+    return this.#open && (this.#lanes.get(peer)?.isClear ?? true)
+  }
+
+  /** A peer that has just been heard from is worth trying at once. */
+  wake(peer: string): void {
+    this.#lanes.get(peer)?.wake()
+  }
+
+  /** Why a stream's letters have not left, if something holds them up. */
+  trouble(id: string): Refusal | undefined {
+    const stream = this.#streams.get(id)
+    return stream?.lane?.trouble ?? stream?.trouble
+  }
+
+  get size(): number {
+    return [...this.#streams.values()].reduce((sum, { letters }) => sum + letters.size, 0)
+  }
+
+  #take(key: string, letter: Letter | undefined): void {
+    const id = key.slice(PREFIX.length, key.lastIndexOf('/'))
+    const stream: Stream = this.#streams.get(id) ?? { id, letters: new Map(), busy: false, failures: 0 }
+    this.#streams.set(id, stream)
+    if (letter === undefined) stream.letters.delete(key)
+    else stream.letters.set(key, letter)
+    if (letter !== undefined && !this.#unstored.has(letter)) {
+      stream.cancelPause?.()
+      stream.cancelPause = undefined
+      this.wake(letter.peer)
+    }
+    this.#schedule(stream)
+  }
+
+  #schedule(stream: Stream): void {
+    if (stream.busy) return
+    const [letter] = stream.letters.values()
+    if (letter === undefined) {
+      stream.cancelPause?.()
+      stream.lane?.remove(stream)
+      this.#streams.delete(stream.id)
+    } else if (this.#open && stream.cancelPause === undefined) {
+      const lane = this.#laneOf(letter.peer)
+      if (stream.lane !== lane) stream.lane?.remove(stream)
+      stream.lane = lane
+      lane.add(stream)
+    }
+  }
+
+  #laneOf(peer: string): Lane<Stream> {
+    const { clock, random, jobs } = this.#base
+    let lane = this.#lanes.get(peer)
+    if (lane === undefined) {
+      for (const [other, old] of this.#lanes) {
+        if (!old.isIdle) continue
+        old.close()
+        this.#lanes.delete(other)
+      }
+      lane = new Lane<Stream>(clock, random, (stream) => jobs.run('outbox', () => this.#attempt(stream)))
+      this.#lanes.set(peer, lane)
+    }
+    return lane
+  }
+
+  async #attempt(stream: Stream): Promise<void> {
+    const lane = stream.lane as Lane<Stream>
+    const letter = [...stream.letters.values()].reduce((a, b) => (a.order <= b.order ? a : b))
+    stream.busy = true
+    this.inFlight++
+    // The store is still telling its watchers of this commit, and the courier must see all of it.
+    await Promise.resolve()
+    const trouble = await this.#deliver(letter).catch((error: unknown) => this.#explain(error, letter))
+    this.inFlight--
+    stream.busy = false
+    stream.trouble = trouble
+    if (!this.#open) return
+    const outage =
+      trouble?.code === 'unreachable' || trouble?.code === 'did_unresolvable' ? trouble : undefined
+    stream.failures = trouble === undefined ? 0 : stream.failures + 1
+    if (trouble !== undefined && outage === undefined) {
+      stream.cancelPause = this.#base.clock.after(retryPauseMs(this.#base.random, stream.failures), () => {
+        stream.cancelPause = undefined
+        this.#schedule(stream)
+      })
+    }
+    lane.finish(outage, trouble?.retryAfterMs)
+    this.#schedule(stream)
+  }
+
+  async #deliver(letter: Letter): Promise<undefined> {
+    const { clock, settings, transact, log } = this.#base
+    const courier = this.#couriers.get(letter.kind) as Courier
+    try {
+      const tooOld = clock.now() - letter.createdAtMs > settings.limits.retention * SHARE_OF_RETENTION
+      if (tooOld && this.#retention.clockIsSteady()) {
+        throw new Refusal(
+          'gone',
+          `${letter.peer} gave no answer for as long as results are kept (limits.retention)`,
+        )
+      }
+      await courier.deliver(letter)
+    } catch (error) {
+      if (!(error instanceof Refusal) || error.retryable) throw error
+      await transact(async (work) => {
+        await this.settle(work, letter)
+        await courier.giveUp?.(work, letter, error)
+        work.event('outbox.abandoned', { kind: letter.kind, about: letter.stream, code: error.code })
+      })
+      log.warn('outbox.abandoned', {
+        kind: letter.kind,
+        about: letter.stream,
+        peer: letter.peer,
+        code: error.code,
+      })
+    }
+  }
+
+  #explain(error: unknown, { kind, stream, peer }: Letter): Refusal {
+    const { log } = this.#base
+    if (error instanceof Refusal) {
+      const level = this.#lanes.get(peer)?.trouble === undefined ? 'info' : 'debug'
+      log[level]('outbox.retrying', { kind, about: stream, peer, code: error.code })
+      return error
+    }
+    log.error('outbox.failed', { kind, about: stream, reason: (error as Error).stack ?? messageOf(error) })
+    return new Refusal('internal', 'this node failed while sending; its log says why')
+  }
+}

@@ -1,0 +1,35 @@
+import { type Change, logHeadKey, logKey } from './store.ts'
+
+/** Several changes that will share one write. Each sees what those before it wrote. */
+export class Group {
+  /** The last value of each key; `undefined` deletes it. */
+  readonly writes = new Map<string, string | undefined>()
+  readonly #counters = new Map<string, number>()
+  readonly #stored: (key: string) => string | undefined
+
+  constructor(stored: (key: string) => string | undefined) {
+    this.#stored = stored
+  }
+
+  /** Takes the change in, unless one of its expectations fails. */
+  offer(change: Change): boolean {
+    for (const [key, value] of change.expect ?? []) if (this.#read(key) !== value) return false
+    for (const key of change.delete ?? []) this.writes.set(key, undefined)
+    for (const [key, value] of change.put ?? []) this.writes.set(key, value)
+    for (const [key, amount] of change.add ?? []) this.#add(key, amount)
+    for (const [log, value] of change.append ?? [])
+      this.writes.set(logKey(log, this.#add(logHeadKey(log), 1)), value)
+    return true
+  }
+
+  #read(key: string): string | undefined {
+    return this.writes.has(key) ? this.writes.get(key) : this.#stored(key)
+  }
+
+  #add(key: string, amount: number): number {
+    const sum = (this.#counters.get(key) ?? Number(this.#read(key) ?? 0)) + amount
+    this.#counters.set(key, sum)
+    this.writes.set(key, sum === 0 ? undefined : String(sum))
+    return sum
+  }
+}

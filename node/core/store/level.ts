@@ -1,0 +1,186 @@
+import { mkdir, realpath, statfs } from 'node:fs/promises'
+import { Level } from 'level'
+import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
+import { Group } from './group.ts'
+import type { Change, Entry, Range, Snapshot, Store, Watcher } from './store.ts'
+
+interface Pending {
+  change: Change
+  resolve: (committed: boolean) => void
+  reject: (error: unknown) => void
+}
+
+type Database = Level<string, string>
+
+// With no cap, all concurrent requests fall into step, and each side idles while the other works.
+const MAX_GROUP = 16
+const REOPEN_PAUSE_MS = 500
+// Opening turns the write-ahead log into a table, so it needs about this much room.
+const REOPEN_ROOM_BYTES = 8 * 2 ** 20
+
+// A failed second open by the owning process would release LevelDB's lock, so it must not be tried.
+const openPaths = new Set<string>()
+
+export async function openLevelStore(folder: string): Promise<Store> {
+  await mkdir(folder, { recursive: true, mode: 0o700 })
+  const path = await realpath(folder)
+  if (openPaths.has(path)) throw inUse(path)
+  openPaths.add(path)
+  const db: Database = new Level(path)
+  try {
+    await db.open()
+  } catch (error) {
+    openPaths.delete(path)
+    const { cause } = error as Error
+    if (codeOf(cause) === 'LEVEL_LOCKED') throw inUse(path)
+    throw new Refusal('unavailable', `the store at ${path} cannot be opened: ${messageOf(cause ?? error)}`, {
+      hint: 'Check its permissions and the free space on its disk.',
+    })
+  }
+  return new LevelStore(db, path)
+}
+
+function inUse(path: string): Refusal {
+  return new Refusal('conflict', `another node is already running on this home (it holds ${path})`, {
+    hint: 'Stop it with "anp-node stop", or give this node its own home with --home.',
+  })
+}
+
+class LevelStore implements Store {
+  fault: string | undefined
+  readonly #db: Database
+  readonly #path: string
+  readonly #watchers = new Set<{ prefix: string; watcher: Watcher }>()
+  readonly #queue: Pending[] = []
+  #flushing: Promise<void> | undefined
+  #reopening: Promise<void> | undefined
+  #reopenTimer: NodeJS.Timeout | undefined
+  #closed = false
+
+  constructor(db: Database, path: string) {
+    this.#db = db
+    this.#path = path
+  }
+
+  // The synchronous read is forty times quicker on a cached key than a trip through the thread pool.
+  async get(key: string): Promise<string | undefined> {
+    if (this.#db.status !== 'open') await this.#untilOpen()
+    return this.#db.getSync(key)
+  }
+
+  async scan(range: Range): Promise<Entry[]> {
+    if (this.#db.status !== 'open') await this.#untilOpen()
+    return this.#db.iterator(bounds(range)).all()
+  }
+
+  async snapshot(): Promise<Snapshot> {
+    await this.#untilOpen()
+    const snapshot = this.#db.snapshot()
+    return {
+      get: async (key) => this.#db.getSync(key, { snapshot }),
+      scan: (range) => this.#db.iterator({ ...bounds(range), snapshot }).all(),
+      close: () => snapshot.close(),
+    }
+  }
+
+  watch(prefix: string, watcher: Watcher): () => void {
+    const entry = { prefix, watcher }
+    this.#watchers.add(entry)
+    return () => this.#watchers.delete(entry)
+  }
+
+  commit(change: Change): Promise<boolean> {
+    if (this.fault !== undefined || this.#closed) return Promise.reject(this.#refusal())
+    return new Promise((resolve, reject) => {
+      this.#queue.push({ change, resolve, reject })
+      this.#flushing ??= this.#flush()
+    })
+  }
+
+  async close(): Promise<void> {
+    if (this.#closed) return
+    this.#closed = true
+    await this.#flushing
+    await this.#reopening
+    clearTimeout(this.#reopenTimer)
+    await this.#db.close()
+    openPaths.delete(this.#path)
+  }
+
+  async #flush(): Promise<void> {
+    // Lets the other commits of this turn join the first group.
+    await Promise.resolve()
+    while (this.#queue.length > 0) {
+      const taken = this.#queue.splice(0, MAX_GROUP)
+      const group = new Group((key) => this.#db.getSync(key))
+      let verdicts: boolean[]
+      try {
+        verdicts = taken.map(({ change }) => group.offer(change))
+        await this.#write(group)
+      } catch (error) {
+        this.#fail(error, [...group.writes.keys()])
+        for (const { reject } of [...taken, ...this.#queue.splice(0)]) reject(this.#refusal())
+        break
+      }
+      for (const [key, value] of group.writes) this.#notify(key, value)
+      // A loser is told only now, so that its next try reads what beat it.
+      taken.forEach(({ resolve }, at) => resolve(verdicts[at] === true))
+    }
+    this.#flushing = undefined
+  }
+
+  async #write({ writes }: Group): Promise<void> {
+    if (writes.size === 0) return
+    const batch = this.#db.batch()
+    for (const [key, value] of writes) {
+      if (value === undefined) batch.del(key)
+      else batch.put(key, value)
+    }
+    await batch.write({ sync: true })
+  }
+
+  #notify(key: string, value: string | undefined): void {
+    for (const { prefix, watcher } of this.#watchers) if (key.startsWith(prefix)) watcher(key, value)
+  }
+
+  /**
+   * After one failed write LevelDB acknowledges later ones and then loses them, since they follow a torn
+   * record in its log. So nothing more is written until it has been opened afresh.
+   */
+  #fail(error: unknown, doubtful: string[]): void {
+    this.fault = messageOf((error as Error).cause ?? error)
+    if (this.#closed) return
+    this.#reopenTimer = setTimeout(() => {
+      this.#reopening = this.#reopen(doubtful).catch((again: unknown) => this.#fail(again, doubtful))
+    }, REOPEN_PAUSE_MS)
+  }
+
+  async #reopen(doubtful: string[]): Promise<void> {
+    const { bavail, bsize } = await statfs(this.#path)
+    // Reads still work while it stays open, so it is not closed until opening is likely to succeed.
+    if (bavail * bsize < REOPEN_ROOM_BYTES) throw new Error('its disk is full')
+    await this.#db.close()
+    await this.#db.open()
+    this.fault = undefined
+    for (const key of doubtful) this.#notify(key, this.#db.getSync(key))
+  }
+
+  async #untilOpen(): Promise<void> {
+    await this.#reopening
+    if (this.#db.status !== 'open') throw this.#refusal()
+  }
+
+  #refusal(): Refusal {
+    if (this.#closed) return new Refusal('unavailable', 'the node is stopping; try again shortly')
+    return new Refusal('unavailable', 'the store cannot write just now; try again shortly', {
+      hint: `Free some space under ${this.#path}; the node then recovers by itself. The fault was: ${this.fault}`,
+      retryAfterMs: 1000,
+    })
+  }
+}
+
+function bounds({ prefix, after, before, reverse = false, limit }: Range): object {
+  const end = `${prefix}\x7f`
+  const lower = after !== undefined && after >= prefix ? { gt: after } : { gte: prefix }
+  return { ...lower, lt: before !== undefined && before < end ? before : end, reverse, limit }
+}

@@ -1,0 +1,78 @@
+export type Entry = [key: string, value: string]
+
+/** The keys that begin with `prefix` and lie strictly between `after` and `before`. Keys are ASCII. */
+export interface Range {
+  prefix: string
+  after?: string | undefined
+  before?: string | undefined
+  reverse?: boolean
+  limit: number
+}
+
+export interface Reader {
+  get(key: string): Promise<string | undefined>
+  scan(range: Range): Promise<Entry[]>
+}
+
+export interface Snapshot extends Reader {
+  close(): Promise<void>
+}
+
+export interface Change {
+  /** The value that each key must still have; `undefined` means that it must be absent. */
+  expect?: Iterable<[key: string, value: string | undefined]>
+  put?: Iterable<Entry>
+  delete?: Iterable<string>
+  /** Adds to counters, which unlike a read and a put cannot conflict. A counter at zero is absent. */
+  add?: Iterable<[key: string, amount: number]>
+  /** Adds to logs. The store numbers each log from 1, in commit order and without gaps. */
+  append?: Iterable<[log: string, value: string]>
+}
+
+export type Watcher = (key: string, value: string | undefined) => void
+
+/** What a node needs of a database. test/support/store-contract.ts holds any store to it. */
+export interface Store extends Reader {
+  /**
+   * Applies all of the change or none. It resolves to `true` only when the change is on disk, and to
+   * `false` if an expectation failed. If it rejects, the change may or may not have been made; watchers
+   * are told which.
+   */
+  commit(change: Change): Promise<boolean>
+  snapshot(): Promise<Snapshot>
+  /** Tells of each committed write under the prefix, in order, before its `commit` resolves. */
+  watch(prefix: string, watcher: Watcher): () => void
+  /** Why commits are being refused, if they are. */
+  readonly fault: string | undefined
+  close(): Promise<void>
+}
+
+/** A number as part of a key, so that keys sort as the numbers do. */
+export function sortable(number: number): string {
+  return String(Math.max(0, Math.floor(number))).padStart(16, '0')
+}
+
+export const logPrefix = (log: string): string => `log/${log}/`
+export const logKey = (log: string, seq: number): string => logPrefix(log) + sortable(seq)
+/** Holds the number of the log's last entry. */
+export const logHeadKey = (log: string): string => `log-head/${log}`
+export const seqOf = (key: string): number => Number(key.slice(-16))
+
+export async function readJson<T>(reader: Reader, key: string): Promise<T | undefined> {
+  const text = await reader.get(key)
+  return text === undefined ? undefined : (JSON.parse(text) as T)
+}
+
+const PAGE = 500
+
+/** Every entry of a range, a page at a time. */
+export async function* pages(reader: Reader, range: Omit<Range, 'limit'>): AsyncGenerator<Entry[]> {
+  const next: Range = { ...range, limit: PAGE }
+  for (;;) {
+    const page = await reader.scan(next)
+    const last = page.at(-1)
+    if (last === undefined) return
+    yield page
+    next[range.reverse ? 'before' : 'after'] = last[0]
+  }
+}

@@ -1,0 +1,130 @@
+import type { DidDocument } from '../../did/document.ts'
+import { isObject, type Json, type JsonObject, parseJson } from '../../did/json.ts'
+import { Refusal } from '../../did/refusal.ts'
+import { timestamp } from '../../did/time.ts'
+import { type Envelope, frame, type Meta, SECURITY_PROFILE } from '../../protocol/envelope.ts'
+import { fromRpcError, WireRefusal } from '../../protocol/errors.ts'
+import { signOrigin } from '../../protocol/origin-proof.ts'
+import type { Base } from './core.ts'
+import type { Documents } from './documents.ts'
+import { DeliveryFailure, type EgressResponse } from './egress/egress.ts'
+import type { Transport } from './transport.ts'
+import { randomHex } from './world.ts'
+
+export interface Outgoing {
+  to: string
+  method: string
+  profile: string
+  body: JsonObject
+  /** For what changes state: its id, and when it was first to be sent. Both are the same on every retry. */
+  operation?: { id: string; createdAtMs: number }
+}
+
+const PROOF_LIFETIME_S = 300
+
+/** Whether a request that failed with this error could still have had its effect. */
+export function mayHaveArrived(error: unknown): boolean {
+  if (error instanceof DeliveryFailure) return error.mayHaveArrived
+  // A write that failed may yet be on the peer's disk, and a replay means that a copy got there first.
+  if (error instanceof WireRefusal) return ['internal', 'unavailable', 'replayed'].includes(error.code)
+  return !(error instanceof Refusal)
+}
+
+/** Signs envelopes and sends them, once each. Retrying is the outbox's job. */
+export class Wire {
+  readonly #base: Base
+  readonly #documents: Documents
+  readonly #transports: Transport[]
+  #sent = 0
+
+  constructor(base: Base, documents: Documents, transports: Transport[]) {
+    this.#base = base
+    this.#documents = documents
+    this.#transports = transports
+  }
+
+  reaches(peer: DidDocument): boolean {
+    return this.#transports.some((transport) => transport.reaches(peer))
+  }
+
+  async sign({ to, method, profile, body, operation }: Outgoing): Promise<Envelope> {
+    const { self, clock, random } = this.#base
+    const now = clock.now()
+    const meta: Meta = {
+      profile,
+      security_profile: SECURITY_PROFILE,
+      sender_did: self.did,
+      target: { kind: 'agent', did: to },
+      created_at: timestamp(Math.min(operation?.createdAtMs ?? now, now)),
+    }
+    if (operation !== undefined) meta.operation_id = operation.id
+    const envelope: Envelope = { method, meta, body }
+    const created = Math.floor(now / 1000)
+    const proof = { created, expires: created + PROOF_LIFETIME_S, nonce: randomHex(random, 16) }
+    envelope.auth = await signOrigin(envelope, self.signer, proof)
+    return envelope
+  }
+
+  async call(outgoing: Outgoing): Promise<Json> {
+    return this.send(outgoing.to, await this.sign(outgoing))
+  }
+
+  /** The peer's result. Its refusal is thrown as a `WireRefusal`. */
+  async send(to: string, envelope: Envelope): Promise<Json> {
+    const { limits, network } = this.#base.settings
+    const peer = await this.#documents.resolve(to)
+    const id = String(++this.#sent)
+    const text = JSON.stringify(frame(envelope, id))
+    const timeoutMs = network.timeout + Number(envelope.body.wait_ms ?? 0)
+    let failure: DeliveryFailure | undefined
+    for (const transport of this.#transports) {
+      if (!transport.reaches(peer)) continue
+      try {
+        const response = await transport.send(peer, text, { maxBytes: limits.envelope, timeoutMs })
+        return readAnswer(response, to, id, limits.depth)
+      } catch (error) {
+        // Once a copy may be there, only a freshly signed one is any use, and that is the next attempt's.
+        if (!(error instanceof DeliveryFailure) || error.mayHaveArrived) throw error
+        failure = error
+      }
+    }
+    throw (
+      failure ??
+      new DeliveryFailure('unsupported', `${to} publishes no address at which it can be called`, false, {
+        hint: 'Name a peer that has a URL. A did:key node can only make calls.',
+      })
+    )
+  }
+}
+
+function readAnswer(
+  { status, headers, body }: EgressResponse,
+  to: string,
+  id: string,
+  maxDepth: number,
+): Json {
+  const retryAfterMs = readRetryAfter(headers['retry-after'], headers.date)
+  let json: Json = null
+  try {
+    json = parseJson(body, maxDepth)
+  } catch {
+    // A proxy's error page: its status says all that we can use.
+  }
+  if (isObject(json) && json.jsonrpc === '2.0' && (json.id === id || json.id === null) && status !== 410) {
+    if (isObject(json.error)) throw fromRpcError(json.error, retryAfterMs)
+    if (status === 200 && json.id === id && json.result !== undefined) return json.result
+  }
+  const message = `${to} answered HTTP ${status}${status === 200 ? ' with no readable JSON-RPC result' : ''}`
+  if (status === 410) throw new DeliveryFailure('gone', `${message}: it is gone for good`, false)
+  if (status === 413)
+    throw new DeliveryFailure('too_large', `${message}: the request is too large for it`, false)
+  const code = status === 429 ? 'rate_limited' : 'unreachable'
+  throw new DeliveryFailure(code, message, status < 400 || status >= 500, { retryAfterMs })
+}
+
+/** Seconds, or a date, which is taken against the server's own clock. */
+function readRetryAfter(header: unknown, date: unknown): number | undefined {
+  if (typeof header !== 'string') return undefined
+  const ms = /^\d{1,9}$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.parse(String(date))
+  return ms >= 0 ? ms : undefined
+}

@@ -1,0 +1,120 @@
+import type { Json } from '../../did/json.ts'
+import { Refusal } from '../../did/refusal.ts'
+import { timestamp } from '../../did/time.ts'
+import { type Change, type Entry, type Store, sortable } from './store/store.ts'
+import type { Clock } from './world.ts'
+
+export const EXPIRY_PREFIX = 'expiry/'
+
+/** Names and references, never contents: what is forgotten must not live on in a log. */
+export type Facts = Record<string, Json | undefined>
+
+/** Reads and writes that commit together, and only if nothing that was read has changed. */
+export class Work {
+  readonly now: number
+  readonly #store: Store
+  readonly #read = new Map<string, string | undefined>()
+  readonly #written = new Map<string, string | undefined>()
+  #added: [string, number][] = []
+  #appended: [string, string][] = []
+  #endings: ((committed: boolean) => void)[] = []
+
+  constructor(store: Store, now: number) {
+    this.#store = store
+    this.now = now
+  }
+
+  async getText(key: string): Promise<string | undefined> {
+    if (this.#written.has(key)) return this.#written.get(key)
+    if (!this.#read.has(key)) this.#read.set(key, await this.#store.get(key))
+    return this.#read.get(key)
+  }
+
+  async get<T>(key: string): Promise<T | undefined> {
+    const text = await this.getText(key)
+    return text === undefined ? undefined : (JSON.parse(text) as T)
+  }
+
+  putText(key: string, text: string): void {
+    this.#written.set(key, text)
+  }
+
+  put(key: string, value: unknown): void {
+    this.#written.set(key, JSON.stringify(value))
+  }
+
+  /** Puts a value that is deleted after `forMs`. `note` is handed to whoever prunes it. */
+  keep(key: string, value: unknown, forMs: number, note = ''): void {
+    this.put(key, value)
+    this.putText(`${EXPIRY_PREFIX}${sortable(this.now + forMs)}/${key}`, note)
+  }
+
+  delete(key: string): void {
+    this.#written.set(key, undefined)
+  }
+
+  add(key: string, amount: number): void {
+    this.#added.push([key, amount])
+  }
+
+  audit(type: string, facts: Facts): void {
+    this.#appended.push(['audit', JSON.stringify({ at: timestamp(this.now), type, ...facts })])
+  }
+
+  event(type: string, facts: Facts): void {
+    this.#appended.push(['events', JSON.stringify({ at: timestamp(this.now), type, ...facts })])
+  }
+
+  /** Runs once this work is known to be on disk, or has been given up. */
+  onEnd(ending: (committed: boolean) => void): void {
+    this.#endings.push(ending)
+  }
+
+  /** Forgets the writes so far. What was read must still hold, since it is why they were dropped. */
+  discard(): void {
+    this.end(false)
+    this.#written.clear()
+    this.#added = []
+    this.#appended = []
+  }
+
+  end(committed: boolean): void {
+    const endings = this.#endings
+    this.#endings = []
+    for (const ending of endings) ending(committed)
+  }
+
+  toChange(): Change | undefined {
+    if (this.#written.size + this.#added.length + this.#appended.length === 0) return undefined
+    const put: Entry[] = []
+    const removed: string[] = []
+    for (const [key, value] of this.#written) {
+      if (value === undefined) removed.push(key)
+      else put.push([key, value])
+    }
+    return { expect: this.#read, put, delete: removed, add: this.#added, append: this.#appended }
+  }
+}
+
+/** Runs `fill` and commits what it wrote. After a conflict it runs again, so it must do nothing else. */
+export type Transact = <T>(fill: (work: Work) => Promise<T> | T) => Promise<T>
+
+const MAX_TRIES = 200
+
+export function createTransact(store: Store, clock: Clock): Transact {
+  return async (fill) => {
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      const work = new Work(store, clock.now())
+      let committed = false
+      try {
+        const result = await fill(work)
+        const change = work.toChange()
+        committed = change === undefined || (await store.commit(change))
+        if (committed) return result
+      } finally {
+        work.end(committed)
+      }
+    }
+    throw new Refusal('unavailable', 'too many requests are changing one thing at once; try again')
+  }
+}
