@@ -1,0 +1,77 @@
+import { canonicalize, type JsonObject } from '../../did/json.ts'
+import { addProof } from '../../did/proof.ts'
+import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
+import { NEGOTIATION_PROFILE } from '../../protocol/negotiation.ts'
+import { TASK_PROFILE } from '../../protocol/task.ts'
+import type { Capability } from '../../protocol/terms.ts'
+import type { Core } from '../core/core.ts'
+import { MESSAGES_PATH } from '../core/public-app.ts'
+import { DESCRIPTION_PATH } from './self.ts'
+
+export const TASK_INTERFACE = 'interface.tasks'
+
+/** The node's signed ad.json. */
+export class Description {
+  /** What to list for a caller, or for the public. The feature that owns offers sets this. */
+  capabilities: (caller?: string) => Capability[] = () => []
+  readonly #core: Core
+  #public: { capabilities: Capability[]; signed: Promise<JsonObject> } | undefined
+
+  constructor(core: Core) {
+    this.#core = core
+  }
+
+  /** Anyone can ask for it, so it is signed once for each set of offers. */
+  async for(caller?: string): Promise<JsonObject> {
+    const capabilities = this.capabilities(caller)
+    const last = this.#public
+    const same = last?.capabilities.length === capabilities.length
+    if (same && capabilities.every((one, at) => one === last.capabilities[at])) return last.signed
+    const signed = addProof(this.#draft(capabilities), this.#core.self.signer, this.#core.clock.now())
+    if (caller === undefined) this.#public = { capabilities, signed }
+    return signed
+  }
+
+  /** About how many bytes a description of these capabilities takes. */
+  sizeWith(capabilities: Capability[]): number {
+    return Buffer.byteLength(canonicalize(this.#draft(capabilities)))
+  }
+
+  #draft(capabilities: Capability[]): JsonObject {
+    const { self, settings } = this.#core
+    const endpoint = { protocol: 'ANP', binding: 'jsonrpc-2.0', url: self.url && self.url + MESSAGES_PATH }
+    return {
+      protocolType: 'ANP',
+      protocolVersion: '1.0.0',
+      type: 'AgentDescription',
+      url: self.url && self.url + DESCRIPTION_PATH,
+      did: self.did,
+      name: settings.name,
+      description: settings.description,
+      securityDefinitions: { didwba_sc: { scheme: 'didwba', in: 'header', name: 'Authorization' } },
+      security: 'didwba_sc',
+      capabilities,
+      interfaces: [
+        {
+          id: 'interface.negotiation',
+          type: 'MetaProtocolInterface',
+          description: 'Finds an offer for a need, and agrees its terms',
+          ...endpoint,
+          profile: NEGOTIATION_PROFILE,
+          methods: ['anp.get_capabilities', 'anp.negotiate'],
+          securityProfiles: [SECURITY_PROFILE],
+          negotiates: ['capabilities', 'terms'],
+        },
+        {
+          id: TASK_INTERFACE,
+          type: 'StructuredInterface',
+          description: 'Runs an offer as a durable task with a signed receipt',
+          ...endpoint,
+          profile: TASK_PROFILE,
+          securityProfiles: [SECURITY_PROFILE],
+          capabilityRefs: capabilities.map(({ id }) => id),
+        },
+      ],
+    } as JsonObject
+  }
+}

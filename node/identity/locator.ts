@@ -1,0 +1,64 @@
+import { LRUCache } from 'lru-cache'
+import { isDid } from '../../did/did.ts'
+import { isObject } from '../../did/json.ts'
+import { Refusal } from '../../did/refusal.ts'
+import type { Core } from '../core/core.ts'
+import { fetchJson } from '../core/egress/fetch-json.ts'
+import { DESCRIPTION_PATH, DESCRIPTION_SERVICE } from './self.ts'
+
+const MAX_AGE_MS = 5 * 60_000
+const MAX_CACHED = 1000
+
+/** Finds the DID of the node at a URL. */
+export class Locator {
+  readonly #core: Core
+  readonly #cache = new LRUCache<string, { did: Promise<string>; atMs: number }>({ max: MAX_CACHED })
+
+  constructor(core: Core) {
+    this.#core = core
+  }
+
+  identify(url: string): Promise<string> {
+    const atMs = this.#core.clock.now()
+    const cached = this.#cache.get(url)
+    if (cached !== undefined && Math.abs(atMs - cached.atMs) < MAX_AGE_MS) return cached.did
+    const did = this.#fetch(url).catch((error: unknown) => {
+      this.forget(url)
+      if (!(error instanceof Refusal) || error.retryable || error.code === 'gone') throw error
+      throw new Refusal('did_unresolvable', `no node was found at ${url}: ${error.message}`, {
+        hint:
+          error.hint ?? 'Give the URL that "anp-node status" shows on that node, not that of its local API.',
+        cause: error,
+      })
+    })
+    this.#cache.set(url, { did, atMs })
+    return did
+  }
+
+  forget(url: string): void {
+    this.#cache.delete(url)
+  }
+
+  async #fetch(url: string): Promise<string> {
+    const { egress, documents, settings } = this.#core
+    const { limits, network } = settings
+    const ask = { url, maxBytes: limits.description, timeoutMs: network.timeout }
+    const description = await fetchJson(egress, ask, limits.depth)
+    if (!isObject(description) || !isDid(description.did)) {
+      throw new Refusal('invalid_input', 'what it serves is not an agent description with a did')
+    }
+    const { did } = description
+    return documents.check(did, (document) => {
+      // Anyone can serve a copy of another's description. Only that DID's own document can say where it lives.
+      const home = document.service(DESCRIPTION_SERVICE)
+      if (home !== url && home !== url + DESCRIPTION_PATH) {
+        const message = `it claims to be ${did}, whose document does not point back to it but to ${home ?? 'nothing'}`
+        throw new Refusal('bad_signature', message, {
+          hint: 'Use the URL that the document gives, or the DID.',
+        })
+      }
+      document.verify(description, 'its description')
+      return did
+    })
+  }
+}

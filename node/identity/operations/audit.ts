@@ -1,0 +1,47 @@
+import { z } from 'zod'
+import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
+import { logKey, logPrefix, seqOf } from '../../core/store/store.ts'
+import type { Identity } from '../identity.ts'
+
+const Entry = z.looseObject({ seq: z.number(), at: z.string(), type: z.string() })
+
+export const auditOperations = {
+  'audit.list': defineOperation({
+    route: 'GET /v1/audit',
+    summary: 'List the audit log, newest first unless order is oldest',
+    scope: 'admin',
+    input: z.strictObject({
+      limit: Paging.limit,
+      cursor: z
+        .string()
+        .regex(/^\d{1,15}$/, 'must be the next of the page before')
+        .optional(),
+      order: z.enum(['newest', 'oldest']).default('newest'),
+    }),
+    output: listOf(Entry),
+    async handle({ limit, cursor, order }, _asker, { core }: Identity) {
+      const reverse = order === 'newest'
+      const bound =
+        cursor === undefined ? {} : { [reverse ? 'before' : 'after']: logKey('audit', Number(cursor)) }
+      const page = await core.store.scan({ prefix: logPrefix('audit'), reverse, limit: limit + 1, ...bound })
+      const items = page
+        .slice(0, limit)
+        .map(([key, text]) => ({ seq: seqOf(key), ...JSON.parse(text) }) as z.output<typeof Entry>)
+      return page.length > limit ? { items, next: String(items.at(-1)?.seq) } : { items }
+    },
+  }),
+
+  'audit.verify': defineOperation({
+    route: 'GET /v1/audit/verify',
+    summary: 'Check the chain and signatures of the whole audit log',
+    scope: 'admin',
+    input: z.strictObject({}),
+    output: z.object({
+      valid: z.boolean(),
+      entries: z.number(),
+      head: z.string(),
+      error: z.object({ code: z.string(), message: z.string() }).optional(),
+    }),
+    handle: (_input, _asker, { core }: Identity) => core.audit.verify(),
+  }),
+}

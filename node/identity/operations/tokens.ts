@@ -1,0 +1,51 @@
+import { z } from 'zod'
+import { Refusal } from '../../../did/refusal.ts'
+import { Name } from '../../../protocol/shape.ts'
+import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operation.ts'
+import type { Identity } from '../identity.ts'
+import { Who } from './peers.ts'
+
+const Scope = z.enum(['agent', 'admin'], { error: 'must be agent or admin' })
+const Token = z.object({ name: z.string(), scope: Scope, peers: z.array(z.string()), createdAt: z.string() })
+
+export const tokenOperations = {
+  'tokens.create': defineOperation({
+    route: 'POST /v1/tokens',
+    summary: 'Make a token for the local API. It is shown only once',
+    scope: 'admin',
+    input: z.strictObject({ name: Name, scope: Scope, peers: z.array(Who).max(1000).default([]) }),
+    output: Token.extend({ token: z.string() }),
+    async handle({ name, scope, peers: named }, { principal }, { core, peers }: Identity) {
+      if (scope === 'admin' && named.length > 0) {
+        throw new Refusal('invalid_input', 'an admin token cannot be limited to peers', {
+          hint: 'Use the scope agent.',
+        })
+      }
+      const rules = await Promise.all(named.map((who) => peers.readRule(who, principal)))
+      for (const rule of rules) peers.trust(rule)
+      return core.api.tokens.create({ name, scope, peers: rules }, principal)
+    },
+  }),
+
+  'tokens.list': defineOperation({
+    route: 'GET /v1/tokens',
+    summary: 'List the tokens',
+    scope: 'admin',
+    input: z.strictObject(Paging),
+    output: listOf(Token),
+    handle: (paging, _asker, { core }: Identity) =>
+      pageOf(core.api.tokens.list(), ({ name }) => name, paging),
+  }),
+
+  'tokens.revoke': defineOperation({
+    route: 'DELETE /v1/tokens/{name}',
+    summary: 'Revoke a token',
+    scope: 'admin',
+    input: z.strictObject({ name: Name }),
+    output: z.object({ name: z.string() }),
+    async handle({ name }, { principal }, { core }: Identity) {
+      await core.api.tokens.revoke(name, principal)
+      return { name }
+    },
+  }),
+}
