@@ -1,0 +1,73 @@
+import type { z } from 'zod'
+import type { Operations } from '../node/operations.ts'
+
+export type OperationName = keyof Operations
+
+/** Written out, so that the client needs nothing of the node at run time. The compiler holds it to the definitions. */
+export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
+  'audit.list': 'GET /v1/audit',
+  'audit.verify': 'GET /v1/audit/verify',
+  'blocks.add': 'POST /v1/blocks',
+  'blocks.list': 'GET /v1/blocks',
+  'blocks.remove': 'DELETE /v1/blocks/{who}',
+  'node.doctor': 'GET /v1/doctor',
+  'node.status': 'GET /v1/status',
+  'node.stop': 'POST /v1/stop',
+  'offers.add': 'POST /v1/offers',
+  'offers.list': 'GET /v1/offers',
+  'offers.remove': 'DELETE /v1/offers/{name}',
+  'offers.show': 'GET /v1/offers/{name}',
+  'peers.add': 'POST /v1/peers',
+  'peers.list': 'GET /v1/peers',
+  'peers.match': 'POST /v1/peers/{peer}/match',
+  'peers.remove': 'DELETE /v1/peers/{name}',
+  'peers.show': 'GET /v1/peers/{peer}',
+  'peers.terms': 'POST /v1/peers/{peer}/terms',
+  'tasks.answer': 'POST /v1/tasks/{id}/answer',
+  'tasks.cancel': 'POST /v1/tasks/{id}/cancel',
+  'tasks.create': 'POST /v1/tasks',
+  'tasks.export': 'GET /v1/tasks/{id}/evidence',
+  'tasks.get': 'GET /v1/tasks/{id}',
+  'tasks.list': 'GET /v1/tasks',
+  'tokens.create': 'POST /v1/tokens',
+  'tokens.list': 'GET /v1/tokens',
+  'tokens.revoke': 'DELETE /v1/tokens/{name}',
+  'work.ask': 'POST /v1/work/{lease}/ask',
+  'work.claim': 'POST /v1/work/claim',
+  'work.complete': 'POST /v1/work/{lease}/complete',
+  'work.fail': 'POST /v1/work/{lease}/fail',
+  'work.heartbeat': 'POST /v1/work/{lease}/heartbeat',
+  'work.progress': 'POST /v1/work/{lease}/progress',
+}
+
+export type InputOf<Name extends OperationName> = z.input<Operations[Name]['input']>
+export type OutputOf<Name extends OperationName> = z.output<Operations[Name]['output']>
+
+type CallOptions = { signal?: AbortSignal | undefined }
+
+type Call<Name extends OperationName> =
+  Record<string, never> extends InputOf<Name>
+    ? (input?: InputOf<Name>, options?: CallOptions) => Promise<OutputOf<Name>>
+    : (input: InputOf<Name>, options?: CallOptions) => Promise<OutputOf<Name>>
+
+type NounOf<Name> = Name extends `${infer Noun}.${string}` ? Noun : never
+
+/** `tasks.create` is `calls.tasks.create(…)`. */
+export type Calls = {
+  [Noun in NounOf<OperationName>]: {
+    [Name in OperationName as Name extends `${Noun}.${infer Verb}` ? Verb : never]: Call<Name>
+  }
+}
+
+export function createCalls(
+  send: (name: OperationName, input: Record<string, unknown>, signal?: AbortSignal) => Promise<unknown>,
+): Calls {
+  const calls: Record<string, Record<string, unknown>> = {}
+  for (const name of Object.keys(ROUTES) as OperationName[]) {
+    const [noun = '', verb = ''] = name.split('.')
+    const call = (input: Record<string, unknown> = {}, options?: CallOptions): unknown =>
+      send(name, input, options?.signal)
+    calls[noun] = { ...calls[noun], [verb]: call }
+  }
+  return calls as Calls
+}

@@ -1,0 +1,66 @@
+import { type Calls, createCalls, type OperationName, ROUTES } from './calls.ts'
+import { type DelegateOptions, delegateWith, type Task } from './delegate.ts'
+import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
+import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
+
+export interface Client extends Calls {
+  /** Delegates a task, and unless `detach` is set, waits for its final state. */
+  delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task>
+  events(options?: EventOptions): AsyncGenerator<NodeEvent>
+}
+
+/** A client of a node's local API. What is left out comes from `ANP_API_URL` and `ANP_TOKEN`. */
+export function createClient({
+  url = process.env.ANP_API_URL,
+  token = process.env.ANP_TOKEN,
+}: Partial<Connection> = {}): Client {
+  if (url && token) return clientOf(() => ({ url, token }))
+  throw new ApiError(
+    'invalid_input',
+    'the client needs the URL of the local API and a token',
+    'Pass them, or set ANP_API_URL and ANP_TOKEN. "anp-node status" and "anp-node token create" give them.',
+  )
+}
+
+/** `connect` is asked before each request, since a restarted node may listen elsewhere. */
+export function clientOf(connect: () => Connection): Client {
+  const calls = createCalls(async (name, input, signal) => {
+    const connection = connect()
+    return readJson(await open(connection, { ...toRequest(name, input), signal }), connection.url)
+  })
+  return {
+    ...calls,
+    delegate: (peer, capability, input, options) => delegateWith(calls, { peer, capability, input }, options),
+    events: (options) => readEvents(connect, options),
+  }
+}
+
+function toRequest(name: OperationName, input: Record<string, unknown>): Ask {
+  const [method = '', template = ''] = ROUTES[name].split(' ')
+  const rest = { ...input }
+  const path = template.replace(/\{(\w+)\}/g, (_match, member: string) => {
+    const value = rest[member]
+    delete rest[member]
+    // A server would read these as steps in the path, and answer for another route.
+    if (typeof value === 'string' && !/^\.{0,2}$/.test(value)) return encodeURIComponent(value)
+    throw new ApiError('invalid_input', `${JSON.stringify(value)} is not a valid ${member}`)
+  })
+  const hasBody = method === 'POST'
+  const query = new URLSearchParams()
+  for (const [member, value] of Object.entries(rest)) {
+    if (value === undefined || (hasBody && member !== 'wait')) continue
+    query.set(member, typeof value === 'string' ? value : JSON.stringify(value))
+    delete rest[member]
+  }
+  return {
+    method,
+    path: query.size === 0 ? path : `${path}?${query.toString()}`,
+    body: hasBody ? JSON.stringify(rest, exactly) : undefined,
+  }
+}
+
+/** JSON.stringify would write NaN and Infinity as null without a word. */
+function exactly(_key: string, value: unknown): unknown {
+  if (typeof value !== 'bigint' && (typeof value !== 'number' || Number.isFinite(value))) return value
+  throw new ApiError('inexact_number', `JSON cannot carry the number ${value}; send it as a string`)
+}

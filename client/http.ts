@@ -1,0 +1,83 @@
+import { Agent, type IncomingMessage, request } from 'node:http'
+
+/** A refusal by the node, or a failure to reach it, which has the code `node_unreachable`. */
+export class ApiError extends Error {
+  override name = 'ApiError'
+  readonly code: string
+  readonly hint: string | undefined
+
+  constructor(code: string, message: string, hint?: string, cause?: unknown) {
+    super(message, cause === undefined ? undefined : { cause })
+    this.code = code
+    this.hint = hint
+  }
+}
+
+export interface Connection {
+  /** `http://127.0.0.1:7401`, or `unix:` and the path of a socket. */
+  url: string
+  token: string
+}
+
+export interface Ask {
+  method: string
+  path: string
+  headers?: Record<string, string>
+  body?: string | undefined
+  signal?: AbortSignal | undefined
+}
+
+// Shorter than the node's own idle limit, so that a connection is never closed under a request.
+const agent = new Agent({ keepAlive: true, timeout: 30_000 })
+
+export function unreachable(url: string, cause: unknown): ApiError {
+  const hint = 'Start one with "anp-node start", or choose another with --home.'
+  return new ApiError('node_unreachable', `no node is answering at ${url}`, hint, cause)
+}
+
+/** node:http rather than fetch: it reaches Unix sockets, and loads in a fraction of the time. */
+export async function open(
+  { url, token }: Connection,
+  { method, path, headers, body, signal }: Ask,
+): Promise<IncomingMessage> {
+  const isSocket = url.startsWith('unix:')
+  if (!isSocket && !(url.startsWith('http://') && URL.canParse(url))) {
+    throw new ApiError(
+      'invalid_input',
+      `${url} is not the URL of a local API`,
+      'It reads http://127.0.0.1:7401 or unix:PATH.',
+    )
+  }
+  if (!/^[!-~]+$/.test(token))
+    throw new ApiError('unauthorized', 'the token is empty or holds spaces', 'Copy it again.')
+  const options = {
+    method,
+    path,
+    agent,
+    signal,
+    socketPath: isSocket ? url.slice('unix:'.length) : undefined,
+    headers: { ...headers, authorization: `Bearer ${token}`, 'content-type': 'application/json' },
+  }
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    request(isSocket ? 'http://localhost' : url, options, resolve)
+      .on('error', (error) => reject(signal?.aborted ? signal.reason : unreachable(url, error)))
+      .end(body)
+  })
+  if (response.statusCode === 200) return response
+  const { error } = (await readJson(response, url)) as {
+    error?: { code: string; message: string; hint?: string }
+  }
+  throw error === undefined
+    ? unreachable(url, undefined)
+    : new ApiError(error.code, error.message, error.hint)
+}
+
+export async function readJson(response: IncomingMessage, url: string): Promise<unknown> {
+  try {
+    const chunks: Buffer[] = []
+    for await (const chunk of response) chunks.push(chunk as Buffer)
+    return JSON.parse(Buffer.concat(chunks).toString())
+  } catch (error) {
+    throw unreachable(url, error)
+  }
+}

@@ -1,0 +1,86 @@
+import { resolve } from 'node:path'
+import { createSecureContext } from 'node:tls'
+import { ConfigError } from '../config/error.ts'
+import type { Home } from '../config/home.ts'
+import type { Settings } from '../config/settings.ts'
+import { readTextFile } from '../config/text-file.ts'
+import { messageOf } from '../did/refusal.ts'
+import { type Listener, listen } from './core/http.ts'
+
+const DEFAULT_PORT = 7400
+const LOOPBACK = '127.0.0.1'
+
+/** The port of the public listener. 0 asks for any free one. */
+export function publicPort({ port, url, tls }: Settings): number {
+  if (port !== undefined || url === undefined) return port ?? DEFAULT_PORT
+  const { protocol, port: inUrl } = new URL(url)
+  // Behind a proxy, the URL's port is the proxy's.
+  if (protocol === 'https:' && tls.cert === undefined) return DEFAULT_PORT
+  return Number(inUrl || (protocol === 'https:' ? 443 : 80))
+}
+
+export function publicUrl({ didMethod, url }: Settings, port: number): string | undefined {
+  return didMethod === 'key' ? undefined : (url ?? new URL(`http://localhost:${port}`).origin)
+}
+
+/** Plain HTTP stays on loopback, where a proxy or a second local node can reach it, unless the operator says. */
+export function publicHost({ host, url, tls }: Settings): string {
+  const isPublic = tls.cert !== undefined && url !== undefined && new URL(url).hostname !== 'localhost'
+  return host ?? (isPublic ? '::' : LOOPBACK)
+}
+
+export function checkAddresses({ url, didMethod, tls }: Settings): void {
+  let fault: [message: string, hint: string] | undefined
+  if (didMethod === 'key' && url !== undefined)
+    fault = ['a did:key node has no URL', 'Leave out --url, or --did-method key.']
+  else if ((tls.cert === undefined) !== (tls.key === undefined))
+    fault = ['tls.cert and tls.key go together', 'Set both, or neither.']
+  else if (tls.cert !== undefined && !url?.startsWith('https:'))
+    fault = ['a certificate needs an https URL', 'Give --url https://… too.']
+  if (fault !== undefined) throw new ConfigError('invalid_setting', ...fault)
+}
+
+function readTls({ tls }: Settings, home: Home): { cert: string; key: string } | undefined {
+  if (tls.cert === undefined || tls.key === undefined) return undefined
+  const pair = {
+    cert: readTextFile(resolve(home.path, tls.cert)),
+    key: readTextFile(resolve(home.path, tls.key)),
+  }
+  try {
+    createSecureContext(pair)
+    return pair
+  } catch (error) {
+    const hint = 'Give a certificate chain and its own unencrypted key, both in PEM form.'
+    throw new ConfigError('invalid_setting', `tls.cert and tls.key cannot be used: ${messageOf(error)}`, hint)
+  }
+}
+
+/** `isInDid` is for a node whose DID already holds this port. */
+export function listenPublic(
+  settings: Settings,
+  home: Home,
+  port: number,
+  isInDid: boolean,
+): Promise<Listener> {
+  const cure = isInDid
+    ? "This port is part of the node's DID. Stop what uses it, or make a new node with another --home and --port."
+    : 'Choose another with --port; a second node on this machine needs its own --api-port too.'
+  // Without a host, Node takes every address of whichever IP versions the machine has.
+  const host = publicHost(settings)
+  return listen({ port, host: host === '::' ? undefined : host }, cure, readTls(settings, home))
+}
+
+export async function listenApi({ api }: Settings, home: Home): Promise<Listener & { url: string }> {
+  if (api.socket !== undefined) {
+    const path = resolve(home.path, api.socket)
+    return {
+      ...(await listen({ path }, 'Set api.socket to a short path in a folder that exists.')),
+      url: `unix:${path}`,
+    }
+  }
+  const listener = await listen(
+    { port: api.port, host: LOOPBACK },
+    'Choose another for the local API with --api-port.',
+  )
+  return { ...listener, url: `http://${LOOPBACK}:${listener.port}` }
+}

@@ -1,0 +1,169 @@
+import { rmSync } from 'node:fs'
+import { type Calls, createCalls } from '../client/calls.ts'
+import { type DelegateOptions, delegateWith } from '../client/delegate.ts'
+import { writePrivateFile } from '../config/home.ts'
+import type { Json } from '../did/json.ts'
+import { timestamp } from '../did/time.ts'
+import { publicHost } from './addresses.ts'
+import { createApiApp } from './core/api/app.ts'
+import { OPERATOR } from './core/api/tokens.ts'
+import { type Core, createCore } from './core/core.ts'
+import { createEgress, createPolicy } from './core/egress/create.ts'
+import { createLog } from './core/log.ts'
+import { createPublicApp } from './core/public-app.ts'
+import { httpsTransport } from './core/transport.ts'
+import { sleep } from './core/world.ts'
+import { addIdentity } from './identity/index.ts'
+import { type OpenHome, openHome } from './open-home.ts'
+import { nodeOperations } from './operations.ts'
+import type { NodeOptions } from './options.ts'
+import {
+  addTasks,
+  type FunctionHandler,
+  type OfferOptions,
+  type OfferView,
+  type Task,
+  type Tasks,
+} from './tasks/index.ts'
+import { VERSION } from './version.ts'
+
+export interface AnpNode {
+  readonly did: string
+  /** A did:key node has none. */
+  readonly url: string | undefined
+  /** There is none with `listen: false`. */
+  readonly apiUrl: string | undefined
+  /** Every operation of the local API, called in this process as the operator. */
+  readonly api: Calls
+  /** Offers a function. Do so again after each start: until then, its tasks are accepted and wait. */
+  offer<Input = Json>(
+    name: string,
+    handler: FunctionHandler<Input>,
+    options?: OfferOptions,
+  ): Promise<OfferView>
+  /** Delegates a task, and unless `detach` is set, waits for its final state. */
+  delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task>
+  task(id: string): Promise<Task>
+  /** Serves one public request. */
+  fetch(request: Request): Promise<Response>
+  /** Lets running handlers finish for up to `shutdown.drain`, then stops. */
+  close(): Promise<void>
+  /** Resolves once the node has stopped, whoever asked it to. */
+  readonly closed: Promise<void>
+}
+
+// Time for last results to leave before the outbox stops. What does not is sent after the next start.
+const LAST_LETTERS_MS = 1000
+const LAST_LETTERS_POLL_MS = 10
+
+/** Starts a node in this process, making its home first if there is none. */
+export async function createNode(options: NodeOptions = {}): Promise<AnpNode> {
+  return startNode(await openHome(options), options)
+}
+
+export async function startNode(opened: OpenHome, options: NodeOptions): Promise<AnpNode> {
+  let core: Core | undefined
+  try {
+    const { home, settings, self, clock, random, store } = opened
+    const log = createLog(
+      settings.log.level,
+      clock,
+      options.log ?? ((line) => void process.stderr.write(line)),
+    )
+    const policy = createPolicy(settings)
+    const egress = options.egress ?? createEgress(policy, settings, home)
+    const world = { home, settings, self, clock, random, log, store, policy, egress }
+    core = createCore(world, options.transports ?? [httpsTransport(egress)])
+    return await run(core, opened)
+  } catch (error) {
+    await core?.jobs.stop()
+    await opened.close()
+    throw error
+  }
+}
+
+async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
+  const { self, settings, home, log, clock } = core
+  const { listeners } = opened
+  core.api.url = listeners.api?.url ?? ''
+  await core.api.tokens.load()
+  const identity = await addIdentity(core, opened.keys)
+  const tasks = await addTasks(core, identity)
+
+  let stop = (): void => {}
+  const closed = new Promise<void>((resolve) => (stop = resolve)).then(() => shutDown(core, tasks, opened))
+  const scheme = settings.tls.cert === undefined ? 'http' : 'https'
+  const host = publicHost(settings).replace(/.*:.*/, '[$&]')
+  const listensAt = listeners.public && `${scheme}://${host}:${listeners.public.port}`
+  core.api.add(nodeOperations, { identity, tasks, startedAt: timestamp(clock.now()), listensAt, stop })
+
+  await core.intake.start()
+  await core.retention.start()
+  await core.transact((work) => work.audit('node.started', { version: VERSION }))
+  if (listeners.api)
+    writePrivateFile(home.run, `${JSON.stringify({ pid: process.pid, apiUrl: core.api.url })}\n`)
+  const publicApp = createPublicApp(core)
+  core.audit.start()
+  tasks.runner.start()
+  tasks.follower.start()
+  await core.outbox.start()
+  listeners.public?.serve(publicApp.fetch)
+  listeners.api?.serve(createApiApp(core, VERSION).fetch)
+  log.info('node.started', {
+    did: self.did,
+    url: self.url,
+    apiUrl: listeners.api?.url,
+    openTasks: tasks.open.size,
+  })
+
+  const api = createCalls((name, input, signal) =>
+    core.api.invoke(name, input, { principal: OPERATOR, signal }),
+  )
+  return {
+    did: self.did,
+    url: self.url,
+    apiUrl: listeners.api?.url,
+    api,
+    async offer(name, handler, options) {
+      const { functions } = tasks.runner
+      const before = functions.get(name)
+      functions.set(name, handler as FunctionHandler)
+      return api.offers.add({ ...options, name, handler: { type: 'function' } }).catch((error: unknown) => {
+        if (before === undefined) functions.delete(name)
+        else functions.set(name, before)
+        throw error
+      })
+    },
+    delegate: (peer, capability, input, options) => delegateWith(api, { peer, capability, input }, options),
+    task: (id) => api.tasks.get({ id }),
+    fetch: async (request) => publicApp.fetch(request),
+    close() {
+      stop()
+      return closed
+    },
+    closed,
+  }
+}
+
+/** Both listeners stay up while handlers finish: those call the local API, and requesters may still cancel. */
+async function shutDown(core: Core, tasks: Tasks, opened: OpenHome): Promise<void> {
+  const { intake, outbox, jobs, clock, log, settings, home } = core
+  log.info('node.stopping', { openTasks: tasks.open.size })
+  intake.draining = true
+  await tasks.runner.drain(settings.shutdown.drain)
+  const until = clock.monotonic() + LAST_LETTERS_MS
+  while (outbox.inFlight > 0 && clock.monotonic() < until) await sleep(clock, LAST_LETTERS_POLL_MS)
+  outbox.stop()
+  tasks.follower.stop()
+  const stopped = jobs.stop()
+  tasks.open.release()
+  await core.egress.close()
+  await stopped
+  await core
+    .transact((work) => work.audit('node.stopped', {}))
+    .then(() => core.audit.seal())
+    .catch(() => {})
+  if (opened.listeners.api) rmSync(home.run, { force: true })
+  await opened.close()
+  log.info('node.stopped')
+}

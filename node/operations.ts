@@ -1,0 +1,102 @@
+import { z } from 'zod'
+import { TaskState } from '../protocol/task.ts'
+import { defineOperation } from './core/api/operation.ts'
+import { examine, type Identity, type identityOperations } from './identity/index.ts'
+import type { Tasks, tasksOperations } from './tasks/index.ts'
+import { VERSION } from './version.ts'
+
+/** The running node as a whole. */
+export interface Whole {
+  identity: Identity
+  tasks: Tasks
+  startedAt: string
+  /** Where the public listener is bound. */
+  listensAt: string | undefined
+  stop(): void
+}
+
+export const nodeOperations = {
+  'node.status': defineOperation({
+    route: 'GET /v1/status',
+    summary: 'Who the node is, and how it stands',
+    scope: 'agent',
+    input: z.strictObject({}),
+    output: z.object({
+      did: z.string(),
+      name: z.string(),
+      url: z.string().nullable(),
+      apiUrl: z.string(),
+      multiaddrs: z.array(z.string()),
+      rootKey: z.string().describe('The root key as a did:key, which "verify --signer" takes'),
+      version: z.string(),
+      pid: z.number(),
+      startedAt: z.string(),
+      ready: z.boolean(),
+      obstacle: z.string().optional().describe('Why it takes no new work, when it is not ready'),
+      offers: z.number(),
+      peers: z.number(),
+      openTasks: z.partialRecord(TaskState, z.number()),
+      outbox: z.number().describe('Messages that wait to be delivered'),
+    }),
+    handle(_input, _asker, { identity: { core, peers }, tasks, startedAt }: Whole) {
+      const { self, settings, api, intake, outbox } = core
+      const openTasks: Partial<Record<TaskState, number>> = {}
+      for (const { state } of tasks.open.all()) openTasks[state] = (openTasks[state] ?? 0) + 1
+      const obstacle = intake.obstacle()?.message
+      return {
+        did: self.did,
+        name: settings.name,
+        url: self.url ?? null,
+        apiUrl: api.url,
+        multiaddrs: [],
+        rootKey: self.rootKey,
+        version: VERSION,
+        pid: process.pid,
+        startedAt,
+        ready: obstacle === undefined,
+        obstacle,
+        offers: tasks.offers.all().length,
+        peers: peers.saved.all().length,
+        openTasks,
+        outbox: outbox.size,
+      }
+    },
+  }),
+
+  'node.doctor': defineOperation({
+    route: 'GET /v1/doctor',
+    summary: "Fetch the node's own documents as a peer would, and check its keys, disk and clock",
+    scope: 'admin',
+    input: z.strictObject({}),
+    output: z.object({
+      ok: z.boolean(),
+      checks: z.array(
+        z.object({
+          name: z.string(),
+          status: z.enum(['ok', 'warn', 'fail']),
+          message: z.string(),
+          hint: z.string().optional(),
+        }),
+      ),
+    }),
+    async handle(_input, _asker, { identity, listensAt }: Whole) {
+      const checks = await examine(identity, listensAt)
+      return { ok: checks.every(({ status }) => status !== 'fail'), checks }
+    },
+  }),
+
+  'node.stop': defineOperation({
+    route: 'POST /v1/stop',
+    summary: 'Drain and stop, as on SIGTERM',
+    scope: 'admin',
+    input: z.strictObject({}),
+    output: z.object({ pid: z.number() }),
+    handle(_input, _asker, whole: Whole) {
+      whole.stop()
+      return { pid: process.pid }
+    },
+  }),
+}
+
+/** Every operation of the local API. The client's types come from this. */
+export type Operations = typeof nodeOperations & typeof identityOperations & typeof tasksOperations

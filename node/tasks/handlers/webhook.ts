@@ -1,0 +1,94 @@
+import { createHmac } from 'node:crypto'
+import { request as httpRequest, type IncomingMessage } from 'node:http'
+import { request as httpsRequest } from 'node:https'
+import { hashText } from '../../../did/digest.ts'
+import { isObject, parseJson } from '../../../did/json.ts'
+import { codeOf, messageOf } from '../../../did/refusal.ts'
+import { timestamp } from '../../../did/time.ts'
+import type { Random } from '../../core/world.ts'
+import { tooLarge } from '../payload.ts'
+import type { Outcome, Run } from './handler.ts'
+
+const SECRET_PREFIX = 'whsec_'
+// An answer may escape every character that is not ASCII, so it can be larger than the output in it.
+const BODY_ROOM = 3
+
+export function createWebhookSecret(random: Random): string {
+  return SECRET_PREFIX + Buffer.from(random(32)).toString('base64')
+}
+
+/** Posts the task as Standard Webhooks says. The operator chose the URL, so the egress guard has no say. */
+export async function runWebhook(
+  { url, secret }: { url: string; secret: string },
+  run: Run,
+): Promise<Outcome> {
+  const { clock, api, log, settings } = run.tasks.core
+  const { id, attempt } = run.assignment
+  const now = clock.now()
+  const data = { ...run.assignment, apiUrl: api.url, token: run.token }
+  const body = JSON.stringify({ type: 'task.assigned', timestamp: timestamp(now), data })
+  // Receivers drop an id that they have seen, and a repeated attempt must not be dropped.
+  const messageId = `msg_${hashText(id).slice(0, 22)}_${attempt}`
+  const seconds = String(Math.floor(now / 1000))
+  const key = Buffer.from(secret.slice(SECRET_PREFIX.length), 'base64')
+  const signature = createHmac('sha256', key).update(`${messageId}.${seconds}.${body}`).digest('base64')
+  const headers = {
+    'content-type': 'application/json',
+    'webhook-id': messageId,
+    'webhook-timestamp': seconds,
+    'webhook-signature': `v1,${signature}`,
+  }
+
+  const progress = { connected: false }
+  const chunks: Buffer[] = []
+  let response: IncomingMessage
+  let size = 0
+  try {
+    response = await post(url, headers, body, run.signal(), progress)
+    for await (const chunk of response as AsyncIterable<Buffer>) {
+      size += chunk.length
+      if (size > BODY_ROOM * settings.limits.envelope) break
+      chunks.push(chunk)
+    }
+  } catch (error) {
+    if (run.signal().aborted) return { kind: 'cut_off', reason: 'its node stopped' }
+    log.warn('webhook.unreachable', { task: id, reason: codeOf(error) ?? messageOf(error) })
+    return progress.connected
+      ? { kind: 'cut_off', reason: 'the connection to the agent broke' }
+      : { kind: 'not_started', reason: 'the agent cannot be reached' }
+  }
+  if (response.statusCode === 202) return { kind: 'handed_over' }
+  if (response.statusCode !== 200)
+    return { kind: 'failed', message: `the agent answered HTTP ${response.statusCode}` }
+  if (size > BODY_ROOM * settings.limits.envelope) throw tooLarge('output', settings.limits)
+  return readOutput(Buffer.concat(chunks), settings.limits.depth)
+}
+
+function readOutput(bytes: Buffer, maxDepth: number): Outcome {
+  try {
+    const answer = parseJson(bytes, maxDepth)
+    if (isObject(answer) && answer.output !== undefined) return { kind: 'output', value: answer.output }
+  } catch (error) {
+    if (codeOf(error) !== 'invalid_json') throw error
+  }
+  return { kind: 'failed', message: 'the agent answered 200, but not with JSON of the form {"output": …}' }
+}
+
+/** Each post has its own connection. On a reused one, a close by the agent could not be told from a crash. */
+function post(
+  url: string,
+  headers: Record<string, string>,
+  body: string,
+  signal: AbortSignal,
+  progress: { connected: boolean },
+): Promise<IncomingMessage> {
+  const secure = url.startsWith('https:')
+  return new Promise((resolve, reject) => {
+    ;(secure ? httpsRequest : httpRequest)(url, { method: 'POST', headers, signal, agent: false }, resolve)
+      .on('socket', (socket) =>
+        socket.once(secure ? 'secureConnect' : 'connect', () => (progress.connected = true)),
+      )
+      .on('error', reject)
+      .end(body)
+  })
+}

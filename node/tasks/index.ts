@@ -1,0 +1,84 @@
+import type { Core } from '../core/core.ts'
+import type { Identity } from '../identity/index.ts'
+import { clearWorkspaces } from './handlers/workspace.ts'
+import { answer } from './methods/answer.ts'
+import { cancel } from './methods/cancel.ts'
+import { get } from './methods/get.ts'
+import { negotiate } from './methods/negotiate.ts'
+import { submit } from './methods/submit.ts'
+import { update } from './methods/update.ts'
+import { Offers } from './offers.ts'
+import { OpenTasks } from './open-tasks.ts'
+import { evidenceOperations } from './operations/evidence.ts'
+import { negotiateOperations } from './operations/negotiate.ts'
+import { offerOperations } from './operations/offers.ts'
+import { steerOperations } from './operations/steer.ts'
+import { taskOperations } from './operations/tasks.ts'
+import { workOperations } from './operations/work.ts'
+import { pruneTasks } from './prune.ts'
+import type { TaskRecord } from './record.ts'
+import { Follower } from './requester/follower.ts'
+import { Plans } from './requester/plans.ts'
+import { Submitter } from './requester/submitter.ts'
+import { SharedObjects } from './shared-objects.ts'
+import type { Tasks } from './tasks.ts'
+import { maySee } from './view.ts'
+import { authenticateAttempt } from './worker/leases.ts'
+import { Reporter } from './worker/reporter.ts'
+import { Runner } from './worker/runner.ts'
+import { TermsBook } from './worker/terms-book.ts'
+
+export { type FunctionHandler, type TaskContext, TaskFailure } from './handlers/handler.ts'
+export type { OfferOptions, OfferView } from './operations/offers.ts'
+export type { Tasks } from './tasks.ts'
+export type { Task } from './view.ts'
+
+export const tasksOperations = {
+  ...offerOperations,
+  ...negotiateOperations,
+  ...taskOperations,
+  ...steerOperations,
+  ...evidenceOperations,
+  ...workOperations,
+}
+
+/** Registers the feature and loads its open tasks. Nothing runs until `runner` and `follower` start. */
+export async function addTasks(core: Core, { peers, description }: Identity): Promise<Tasks> {
+  const { gate, api, store } = core
+  const tasks = {
+    core,
+    peers,
+    description,
+    offers: new Offers(peers),
+    open: new OpenTasks(core),
+    objects: new SharedObjects(store),
+    terms: new TermsBook(core),
+  } as Tasks
+  tasks.runner = new Runner(tasks)
+  tasks.reporter = new Reporter(tasks)
+  tasks.plans = new Plans(tasks)
+  tasks.submitter = new Submitter(tasks)
+  tasks.follower = new Follower(tasks)
+  await clearWorkspaces(core.home)
+  await tasks.offers.table.load(store)
+  await tasks.open.load()
+
+  gate.add(negotiate, tasks)
+  gate.add(submit, tasks)
+  gate.add(get, tasks)
+  gate.add(cancel, tasks)
+  gate.add(answer, tasks)
+  gate.add(update, tasks)
+  api.add(tasksOperations, tasks)
+  api.authenticators.push((token) => authenticateAttempt(tasks, token))
+  api.eventFilters.push(
+    (principal, { task, role, peer }) =>
+      task === undefined ||
+      maySee(tasks, principal, { id: task, role, peer } as Pick<TaskRecord, 'id' | 'role' | 'peer'>),
+  )
+  // A worker that this node has hired is no stranger when it reports.
+  core.acquaintances.push((did) => (tasks.open.hasHired(did) ? 'named' : tasks.offers.standing(did)))
+  core.retention.add((cutoffMs) => pruneTasks(tasks, cutoffMs))
+  description.capabilities = (caller) => tasks.offers.visibleTo(caller).map(({ capability }) => capability)
+  return tasks
+}

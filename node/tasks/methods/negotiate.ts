@@ -1,0 +1,87 @@
+import { digestOf } from '../../../did/digest.ts'
+import type { JsonObject } from '../../../did/json.ts'
+import { quote } from '../../../did/refusal.ts'
+import { SECURITY_PROFILE } from '../../../protocol/envelope.ts'
+import { WireRefusal } from '../../../protocol/errors.ts'
+import { NEGOTIATION_PROFILE, NegotiateBody, rankCandidates } from '../../../protocol/negotiation.ts'
+import { TASK_PROFILE } from '../../../protocol/task.ts'
+import { type Capability, spanMs } from '../../../protocol/terms.ts'
+import { defineMethod } from '../../core/gate/method.ts'
+import { MESSAGES_PATH } from '../../core/public-app.ts'
+import { randomHex } from '../../core/world.ts'
+import { TASK_INTERFACE } from '../../identity/index.ts'
+import type { Tasks } from '../tasks.ts'
+
+const MAX_CANDIDATES = 20
+
+function checkSupport({
+  mode,
+  constraints,
+  callerCapabilities,
+  requiredCapabilities = [],
+}: NegotiateBody): void {
+  const refuse = (number: number, name: string, message: string): never => {
+    throw new WireRefusal('unsupported', message, { rpc: [number, `meta.${name}`] })
+  }
+  if (mode !== undefined && mode !== 'structured_selection') {
+    refuse(
+      1602,
+      'unsupported_negotiation_mode',
+      `the mode ${quote(mode)} is not served; use structured_selection`,
+    )
+  }
+  if (callerCapabilities?.supportedProfiles?.includes(TASK_PROFILE) === false) {
+    refuse(1603, 'unsupported_candidate_profile', `offers are served under the profile ${TASK_PROFILE} only`)
+  }
+  if ((constraints?.requiredSecurityProfile ?? SECURITY_PROFILE) !== SECURITY_PROFILE) {
+    refuse(1604, 'unsupported_security_profile', `the only security profile served is ${SECURITY_PROFILE}`)
+  }
+  if (requiredCapabilities.length > 1) {
+    refuse(1601, 'no_matching_interface', 'terms cover one capability; negotiate each by itself')
+  }
+}
+
+/** From a need to the offers that meet it, and from one offer to signed terms. */
+export const negotiate = defineMethod({
+  name: 'anp.negotiate',
+  profile: NEGOTIATION_PROFILE,
+  input: NegotiateBody,
+  changesState: false,
+  async handle({ caller, input }, work, { core, offers, terms: book }: Tasks) {
+    checkSupport(input)
+    const [name] = input.requiredCapabilities ?? []
+    const offer = name === undefined ? undefined : offers.admit(name, caller.did)
+    const usable = (): Capability[] => offers.usableBy(caller.did).map(({ capability }) => capability)
+    const candidates = offer
+      ? [offer.capability]
+      : rankCandidates(input.intent, usable()).slice(0, MAX_CANDIDATES)
+    const [best, ...others] = candidates
+    const negotiationId = input.negotiation_id ?? randomHex(core.random, 16)
+    if (best === undefined) {
+      const reason = 'no offer that admits the caller matches the intent'
+      return { negotiationId, status: 'rejected', reason, alternatives: [], x_candidates: [] }
+    }
+
+    const select = ({ id }: Capability): object => ({
+      capability: id,
+      interface: TASK_INTERFACE,
+      protocol: 'ANP',
+      profile: TASK_PROFILE,
+      securityProfile: SECURITY_PROFILE,
+      contentType: 'application/json',
+      url: core.self.url && core.self.url + MESSAGES_PATH,
+    })
+    const terms = offer && (await book.issue(work, caller.did, offer))
+    return {
+      negotiationId,
+      status: 'accepted',
+      selected: select(best),
+      alternatives: others.map(select),
+      execution: { mode: 'async_task', requiresHumanAuthorization: false, timeoutMs: spanMs(best.deadline) },
+      validUntil: terms?.validUntil,
+      negotiationDigest: terms && digestOf(terms),
+      x_candidates: candidates,
+      x_terms: terms,
+    } as unknown as JsonObject
+  },
+})

@@ -1,0 +1,115 @@
+import { digestCanonical } from '../../../did/digest.ts'
+import { canonicalize, type Json } from '../../../did/json.ts'
+import { Refusal } from '../../../did/refusal.ts'
+import { FREE } from '../../../protocol/price.ts'
+import { SubmitBody, TASK_PROFILE } from '../../../protocol/task.ts'
+import { spanMs } from '../../../protocol/terms.ts'
+import { type Call, defineMethod } from '../../core/gate/method.ts'
+import type { Work } from '../../core/work.ts'
+import { checkSchema } from '../payload.ts'
+import { charge, checkRoom, STRANGERS, TASK_OVERHEAD_BYTES } from '../quota.ts'
+import { advance, insert, partKey, type WorkerTask } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+import { barKey, findTask } from '../worker/find.ts'
+
+/** The status of a task that was canceled before it arrived. There is nothing to give a receipt for. */
+export function barredStatus(wireId: string): Json {
+  const error = { code: 'canceled', message: 'the requester canceled the task before it arrived' }
+  return { task_id: wireId, state: 'canceled', seq: '1', attempt: '0', error }
+}
+
+/** Methods store only the local id, or `null` for a barred task, and answer with how it stands now. */
+export async function answerWithStatus(
+  { input }: Call<{ task_id: string; wait_ms?: string | undefined }>,
+  id: string | null,
+  { reporter }: Tasks,
+): Promise<Json> {
+  const status =
+    id === null ? barredStatus(input.task_id) : await reporter.answer(id, Number(input.wait_ms ?? 0))
+  if (status === undefined)
+    throw new Refusal('stale', 'the task is older than what is kept (limits.retention)')
+  return status
+}
+
+export const submit = defineMethod({
+  name: 'anpnode.task.submit',
+  profile: TASK_PROFILE,
+  input: SubmitBody,
+  changesState: true,
+  async handle(call, work, tasks: Tasks) {
+    const { caller, input, meaning } = call
+    // Before any rule: a requester whose right has lapsed must still learn what became of its task.
+    const { task, id } = await findTask(work, caller.did, input.task_id)
+    if (task !== undefined && task.requestDigest !== meaning) {
+      throw new Refusal('idempotency_conflict', `the task id ${input.task_id} was used for another request`)
+    }
+    if (task === undefined && (await work.getText(barKey(caller.did, input.task_id))) === undefined) {
+      await accept(tasks, work, call, id)
+      return id
+    }
+    call.brief = true
+    return task?.id ?? null
+  },
+  answer: answerWithStatus,
+})
+
+async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: string): Promise<void> {
+  const { core, offers, objects } = tasks
+  const { caller, input: body, envelope } = call
+  const offer = offers.admit(body.capability, caller.did)
+  if (body.attachments?.length || body.grants?.length) {
+    throw new Refusal('unsupported', 'this worker takes no attachments or grants; send the task without them')
+  }
+  if (body.terms_digest === undefined && offer.price !== FREE) {
+    throw new Refusal(
+      'terms_required',
+      `${offer.name} costs ${offer.price}; call anp.negotiate and cite its terms`,
+    )
+  }
+  const terms =
+    body.terms_digest && (await tasks.terms.honour(body.terms_digest, caller.did, offer, work.now))
+  const asked = body.deadline === undefined ? Number.POSITIVE_INFINITY : Date.parse(body.deadline)
+  if (asked <= work.now) throw new Refusal('expired', 'the deadline had passed when the task arrived')
+  const account = call.known ? caller.did : STRANGERS
+  await checkRoom(tasks, 'worker', account)
+  const { inputSchemaDigest, outputSchemaDigest, deadline } = offer.conditions
+  checkSchema('input', body.input, offer.inputSchema, inputSchemaDigest)
+
+  const input = canonicalize(body.input)
+  const request = JSON.stringify({ ...envelope, body: { ...envelope.body, input: undefined } })
+  const task: WorkerTask = {
+    id,
+    role: 'worker',
+    wireId: body.task_id,
+    peer: caller.did,
+    capability: offer.name,
+    state: 'accepted',
+    attempt: 0,
+    seq: 0,
+    createdAt: work.now,
+    deadline: Math.min(asked, work.now + spanMs(deadline)),
+    maxAttempts: offer.attempts,
+    pushable: core.wire.reaches(caller),
+    timeline: [],
+    price: offer.price,
+    inputDigest: digestCanonical(input),
+    requestDigest: call.meaning,
+    termsDigest: body.terms_digest,
+    outputSchemaDigest: outputSchemaDigest ?? undefined,
+    documents: { requester: caller.digest, worker: core.self.document.digest },
+    account,
+    bytes: 0,
+  }
+  let bytes = TASK_OVERHEAD_BYTES + Buffer.byteLength(input) + request.length
+  bytes += objects.keep(work, task, caller.digest, caller.json)
+  if (terms) bytes += objects.keep(work, task, task.termsDigest as string, terms)
+  if (outputSchemaDigest) bytes += objects.keep(work, task, outputSchemaDigest, offer.outputSchema as Json)
+  charge(work, task, bytes)
+  work.putText(partKey(id, 'input'), input)
+  work.putText(partKey(id, 'request'), request)
+  work.audit('task.accepted', { task: id, peer: caller.did, capability: offer.name, terms: task.termsDigest })
+  advance(work, task, 'accepted')
+  tasks.reporter.hold(work, id)
+  tasks.runner.beginIfFree(work, task, offer)
+  insert(work, task)
+}

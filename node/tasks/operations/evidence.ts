@@ -1,0 +1,50 @@
+import { z } from 'zod'
+import type { Json, JsonObject } from '../../../did/json.ts'
+import { Refusal } from '../../../did/refusal.ts'
+import { type Envelope, frame } from '../../../protocol/envelope.ts'
+import { Evidence } from '../../../protocol/evidence.ts'
+import { isFinal } from '../../../protocol/task.ts'
+import { defineOperation } from '../../core/api/operation.ts'
+import { readJson } from '../../core/store/store.ts'
+import { partKey } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+import { requireVisible } from '../view.ts'
+import { Id } from './tasks.ts'
+
+export const evidenceOperations = {
+  'tasks.export': defineOperation({
+    route: 'GET /v1/tasks/{id}/evidence',
+    summary: 'The evidence of a finished task, which "anp-node verify" checks offline',
+    scope: 'admin',
+    input: z.strictObject({ id: Id }),
+    output: Evidence,
+    async handle({ id }, { principal }, tasks: Tasks) {
+      const { store } = tasks.core
+      const task = await requireVisible(tasks, principal, id)
+      const result = await readJson<{ output?: Json; receipt: JsonObject }>(store, partKey(id, 'result'))
+      if (result === undefined || task.documents === undefined) {
+        const ended = isFinal(task.state)
+        throw new Refusal('conflict', `the task is ${task.state}, and has no receipt${ended ? '' : ' yet'}`, {
+          hint: ended
+            ? 'Only a task that its worker accepted has one.'
+            : `Wait for it with "anp-node task wait ${id}".`,
+        })
+      }
+      const request = (await readJson<Envelope>(store, partKey(id, 'request'))) as Envelope
+      request.body.input = (await readJson<Json>(store, partKey(id, 'input'))) as Json
+      const object = (digest: string | undefined): Promise<JsonObject | undefined> =>
+        tasks.objects.get(task, digest)
+      return {
+        type: 'TaskEvidence' as const,
+        version: '1' as const,
+        terms: await object(task.termsDigest),
+        request: frame(request, '1'),
+        ...result,
+        documents: {
+          requester: (await object(task.documents.requester)) as JsonObject,
+          worker: (await object(task.documents.worker)) as JsonObject,
+        },
+      }
+    },
+  }),
+}

@@ -1,0 +1,103 @@
+import { z } from 'zod'
+import type { Json } from '../../../did/json.ts'
+import { TypedPrice } from '../../../protocol/price.ts'
+import { AnyJson, Name } from '../../../protocol/shape.ts'
+import { isFinal, TaskState } from '../../../protocol/task.ts'
+import { defineOperation, listOf, Paging, PositiveDuration, Wait } from '../../core/api/operation.ts'
+import { pages, readJson } from '../../core/store/store.ts'
+import { Peer } from '../../identity/index.ts'
+import { idInOrderKey } from '../prune.ts'
+import { ORDER_PREFIX, partKey, type TaskRecord } from '../record.ts'
+import { delegate } from '../requester/delegate.ts'
+import type { Tasks } from '../tasks.ts'
+import { maySee, openQuestion, requireVisible, Task, viewOf } from '../view.ts'
+
+export const Id = z.string().min(1).max(200)
+
+// A page ends early rather than grow past this, or look through more tasks than this for a rare match.
+const MAX_PAGE_BYTES = 16 * 2 ** 20
+const MAX_SCANNED = 20_000
+
+/** A wait also ends for a question, since the task would otherwise wait for the one who waits for it. */
+const needsAnswer = (task: TaskRecord): boolean =>
+  task.role === 'requester' && openQuestion(task) !== undefined
+
+const Until = z
+  .enum(['question', 'final'])
+  .default('question')
+  .describe('Whether a question from the worker ends the wait, or only a final state')
+
+export const taskOperations = {
+  'tasks.create': defineOperation({
+    route: 'POST /v1/tasks',
+    summary: 'Delegate a task. It is stored before this answers, even while the peer is down',
+    scope: 'agent',
+    input: z.strictObject({
+      peer: Peer,
+      capability: Name,
+      input: AnyJson,
+      maxPrice: TypedPrice.optional().describe('Needed for a priced offer, such as "0.05 USD"'),
+      deadline: PositiveDuration.optional().describe('From now, such as 10m. The terms may give less'),
+      key: z.string().min(1).max(1000).optional().describe('Repeating it returns the same task'),
+      wait: Wait,
+    }),
+    output: Task,
+    async handle(request, { principal, signal }, tasks: Tasks) {
+      const id = await delegate(tasks, request, principal)
+      return viewOf(tasks, (await tasks.open.wait(id, needsAnswer, request.wait, signal)) as TaskRecord)
+    },
+  }),
+
+  'tasks.get': defineOperation({
+    route: 'GET /v1/tasks/{id}',
+    summary: 'One task, once it is final or asks a question, or when the time is up',
+    scope: 'attempt',
+    input: z.strictObject({ id: Id, wait: Wait, until: Until }),
+    output: Task,
+    async handle({ id, wait, until }, { principal, signal }, tasks: Tasks) {
+      const known = await requireVisible(tasks, principal, id)
+      const isEnough = until === 'question' ? needsAnswer : () => false
+      const task = isFinal(known.state)
+        ? known
+        : ((await tasks.open.wait(id, isEnough, wait, signal)) ?? known)
+      return {
+        ...(await viewOf(tasks, task)),
+        input: await readJson<Json>(tasks.core.store, partKey(id, 'input')),
+      }
+    },
+  }),
+
+  'tasks.list': defineOperation({
+    route: 'GET /v1/tasks',
+    summary: 'List tasks, newest first',
+    scope: 'agent',
+    input: z.strictObject({
+      ...Paging,
+      role: z.enum(['requester', 'worker']).optional(),
+      state: TaskState.optional(),
+      capability: Name.optional(),
+    }),
+    output: listOf(Task),
+    async handle({ limit, cursor, ...wanted }, { principal }, tasks: Tasks) {
+      const items: Task[] = []
+      const filters = Object.entries(wanted).filter(([, value]) => value !== undefined)
+      const range = { prefix: ORDER_PREFIX, reverse: true, before: cursor && ORDER_PREFIX + cursor }
+      let bytes = 0
+      let scanned = 0
+      let next: string | undefined
+      for await (const page of pages(tasks.core.store, range)) {
+        for (const [key] of page) {
+          if (items.length >= limit || bytes > MAX_PAGE_BYTES || scanned++ >= MAX_SCANNED)
+            return { items, next }
+          next = key.slice(ORDER_PREFIX.length)
+          const task = await tasks.open.read(idInOrderKey(key))
+          if (task === undefined || !maySee(tasks, principal, task)) continue
+          if (filters.some(([name, value]) => task[name as keyof typeof wanted] !== value)) continue
+          items.push(await viewOf(tasks, task))
+          bytes += task.bytes
+        }
+      }
+      return { items }
+    },
+  }),
+}

@@ -1,0 +1,154 @@
+import {
+  isFinal,
+  MAX_MESSAGE_LENGTH,
+  type Question,
+  type TaskError,
+  type TaskState,
+} from '../../protocol/task.ts'
+import { sortable } from '../core/store/store.ts'
+import type { Work } from '../core/work.ts'
+
+/** One line of a task's timeline. Times in a record are milliseconds. */
+export interface Moment {
+  at: number
+  state: TaskState
+  message?: string | undefined
+}
+
+interface Common {
+  /** Unique on this node. It is the requester's id for the task, unless another task here had that. */
+  id: string
+  /** The other party's DID, or its URL until that has answered. */
+  peer: string
+  capability: string
+  state: TaskState
+  attempt: number
+  /** The number of the worker's latest change. */
+  seq: number
+  createdAt: number
+  timeline: Moment[]
+  question?: Question | undefined
+  error?: TaskError | undefined
+  price?: string | undefined
+  inputDigest: string
+  requestDigest?: string | undefined
+  /** These name objects that tasks share: see `SharedObjects`. */
+  termsDigest?: string | undefined
+  outputSchemaDigest?: string | undefined
+  documents?: { requester: string; worker: string } | undefined
+  /** Whose limits the task counts against, and how many stored bytes it is charged. */
+  account: string
+  bytes: number
+}
+
+export interface Lease {
+  id: string
+  /** A lease held by the node ends with the node's process. One held by the agent outlives a restart. */
+  holder: 'node' | 'agent'
+  /** When the attempt has run too long. It moves on by the time spent waiting for an answer. */
+  timeoutAt: number
+  /** For a claimed task: when the lease lapses without a heartbeat. */
+  expiresAt?: number | undefined
+  askedAt?: number | undefined
+  tokenHash?: string | undefined
+}
+
+export interface WorkerTask extends Common {
+  role: 'worker'
+  /** The requester's id for it. */
+  wireId: string
+  price: string
+  requestDigest: string
+  deadline: number
+  maxAttempts: number
+  /** Whether the requester has an address to push updates to. */
+  pushable: boolean
+  startedAt?: number | undefined
+  /** Set after the agent could not be reached, with how often that has happened. */
+  retry?: { at: number; count: number } | undefined
+  lease?: Lease | undefined
+  /** The lease under which the agent ended the task, so that it may safely say so twice. */
+  endedUnder?: string | undefined
+}
+
+export interface RequesterTask extends Common {
+  role: 'requester'
+  /** The peer as it was addressed. */
+  address: string
+  /** The rules of the token that asked, which the DID behind a URL must still meet. */
+  reach?: string[] | undefined
+  maxPrice?: string | undefined
+  /** The requester's own deadline, and once the task is accepted, the worker's. */
+  deadline?: number | undefined
+  /** Whether a submit may have reached the worker. From then on only the worker's word settles the task. */
+  sent: boolean
+  /** Rises with each answer, and each submit known to have had no effect: the next is a new operation. */
+  round: number
+  cancelRequested?: boolean | undefined
+  /** The id of the latest question that the agent answered. */
+  answered?: string | undefined
+  /** The store key of its idempotency key. */
+  key?: string | undefined
+}
+
+export type TaskRecord = WorkerTask | RequesterTask
+
+export const TASK_PREFIX = 'task/'
+export const OPEN_PREFIX = 'task-open/'
+export const ORDER_PREFIX = 'task-order/'
+
+/** Contents lie beside the record, so that a change of state does not write them again. */
+export const PARTS = ['input', 'request', 'answer', 'result'] as const
+
+export const taskKey = (id: string): string => TASK_PREFIX + id
+export const partKey = (id: string, part: (typeof PARTS)[number]): string => `task-part/${id}/${part}`
+export const orderKey = ({ createdAt, id }: TaskRecord): string =>
+  `${ORDER_PREFIX}${sortable(createdAt)}/${id}`
+
+// A chatty handler must not grow a record without end. The start says most, so the middle is dropped.
+const MAX_MOMENTS = 40
+const KEPT_AT_START = 8
+
+/** Cuts text to a length without splitting a character. */
+export function shorten(text: string, maxLength: number): string {
+  return (text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text).toWellFormed()
+}
+
+/** Moves a task to a state, or notes progress within the state that it has, and tells the agent. */
+export function advance(
+  work: Work,
+  task: TaskRecord,
+  state: TaskState,
+  text?: string,
+  at: number = work.now,
+): void {
+  const message = text === undefined ? undefined : shorten(text, MAX_MESSAGE_LENGTH)
+  const type = state === task.state && task.timeline.length > 0 ? 'task.progress' : `task.${state}`
+  task.state = state
+  if (task.role === 'worker') task.seq++
+  if (state !== 'input_required') task.question = undefined
+  if (task.timeline.push({ at, state, message }) > MAX_MOMENTS) task.timeline.splice(KEPT_AT_START, 1)
+  const { id, role, peer, capability, attempt, error } = task
+  work.event(type, { task: id, role, peer, capability, state, attempt, message, code: error?.code })
+}
+
+/** Writes a new task with its indexes. */
+export function insert(work: Work, task: TaskRecord): void {
+  work.put(taskKey(task.id), task)
+  work.putText(OPEN_PREFIX + task.id, '')
+  work.putText(orderKey(task), '')
+}
+
+export function save(work: Work, task: TaskRecord): void {
+  work.put(taskKey(task.id), task)
+  if (!isFinal(task.state)) return
+  work.delete(OPEN_PREFIX + task.id)
+  const { id, role, peer, capability, state, error, price } = task
+  work.audit('task.finished', { task: id, role, peer, capability, state, code: error?.code, price })
+}
+
+/** The task, if it is still open. Reading it through `work` makes any race for it a conflict. */
+export async function readOpen<Task extends TaskRecord>(work: Work, id: string): Promise<Task | undefined> {
+  const task = await work.get<Task>(taskKey(id))
+  return task === undefined || isFinal(task.state) ? undefined : task
+}

@@ -1,0 +1,123 @@
+import { digestOf, hashText } from '../../../did/digest.ts'
+import { Refusal } from '../../../did/refusal.ts'
+import { WireRefusal } from '../../../protocol/errors.ts'
+import type { Principal } from '../../core/api/operation.ts'
+import { readJson } from '../../core/store/store.ts'
+import { timeOrderedId, within } from '../../core/world.ts'
+import { isUrl } from '../../identity/index.ts'
+import { type Payload, toPayload } from '../payload.ts'
+import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
+import { advance, insert, partKey, type RequesterTask } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+import { letterFor } from './letters.ts'
+import type { Plan, Wish } from './plans.ts'
+
+export interface Delegation {
+  peer: string
+  capability: string
+  input: unknown
+  maxPrice?: string | undefined
+  /** Milliseconds from now. */
+  deadline?: number | undefined
+  key?: string | undefined
+}
+
+/** What an idempotency key was first used for. */
+interface KeyUse {
+  id: string
+  meaning: string
+}
+
+// A peer that answers within this time refuses before a task exists. A slower one does so by ending it.
+const PREFLIGHT_MS = 3000
+
+/** Stores a task for the outbox to deliver, and returns its id. */
+export async function delegate(tasks: Tasks, request: Delegation, principal: Principal): Promise<string> {
+  const { core, peers } = tasks
+  const address = peers.addressOf(request.peer)
+  const { capability, maxPrice } = request
+  const wish: Wish = { address, reach: peers.authorize(principal, address), capability, maxPrice }
+  const input = toPayload(request.input, 'input', core.settings.limits)
+  const key = request.key === undefined ? undefined : `task-key/${hashText(request.key)}`
+  const meaning = key === undefined ? '' : digestOf([capability, input.digest])
+  const earlier = key === undefined ? undefined : await readJson<KeyUse>(core.store, key)
+  if (earlier !== undefined) return repeat(tasks, earlier, meaning, address)
+
+  const deadline = request.deadline === undefined ? undefined : core.clock.now() + request.deadline
+  const plan = await preflight(tasks, wish, input)
+  const peer = plan?.worker ?? address
+  await checkRoom(tasks, 'requester', peer)
+  return core.transact(async (work) => {
+    const raced = key === undefined ? undefined : await work.get<KeyUse>(key)
+    if (raced !== undefined) return repeat(tasks, raced, meaning, address)
+    const task: RequesterTask = {
+      id: timeOrderedId(core.random, work.now),
+      role: 'requester',
+      peer,
+      ...wish,
+      state: 'queued',
+      attempt: 0,
+      seq: 0,
+      createdAt: work.now,
+      deadline,
+      timeline: [],
+      inputDigest: input.digest,
+      sent: false,
+      round: 0,
+      key,
+      account: peer,
+      bytes: 0,
+    }
+    charge(work, task, TASK_OVERHEAD_BYTES + input.bytes)
+    // Read back from its text, since an embedding program could change its own value after this returns.
+    if (plan && core.outbox.isClear(peer))
+      await tasks.submitter.presign(work, task, plan, JSON.parse(input.text))
+    if (key !== undefined) work.put(key, { id: task.id, meaning } satisfies KeyUse)
+    work.putText(partKey(task.id, 'input'), input.text)
+    work.audit('task.delegated', { task: task.id, peer, capability, maxPrice, by: principal.name })
+    advance(work, task, 'queued')
+    insert(work, task)
+    core.outbox.post(work, letterFor(task, 'submit'))
+    return task.id
+  })
+}
+
+/** Terms, if the peer gives them soon. A peer that is down is no reason to refuse; a plain "no" is. */
+async function preflight({ core, plans }: Tasks, wish: Wish, input: Payload): Promise<Plan | undefined> {
+  try {
+    return await within(core.clock, PREFLIGHT_MS, plans.make(wish, input.value))
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error
+    if (error instanceof WireRefusal && error.code === 'forbidden') {
+      const hint = `Its operator can admit this node: anp-node offer add ${wish.capability} … --allow ${core.self.did}`
+      throw new Refusal(error.code, error.message, { hint })
+    }
+    if (error.code !== 'did_unresolvable' || error instanceof WireRefusal) {
+      if (error.retryable) return undefined
+      throw error
+    }
+    const cause = error.cause instanceof Refusal ? error.cause : undefined
+    if (cause?.retryable) return undefined
+    throw cause?.code === 'forbidden' ? cause : error
+  }
+}
+
+async function repeat(
+  { open, peers }: Tasks,
+  use: KeyUse,
+  meaning: string,
+  address: string,
+): Promise<string> {
+  const task = (await open.read(use.id)) as RequesterTask | undefined
+  const names = [task?.address, task?.peer]
+  // The same peer may be named by its URL once and by its DID the next time.
+  const samePeer = names.includes(address) || (isUrl(address) && names.includes(await peers.didAt(address)))
+  if (use.meaning === meaning && samePeer) return use.id
+  throw new Refusal(
+    'idempotency_conflict',
+    'this key was used for a task with another peer, capability or input',
+    {
+      hint: 'Use a new key for a new task.',
+    },
+  )
+}

@@ -1,0 +1,70 @@
+import { Refusal } from '../../../did/refusal.ts'
+import { WireRefusal } from '../../../protocol/errors.ts'
+import type { TaskError, TaskState } from '../../../protocol/task.ts'
+import type { Letter } from '../../core/outbox/outbox.ts'
+import type { Work } from '../../core/work.ts'
+import { advance, type RequesterTask, readOpen, save, shorten } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+
+/** What a requester sends about a task, in the order in which it leaves. */
+const ORDERS = { submit: '1', answer: '2', cancel: '3', get: '4' }
+
+export type LetterKind = keyof typeof ORDERS
+
+export function letterFor({ id, peer }: RequesterTask, kind: LetterKind): Omit<Letter, 'createdAtMs'> {
+  return { kind: `task.${kind}`, peer, stream: id, order: ORDERS[kind] }
+}
+
+const MAX_ERROR_LENGTH = 1500
+
+/** Ends a task on the requester's side, and drops what was still to be sent about it. */
+export function conclude(
+  tasks: Tasks,
+  work: Work,
+  task: RequesterTask,
+  state: TaskState,
+  error?: TaskError,
+  at?: number,
+): void {
+  const { outbox } = tasks.core
+  if (task.seq === 0) outbox.withdraw(work, letterFor(task, 'submit'))
+  if (task.answered !== undefined) outbox.withdraw(work, letterFor(task, 'answer'))
+  if (task.cancelRequested) outbox.withdraw(work, letterFor(task, 'cancel'))
+  task.error = error && { code: error.code, message: shorten(error.message, MAX_ERROR_LENGTH) }
+  advance(work, task, state, undefined, at)
+  save(work, task)
+}
+
+export const CANCELED_UNSENT: TaskError = {
+  code: 'canceled',
+  message: 'the task was canceled before it was sent',
+}
+
+/** Called when the outbox gives up on the worker. */
+export async function abandon(
+  tasks: Tasks,
+  work: Work,
+  letter: Letter,
+  { code, message }: Refusal,
+): Promise<void> {
+  const task = await readOpen<RequesterTask>(work, letter.stream)
+  if (task === undefined) return
+  const doubt = task.sent ? '; whether the task ran is not known' : ''
+  conclude(tasks, work, task, task.sent || code === 'gone' ? 'failed' : 'rejected', {
+    code,
+    message: message + doubt,
+  })
+}
+
+/**
+ * Once the worker may have the task, a refusal that is not its word on the task settles nothing: the
+ * fault may be a key, a proxy or a limit, and be mended. So it is retried, unless the worker is gone.
+ */
+export function untilSettled(error: unknown): unknown {
+  if (!(error instanceof Refusal) || error.retryable || error.code === 'gone') return error
+  if (error instanceof WireRefusal && ['not_found', 'stale', 'idempotency_conflict'].includes(error.code))
+    return error
+  const hint =
+    error.code === 'too_large' ? 'Raise limits.envelope on the node that has the lower one.' : error.hint
+  return new WireRefusal(error.code, error.message, { retryable: true, hint })
+}

@@ -1,0 +1,104 @@
+import { digestCanonical } from '../../../did/digest.ts'
+import { canonicalize, type Json } from '../../../did/json.ts'
+import { Refusal } from '../../../did/refusal.ts'
+import { FREE } from '../../../protocol/price.ts'
+import { verifyReceipt } from '../../../protocol/receipt.ts'
+import { readShape } from '../../../protocol/shape.ts'
+import { isFinal, type TaskError, TaskStatus } from '../../../protocol/task.ts'
+import type { Letter } from '../../core/outbox/outbox.ts'
+import type { Work } from '../../core/work.ts'
+import { checkSchema } from '../payload.ts'
+import { charge } from '../quota.ts'
+import { advance, partKey, type RequesterTask, readOpen, save } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+import { conclude, letterFor } from './letters.ts'
+
+/** Stores the worker's answer to a letter, and settles the letter in the same write. */
+export async function takeAnswer(tasks: Tasks, letter: Letter, result: Json): Promise<void> {
+  const { transact, outbox } = tasks.core
+  const status = readShape(TaskStatus, result, `the answer of ${letter.peer}`, 'internal')
+  if (status.task_id !== letter.stream)
+    throw new Refusal('internal', `${letter.peer} answered about another task`)
+  await transact(async (work) => {
+    await outbox.settle(work, letter)
+    const task = await readOpen<RequesterTask>(work, letter.stream)
+    if (task !== undefined) await applyStatus(tasks, work, task, status)
+  })
+}
+
+/** Brings an open task up to the worker's word. A status that is late or repeated changes nothing. */
+export async function applyStatus(
+  tasks: Tasks,
+  work: Work,
+  task: RequesterTask,
+  status: TaskStatus,
+): Promise<void> {
+  const seq = Number(status.seq)
+  const ends = isFinal(status.state)
+  const heard = task.seq
+  if (seq <= heard && task.state !== 'queued') return
+  if (task.state === 'queued') tasks.core.outbox.withdraw(work, letterFor(task, 'submit'))
+  const fault = ends ? await takeResult(tasks, work, task, status) : undefined
+  task.seq = Math.max(seq, 1)
+  task.attempt = Number(status.attempt)
+  // A worker cannot put off the deadline that it was given.
+  if (status.deadline !== undefined)
+    task.deadline = Math.min(task.deadline ?? Number.POSITIVE_INFINITY, Date.parse(status.deadline))
+
+  const news = (status.timeline ?? []).filter((moment) => Number(moment.seq) > heard)
+  for (const { state, message, at } of news)
+    if (!isFinal(state)) advance(work, task, state, message, Date.parse(at))
+  if (ends) return conclude(tasks, work, task, fault ? 'failed' : status.state, fault ?? status.error)
+  if (task.state !== status.state) advance(work, task, status.state)
+  task.question = status.state === 'input_required' ? status.question : undefined
+  save(work, task)
+}
+
+/** Checks and stores the receipt and output of a final status. Returns why they cannot be believed, if so. */
+async function takeResult(
+  tasks: Tasks,
+  work: Work,
+  task: RequesterTask,
+  status: TaskStatus,
+): Promise<TaskError | undefined> {
+  const { core, objects } = tasks
+  const { receipt, output, state } = status
+  if (receipt === undefined) {
+    // Only a task that the worker never accepted ends without a receipt.
+    if (task.state === 'queued' && (state === 'canceled' || state === 'rejected')) return undefined
+    return {
+      code: 'bad_signature',
+      message: `the worker says that the task is ${state}, but gave no receipt`,
+    }
+  }
+  const text = output === undefined ? undefined : canonicalize(output)
+  const facts = {
+    id: core.self.did,
+    taskId: task.id,
+    capability: task.capability,
+    state,
+    errorCode: status.error?.code,
+    price: task.price ?? FREE,
+    requestDigest: task.requestDigest as string,
+    termsDigest: task.termsDigest,
+    inputDigest: task.inputDigest,
+    outputDigest: text === undefined ? undefined : digestCanonical(text),
+  }
+  try {
+    const worker = await core.documents.check(task.peer, (document) => {
+      verifyReceipt(receipt, document, facts)
+      return document
+    })
+    // Kept even if the output then breaks its schema: the receipt is the proof that it did.
+    const result = `{${text === undefined ? '' : `"output":${text},`}"receipt":${JSON.stringify(receipt)}}`
+    work.putText(partKey(task.id, 'result'), result)
+    if (task.documents !== undefined) task.documents.worker = worker.digest
+    charge(work, task, Buffer.byteLength(result) + objects.keep(work, task, worker.digest, worker.json))
+    const digest = task.outputSchemaDigest
+    if (output !== undefined) checkSchema('output', output, await objects.get(task, digest), digest)
+    return undefined
+  } catch (error) {
+    if (!(error instanceof Refusal) || error.retryable) throw error
+    return { code: error.code, message: `the worker says that the task is ${state}, but ${error.message}` }
+  }
+}

@@ -1,0 +1,152 @@
+import type { Json, JsonObject } from '../../../did/json.ts'
+import { Refusal } from '../../../did/refusal.ts'
+import { timestamp } from '../../../did/time.ts'
+import type { Envelope } from '../../../protocol/envelope.ts'
+import { WireRefusal } from '../../../protocol/errors.ts'
+import { meaningDigest } from '../../../protocol/origin-proof.ts'
+import { TASK_PROFILE } from '../../../protocol/task.ts'
+import type { Letter } from '../../core/outbox/outbox.ts'
+import { readJson } from '../../core/store/store.ts'
+import { mayHaveArrived } from '../../core/wire.ts'
+import type { Work } from '../../core/work.ts'
+import { charge } from '../quota.ts'
+import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+import { abandon, CANCELED_UNSENT, conclude, untilSettled } from './letters.ts'
+import type { Plan } from './plans.ts'
+import { takeAnswer } from './status.ts'
+
+// Long enough for a quick task to come back in one trip, and short enough not to hide that it was accepted.
+const WAIT_MS = '500'
+// An envelope signed while its task was stored is used only if it leaves about at once.
+const PRESIGNED_FOR_MS = 10_000
+
+/**
+ * Gets a task to its worker. `task.sent` is stored before a submit leaves and cleared only when that is
+ * known to have had no effect, so a crash can never leave a task running that this node has written off.
+ */
+export class Submitter {
+  readonly #tasks: Tasks
+  readonly #presigned = new Map<string, { envelope: Envelope; atMs: number }>()
+
+  constructor(tasks: Tasks) {
+    this.#tasks = tasks
+    tasks.core.outbox.addCourier('task.submit', {
+      deliver: (letter) => this.#deliver(letter),
+      giveUp: (work, letter, reason) => abandon(tasks, work, letter, reason),
+    })
+    tasks.open.onChange((task) => task.state === 'queued' || this.#presigned.delete(task.id))
+  }
+
+  /** Marks a new task as sent in the write that stores it, which saves the usual case a second sync. */
+  async presign(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<void> {
+    this.#presigned.set(task.id, { envelope: await this.#commitTo(work, task, plan, input), atMs: work.now })
+    work.onEnd((committed) => committed || this.#presigned.delete(task.id))
+  }
+
+  /** Binds the task to its terms and signs its submit, which is kept as evidence. */
+  async #commitTo(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<Envelope> {
+    const { core, objects } = this.#tasks
+    const { document } = core.self
+    task.peer = plan.worker
+    task.price = plan.terms.price
+    task.termsDigest = plan.digest
+    task.outputSchemaDigest = plan.terms.outputSchemaDigest ?? undefined
+    task.documents = { requester: document.digest, worker: '' }
+    task.sent = true
+    let bytes =
+      objects.keep(work, task, plan.digest, plan.signed) +
+      objects.keep(work, task, document.digest, document.json)
+    if (task.outputSchemaDigest)
+      bytes += objects.keep(work, task, task.outputSchemaDigest, plan.offer.outputSchema as Json)
+    charge(work, task, bytes)
+    const envelope = await this.#sign(task, input)
+    task.requestDigest = meaningDigest(envelope.body)
+    work.put(partKey(task.id, 'request'), { ...envelope, body: { ...envelope.body, input: undefined } })
+    return envelope
+  }
+
+  #sign(task: RequesterTask, input: Json): Promise<Envelope> {
+    const body: JsonObject = { task_id: task.id, capability: task.capability, input, wait_ms: WAIT_MS }
+    if (task.termsDigest !== undefined) body.terms_digest = task.termsDigest
+    if (task.deadline !== undefined) body.deadline = timestamp(task.deadline)
+    const operation = { id: `${task.id}/${task.round}`, createdAtMs: task.createdAt }
+    return this.#tasks.core.wire.sign({
+      to: task.peer,
+      method: 'anpnode.task.submit',
+      profile: TASK_PROFILE,
+      body,
+      operation,
+    })
+  }
+
+  async #deliver(letter: Letter): Promise<void> {
+    const { core, open } = this.#tasks
+    const task = open.get(letter.stream) as RequesterTask | undefined
+    if (task?.state !== 'queued') return core.transact((work) => core.outbox.settle(work, letter))
+    const presigned = this.#presigned.get(task.id)
+    this.#presigned.delete(task.id)
+    const isFirst = presigned !== undefined || !task.sent
+    const isFresh = presigned !== undefined && Math.abs(core.clock.now() - presigned.atMs) < PRESIGNED_FOR_MS
+    const envelope = isFresh ? presigned.envelope : await this.#prepare(task)
+    if (envelope === undefined) return
+    let result: Json
+    try {
+      result = await core.wire.send(envelope.meta.target?.did as string, envelope)
+    } catch (error) {
+      const recorded = error instanceof WireRefusal && error.recorded
+      if (!recorded && (!isFirst || mayHaveArrived(error))) throw untilSettled(error)
+      return this.#refused(task.id, error as Refusal)
+    }
+    await takeAnswer(this.#tasks, letter, result)
+  }
+
+  /** The envelope of this attempt, or `undefined` if the task ended meanwhile. */
+  async #prepare(known: RequesterTask): Promise<Envelope | undefined> {
+    const { core, plans } = this.#tasks
+    const input = (await readJson<Json>(core.store, partKey(known.id, 'input'))) as Json
+    if (known.sent) return this.#sign(known, input)
+    let plan: Plan
+    try {
+      plan = await plans.make(known, input)
+    } catch (error) {
+      if (!(error instanceof Refusal) || error.retryable) throw error
+      await this.#refused(known.id, error)
+      return undefined
+    }
+    return core.transact(async (work) => {
+      const task = await readOpen<RequesterTask>(work, known.id)
+      if (task === undefined) return undefined
+      const envelope = await this.#commitTo(work, task, plan, input)
+      save(work, task)
+      return envelope
+    })
+  }
+
+  /** The worker certainly does not have the task. */
+  async #refused(id: string, refusal: Refusal): Promise<void> {
+    const { core, plans } = this.#tasks
+    const { code, message } = refusal
+    const round = await core.transact(async (work) => {
+      const task = await readOpen<RequesterTask>(work, id)
+      if (task?.state !== 'queued') return undefined
+      const needsNewTerms = task.sent && (code === 'terms_required' || code === 'wrong_recipient')
+      if (!refusal.retryable) plans.forget(task, task.peer)
+      task.sent = false
+      if (task.cancelRequested) return conclude(this.#tasks, work, task, 'canceled', CANCELED_UNSENT)
+      if (!refusal.retryable && !needsNewTerms && code !== 'gone') {
+        return conclude(this.#tasks, work, task, code === 'expired' ? 'expired' : 'rejected', {
+          code,
+          message,
+        })
+      }
+      task.round++
+      save(work, task)
+      return task.round
+    })
+    if (round === undefined) return
+    if (refusal.retryable || code === 'gone') throw refusal
+    // New terms are fetched at once the first time. A worker that refuses those too is asked more slowly.
+    if (round > 1) throw new WireRefusal(code, message, { retryable: true })
+  }
+}

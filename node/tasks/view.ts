@@ -1,0 +1,101 @@
+import { z } from 'zod'
+import type { Json, JsonObject } from '../../did/json.ts'
+import { quote, Refusal } from '../../did/refusal.ts'
+import { timestamp } from '../../did/time.ts'
+import { WireRefusal } from '../../protocol/errors.ts'
+import { AnyJson, AnyObject } from '../../protocol/shape.ts'
+import { isFinal, TaskState } from '../../protocol/task.ts'
+import type { Principal } from '../core/api/operation.ts'
+import { readJson } from '../core/store/store.ts'
+import { partKey, type TaskRecord } from './record.ts'
+import type { Tasks } from './tasks.ts'
+
+const Problem = z.object({ code: z.string(), message: z.string() })
+
+export const Task = z.object({
+  id: z.string(),
+  role: z.enum(['requester', 'worker']),
+  peer: z.string().describe("The other party's DID, or its URL until that has answered"),
+  capability: z.string(),
+  state: TaskState,
+  attempt: z.number(),
+  createdAt: z.string(),
+  deadline: z.string().optional(),
+  overdue: z
+    .boolean()
+    .optional()
+    .describe('The deadline has passed, and only the worker can say how it ended'),
+  waiting: Problem.extend({ hint: z.string().optional() })
+    .optional()
+    .describe('Why the peer has not been reached'),
+  cancelRequested: z.boolean().optional(),
+  question: z.string().optional().describe('What the worker asks, until it is answered'),
+  price: z.string().optional(),
+  input: AnyJson.optional().describe('Given when one task is fetched'),
+  output: AnyJson.optional(),
+  error: Problem.optional(),
+  terms: AnyObject.optional(),
+  receipt: AnyObject.optional(),
+  timeline: z.array(z.object({ at: z.string(), state: TaskState, message: z.string().optional() })),
+})
+export type Task = z.output<typeof Task>
+
+/** The question that still needs the requester's answer. */
+export function openQuestion(task: TaskRecord): string | undefined {
+  return task.role === 'requester' && task.answered === task.question?.id ? undefined : task.question?.text
+}
+
+export async function viewOf({ core, objects }: Tasks, task: TaskRecord): Promise<Task> {
+  const { id, role, peer, capability, state, attempt, deadline, price, error } = task
+  const ended = isFinal(state)
+  const result = ended
+    ? await readJson<{ output?: Json; receipt: JsonObject }>(core.store, partKey(id, 'result'))
+    : undefined
+  return {
+    id,
+    role,
+    peer,
+    capability,
+    state,
+    attempt,
+    createdAt: timestamp(task.createdAt),
+    deadline: deadline === undefined ? undefined : timestamp(deadline),
+    overdue: (!ended && deadline !== undefined && deadline < core.clock.now()) || undefined,
+    waiting: ended && role === 'requester' ? undefined : explain(core.outbox.trouble(id)),
+    cancelRequested: role === 'requester' && !ended ? task.cancelRequested : undefined,
+    question: openQuestion(task),
+    price,
+    output: state === 'completed' ? result?.output : undefined,
+    error,
+    terms: await objects.get<JsonObject>(task, task.termsDigest),
+    receipt: result?.receipt,
+    timeline: task.timeline.map((moment) => ({ ...moment, at: timestamp(moment.at) })),
+  }
+}
+
+function explain(trouble: Refusal | undefined): Task['waiting'] {
+  if (trouble === undefined) return undefined
+  const { code, message, hint } = trouble
+  if (code !== 'did_unresolvable' || !(trouble instanceof WireRefusal)) return { code, message, hint }
+  return {
+    code,
+    message: `the peer cannot check who this node is: ${message}`,
+    hint: 'Run "anp-node doctor". To call across machines, a node needs a public --url, or --did-method key.',
+  }
+}
+
+/** An agent sees the work that it was given, and the tasks sent to peers within its token's reach. */
+export function maySee(
+  { peers }: Tasks,
+  principal: Principal,
+  task: Pick<TaskRecord, 'id' | 'role' | 'peer'>,
+): boolean {
+  if (principal.scope === 'attempt') return principal.taskId === task.id
+  return task.role === 'worker' || peers.reach(principal, task.peer)?.length !== 0
+}
+
+export async function requireVisible(tasks: Tasks, principal: Principal, id: string): Promise<TaskRecord> {
+  const task = await tasks.open.read(id)
+  if (task !== undefined && maySee(tasks, principal, task)) return task
+  throw new Refusal('not_found', `there is no task ${quote(id)}`, { hint: 'See "anp-node task list".' })
+}

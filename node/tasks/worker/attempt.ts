@@ -1,0 +1,121 @@
+import { messageOf, Refusal } from '../../../did/refusal.ts'
+import type { Work } from '../../core/work.ts'
+import { backoffMs } from '../../core/world.ts'
+import { runCommand } from '../handlers/command.ts'
+import { runFunction } from '../handlers/function.ts'
+import type { Outcome, Run } from '../handlers/handler.ts'
+import { runWebhook } from '../handlers/webhook.ts'
+import type { Offer } from '../offers.ts'
+import { advance, readOpen, save, type WorkerTask } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+import { completion, type Ending, failure, finish, interrupt } from './finish.ts'
+import { assignmentOf, type Leased } from './leases.ts'
+
+const FIRST_RETRY_MS = 500
+const LONGEST_RETRY_MS = 30_000
+
+/** One run of a handler by this process, from its stored lease to its stored outcome. */
+export class Attempt {
+  readonly #tasks: Tasks
+  readonly #task: Leased
+  readonly #offer: Offer
+  readonly #token: string | undefined
+  // Made only when a handler asks for it: most never do, and aborting one builds an exception.
+  #stopper: AbortController | undefined
+  #onStop: (() => void) | undefined
+  #stopped = false
+  #returned = false
+
+  constructor(tasks: Tasks, task: Leased, offer: Offer, token: string | undefined) {
+    this.#tasks = tasks
+    this.#task = task
+    this.#offer = offer
+    this.#token = token
+  }
+
+  /** Tells the handler that its lease is over, or that the node is stopping. */
+  stop(): void {
+    if (this.#returned || this.#stopped) return
+    this.#stopped = true
+    this.#stopper?.abort()
+    this.#onStop?.()
+  }
+
+  async run(): Promise<void> {
+    const { jobs, transact, log } = this.#tasks.core
+    let outcome: Outcome | Ending
+    try {
+      outcome = await this.#callHandler()
+      this.#returned = true
+      // Checked and made text at once, since a function could go on changing what it returned.
+      if (outcome.kind === 'output') {
+        const { value } = outcome
+        outcome = await jobs.persist(() => completion(this.#tasks, this.#task, value))
+      }
+    } catch (error) {
+      if (!(error instanceof Refusal))
+        log.error('handler.broken', { task: this.#task.id, reason: messageOf(error) })
+      const refused = error instanceof Refusal && !error.retryable
+      outcome = refused
+        ? failure(error.code === 'too_large' ? error.code : 'invalid_output', error.message)
+        : failure('handler_failed', "the handler could not be run; the worker's log says why")
+    }
+    this.#returned = true
+    await jobs.persist(() =>
+      transact(async (work) => {
+        const task = await readOpen<WorkerTask>(work, this.#task.id)
+        if (task?.lease?.id === this.#task.lease.id) await this.#record(work, task as Leased, outcome)
+      }),
+    )
+  }
+
+  async #callHandler(): Promise<Outcome> {
+    const { core, runner } = this.#tasks
+    const { handler, name } = this.#offer
+    const run: Run = {
+      tasks: this.#tasks,
+      assignment: await core.jobs.persist(() => assignmentOf(this.#tasks, this.#task)),
+      token: this.#token ?? '',
+      wantsJson: this.#task.outputSchemaDigest !== undefined,
+      signal: () => {
+        this.#stopper ??= new AbortController()
+        if (this.#stopped) this.#stopper.abort()
+        return this.#stopper.signal
+      },
+    }
+    if (this.#stopped) return { kind: 'not_started', reason: 'the node was stopping' }
+    if (handler.type === 'exec') return runCommand(handler, run)
+    if (handler.type === 'webhook') return runWebhook(handler, run)
+    const work = runner.functions.get(name)
+    if (work === undefined) return { kind: 'not_started', reason: 'its function is not registered' }
+    // A function cannot be killed. One that ignores its signal is left behind, so that it holds up nothing.
+    return new Promise((resolve, reject) => {
+      this.#onStop = () => resolve({ kind: 'cut_off', reason: 'its node stopped' })
+      runFunction(work, run).then(resolve, reject)
+    })
+  }
+
+  async #record(work: Work, task: Leased, outcome: Outcome | Ending): Promise<void> {
+    const tasks = this.#tasks
+    if (!('kind' in outcome)) return finish(tasks, work, task, outcome)
+    if (outcome.kind === 'failed')
+      return finish(tasks, work, task, failure('handler_failed', outcome.message))
+    if (outcome.kind === 'cut_off') return interrupt(tasks, work, task, outcome.reason)
+    if (outcome.kind === 'handed_over') {
+      task.lease.holder = 'agent'
+      return save(work, task)
+    }
+    if (outcome.kind !== 'not_started') return
+    // Nothing ran, so this is not an attempt, and trying again cannot run the handler twice.
+    const count = (task.retry?.count ?? 0) + 1
+    const waiting: WorkerTask = {
+      ...task,
+      attempt: task.attempt - 1,
+      startedAt: task.attempt === 1 ? undefined : task.startedAt,
+      lease: undefined,
+      retry: { count, at: work.now + backoffMs(tasks.core.random, count, FIRST_RETRY_MS, LONGEST_RETRY_MS) },
+    }
+    advance(work, waiting, 'accepted', `waiting to start: ${outcome.reason}`)
+    tasks.reporter.report(work, waiting)
+  }
+}

@@ -1,0 +1,101 @@
+import type { Json, JsonObject } from '../../../did/json.ts'
+import { timestamp } from '../../../did/time.ts'
+import { isFinal, MAX_ENTRIES_SENT, TASK_PROFILE } from '../../../protocol/task.ts'
+import type { Letter } from '../../core/outbox/outbox.ts'
+import type { Work } from '../../core/work.ts'
+import { partKey, save, type WorkerTask } from '../record.ts'
+import type { Tasks } from '../tasks.ts'
+
+/** A submit whose answer is being held back, in the hope of giving the result with it. */
+interface Hold {
+  answeredSeq?: number
+}
+
+const UPDATE = 'task.update'
+const MAX_HOLD_MS = 30_000
+const ROOM_FOR_TIMELINE_BYTES = 64 * 1024
+
+/** Tells a requester how its task stands: in the answer to its submit, or else by a push. */
+export class Reporter {
+  readonly #tasks: Tasks
+  readonly #holds = new Map<string, Hold>()
+
+  constructor(tasks: Tasks) {
+    this.#tasks = tasks
+    tasks.core.outbox.addCourier(UPDATE, { deliver: (letter) => this.#push(letter) })
+  }
+
+  /** Saves a change, with the letter that tells of it. */
+  report(work: Work, task: WorkerTask): void {
+    save(work, task)
+    if (!task.pushable) return
+    const hold = this.#holds.get(task.id)
+    if (hold === undefined) return this.#post(work, task)
+    // If that answer is lost, the requester submits again. If it left too early, this change needs its letter.
+    work.onEnd((committed) => {
+      if (!committed || (hold.answeredSeq ?? task.seq) >= task.seq) return
+      const { jobs, transact } = this.#tasks.core
+      jobs.run('late update', () => transact((late) => this.#post(late, task)))
+    })
+  }
+
+  /** Called while a submit is being stored, so that a quick handler cannot finish before the hold begins. */
+  hold(work: Work, id: string): void {
+    this.#holds.set(id, {})
+    work.onEnd((committed) => committed || this.#holds.delete(id))
+  }
+
+  /** The status of a task, after waiting up to `waitMs` for it to end or ask. */
+  async answer(id: string, waitMs = 0): Promise<Json | undefined> {
+    const hold = this.#holds.get(id)
+    const asks = ({ state }: { state: string }): boolean => state === 'input_required'
+    const task = (await this.#tasks.open.wait(id, asks, Math.min(waitMs, MAX_HOLD_MS))) as
+      | WorkerTask
+      | undefined
+    if (hold !== undefined) hold.answeredSeq = task?.seq ?? 0
+    this.#holds.delete(id)
+    return task && this.#status(task)
+  }
+
+  async #status(task: WorkerTask): Promise<JsonObject> {
+    const { store, settings } = this.#tasks.core
+    const result = (isFinal(task.state) && (await store.get(partKey(task.id, 'result')))) || '{}'
+    // Beside a large output there is room for the last entry only.
+    const crowded =
+      result.length > 2 && Buffer.byteLength(result) + ROOM_FOR_TIMELINE_BYTES > settings.limits.envelope
+    const moments = task.timeline.slice(crowded ? -1 : -MAX_ENTRIES_SENT)
+    return {
+      task_id: task.wireId,
+      state: task.state,
+      seq: String(task.seq),
+      attempt: String(task.attempt),
+      deadline: timestamp(task.deadline),
+      timeline: moments.map(({ at, state, message }, index) => {
+        return { seq: String(task.seq - moments.length + 1 + index), at: timestamp(at), state, message }
+      }),
+      question: task.question,
+      error: task.error,
+      ...JSON.parse(result),
+    } as JsonObject
+  }
+
+  // One letter a task: it is written at each attempt, so a newer change simply takes its place.
+  #post(work: Work, { id, peer, seq }: WorkerTask): void {
+    this.#tasks.core.outbox.post(work, { kind: UPDATE, peer, stream: id, order: 'update', revision: seq })
+  }
+
+  async #push(letter: Letter): Promise<void> {
+    const { open, core } = this.#tasks
+    const task = (await open.read(letter.stream)) as WorkerTask | undefined
+    if (task !== undefined) {
+      await core.wire.call({
+        to: task.peer,
+        method: 'anpnode.task.update',
+        profile: TASK_PROFILE,
+        body: await this.#status(task),
+        operation: { id: `${task.wireId}/${task.seq}`, createdAtMs: letter.createdAtMs },
+      })
+    }
+    await core.transact((work) => core.outbox.settle(work, letter))
+  }
+}
