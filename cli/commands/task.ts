@@ -1,0 +1,155 @@
+import { writeFileSync } from 'node:fs'
+import { resolve } from 'node:path'
+import { type Command, Option } from 'commander'
+import type { InputOf } from '../../client/calls.ts'
+import { hasEnded, type Task } from '../../client/delegate.ts'
+import { parseDuration } from '../../config/units.ts'
+import {
+  duration,
+  type PageFlags,
+  readPages,
+  readValue,
+  type ValueFlags,
+  withPageFlags,
+  withValueFlags,
+} from '../arguments.ts'
+import { action } from '../context.ts'
+import { CliError } from '../errors.ts'
+import { follow, printOutcome } from '../follow.ts'
+import { columns, fields, printJson, table, toJsonText } from '../print.ts'
+import { priceText } from './offer.ts'
+
+const STATES = [
+  'queued',
+  'accepted',
+  'working',
+  'input_required',
+  'completed',
+  'failed',
+  'canceled',
+  'rejected',
+  'expired',
+]
+const PREVIEW_LENGTH = 200
+const CANCEL_WAIT = '5s'
+
+function preview(value: unknown): string | undefined {
+  const text = value === undefined ? undefined : JSON.stringify(value)
+  return text !== undefined && text.length > PREVIEW_LENGTH
+    ? `${text.slice(0, PREVIEW_LENGTH)}… (--json gives all)`
+    : text
+}
+
+function stateText({ state, overdue, cancelRequested }: Task): string {
+  return [state, overdue && 'overdue', cancelRequested && 'cancel requested'].filter(Boolean).join(', ')
+}
+
+function taskText(task: Task): string {
+  const { error, waiting, terms, receipt, role } = task
+  const head = fields({
+    id: task.id,
+    state: stateText(task),
+    capability: task.capability,
+    [role === 'worker' ? 'requester' : 'worker']: task.peer,
+    attempt: task.attempt || undefined,
+    terms: terms && `${priceText(task.price ?? '0')}, signed by the worker`,
+    deadline: task.deadline,
+    waiting: waiting && `${waiting.message} ${waiting.hint ?? ''}`,
+    question: task.question,
+    input: preview(task.input),
+    output: preview(task.output),
+    error: error && `${error.message} (${error.code})`,
+    receipt: receipt && (role === 'worker' ? 'signed' : 'signed by the worker, and verified'),
+  })
+  return `${head}\n\n${columns(task.timeline.map(({ at, state, message }) => [at, state, message]))}`
+}
+
+export function addTask(program: Command): void {
+  const task = program.command('task').description('follow, steer and export tasks')
+  withPageFlags(task.command('list').description('list tasks, newest first'))
+    .addOption(
+      new Option('--role <role>', 'only those that this node asked for, or does').choices([
+        'requester',
+        'worker',
+      ]),
+    )
+    .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
+    .option('--capability <name>', 'only those of this capability')
+    .action(
+      action(async ({ client, print }, flags: PageFlags & InputOf<'tasks.list'>) => {
+        print(await readPages(flags, (page) => client.tasks.list({ ...flags, ...page })), (page) =>
+          table(
+            page,
+            'There are no tasks.',
+            ['ID', 'CREATED', 'ROLE', 'CAPABILITY', 'STATE', 'PEER'],
+            (one) => [
+              one.id,
+              `${one.createdAt.slice(0, 19)}Z`,
+              one.role,
+              one.capability,
+              stateText(one),
+              one.peer,
+            ],
+          ),
+        )
+      }),
+    )
+  task
+    .command('show <id>')
+    .description('show one task, with its timeline')
+    .action(action(async ({ client, print }, id: string) => print(await client.tasks.get({ id }), taskText)))
+  task
+    .command('wait <id>')
+    .description("wait for a task's final state and print its output; exits 1 unless it completed")
+    .option('--timeout <duration>', 'stop waiting after this long; the task goes on', duration)
+    .action(
+      action(async (context, id: string, { timeout }: { timeout?: string }) => {
+        const first = await context.client.tasks.get({ id, wait: '200ms' })
+        printOutcome(
+          context,
+          await follow(context, first, timeout === undefined ? undefined : parseDuration(timeout)),
+        )
+      }),
+    )
+  task
+    .command('cancel <id>')
+    .description("cancel a task; once it has been sent, the worker's word decides whether that came in time")
+    .action(
+      action(async ({ client, print }, id: string) => {
+        print(await client.tasks.cancel({ id, wait: CANCEL_WAIT }), (after) => {
+          if (!hasEnded(after))
+            return 'The worker has not answered yet. The cancel is stored, and will be delivered.'
+          return after.state === 'canceled'
+            ? 'canceled'
+            : `Too late: the task had already ended as ${after.state}.`
+        })
+      }),
+    )
+  withValueFlags(task.command('answer <id>').description("answer the worker's question"), 'answer').action(
+    action(async ({ client, print }, id: string, flags: ValueFlags) => {
+      print(await client.tasks.answer({ id, answer: await readValue(flags) }), () => 'answered')
+    }),
+  )
+  task
+    .command('export <id>')
+    .description(
+      'write the evidence of a finished task, for "anp-node verify"; it holds the input and the output',
+    )
+    .requiredOption('--out <file>', 'where to write it; - is standard output')
+    .action(
+      action(async ({ client, print }, id: string, { out }: { out: string }) => {
+        const evidence = await client.tasks.export({ id })
+        if (out === '-') return printJson(evidence)
+        try {
+          writeFileSync(out, `${toJsonText(evidence, 2)}\n`, { mode: 0o600 })
+        } catch (error) {
+          throw new CliError(
+            'invalid_input',
+            `cannot write ${out}: ${(error as Error).message}`,
+            'Choose another --out.',
+          )
+        }
+        print({ id, file: resolve(out) }, () => `wrote ${out}`)
+      }),
+    )
+}

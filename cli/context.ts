@@ -1,0 +1,77 @@
+import { readFileSync } from 'node:fs'
+import type { Command } from 'commander'
+import { type Client, clientOf } from '../client/client.ts'
+import type { Connection } from '../client/http.ts'
+import { type Home, locateHome } from '../config/home.ts'
+import { readTextFile } from '../config/text-file.ts'
+import { CliError } from './errors.ts'
+import { printJson } from './print.ts'
+
+/** What every command is given. */
+export interface Context {
+  home: Home
+  json: boolean
+  client: Client
+  /** Prints the value with --json, and otherwise the text. */
+  print: <Value>(value: Value, text: (value: Value) => string) => void
+}
+
+export function isAlive(pid: number): boolean {
+  try {
+    process.kill(pid, 0)
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'EPERM'
+  }
+  // In a container with no init, a process that has ended stays on as a zombie.
+  try {
+    return !/^\d+ \(.*\) Z/.test(readFileSync(`/proc/${pid}/stat`, 'utf8'))
+  } catch {
+    return true
+  }
+}
+
+/** What the node that runs on this home wrote of itself, if one runs. */
+export function readRun(home: Home): { pid: number; apiUrl: string } | undefined {
+  try {
+    const run = JSON.parse(readFileSync(home.run, 'utf8')) as { pid: number; apiUrl: string }
+    // After a kill the file stays, and the admin token must not go to whatever has the port now.
+    return isAlive(run.pid) ? run : undefined
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EACCES') return undefined
+    throw new CliError(
+      'forbidden',
+      `cannot read ${home.run}`,
+      "Run as the node's user, or set ANP_API_URL and ANP_TOKEN.",
+    )
+  }
+}
+
+function connect(home: Home, given: string | undefined): Connection {
+  const { ANP_API_URL, ANP_TOKEN } = process.env
+  const url = ANP_API_URL || readRun(home)?.apiUrl
+  if (url === undefined) {
+    const hint = `Start it with "anp-node start --detach${given === undefined ? '' : ` --home ${given}`}", or choose another with --home.`
+    throw new CliError('node_unreachable', `no node is running on the home ${home.path}`, hint)
+  }
+  return { url, token: ANP_TOKEN?.trim() || readTextFile(home.adminToken).trim() }
+}
+
+/** Makes a commander action of a function that takes the context first, then arguments, then flags. */
+export function action<Rest extends unknown[]>(
+  run: (context: Context, ...rest: Rest) => Promise<void>,
+): (...all: unknown[]) => Promise<void> {
+  return (...all) => {
+    const { home: given, json = false } = (all.pop() as Command).optsWithGlobals<{
+      home?: string
+      json?: boolean
+    }>()
+    const home = locateHome(given, process.env)
+    const context: Context = {
+      home,
+      json,
+      client: clientOf(() => connect(home, given)),
+      print: (value, text) => (json ? printJson(value) : void process.stdout.write(`${text(value)}\n`)),
+    }
+    return run(context, ...(all as Rest))
+  }
+}

@@ -1,0 +1,82 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander'
+import { VERSION } from '../node/version.ts'
+import { addAudit } from './commands/audit.ts'
+import { addDelegate } from './commands/delegate.ts'
+import { addDemo } from './commands/demo.ts'
+import { addDoctor } from './commands/doctor.ts'
+import { addEvents } from './commands/events.ts'
+import { addInit } from './commands/init.ts'
+import { addOffer } from './commands/offer.ts'
+import { addPeer } from './commands/peer.ts'
+import { addStart } from './commands/start.ts'
+import { addStatus } from './commands/status.ts'
+import { addStop } from './commands/stop.ts'
+import { addTask } from './commands/task.ts'
+import { addToken } from './commands/token.ts'
+import { addVerify } from './commands/verify.ts'
+import { addWork } from './commands/work.ts'
+import { reportError, UsageError } from './errors.ts'
+
+const program = new Command('anp-node')
+  .description('Puts an AI agent on the Agent Network Protocol: signed, agreed, durable and provable tasks.')
+  .option('--home <dir>', "the node's folder (default: ANP_NODE_HOME, else the platform's data folder)")
+  .option('--json', 'print one JSON value')
+  .version(VERSION, '--version', 'print the version')
+  .configureHelp({ showGlobalOptions: true })
+  .configureOutput({ outputError: () => {} })
+  .exitOverride()
+  .addHelpText(
+    'after',
+    `
+Two nodes on one machine:
+  anp-node start --detach --home requester
+  anp-node start --detach --home worker --port 7410 --api-port 7411
+  anp-node offer add count --exec "wc -w" --allow http://localhost:7400 --home worker
+  anp-node delegate http://localhost:7410 count --text "one two three" --home requester
+
+Exit status: 0 done, 1 refused or failed, 2 wrong usage.`,
+  )
+
+for (const add of [
+  addInit,
+  addStart,
+  addStop,
+  addStatus,
+  addDoctor,
+  addDemo,
+  addOffer,
+  addDelegate,
+  addTask,
+  addVerify,
+  addPeer,
+  addToken,
+  addWork,
+  addEvents,
+  addAudit,
+]) {
+  add(program)
+}
+
+// A reader such as `head` may leave early, which is no failure.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1))
+
+try {
+  await program.parseAsync()
+} catch (error) {
+  const json = program.opts().json === true || process.argv.includes('--json')
+  if (!(error instanceof CommanderError)) reportError(error, json)
+  else if (error.exitCode !== 0) reportError(toUsageError(error), json)
+}
+
+function toUsageError({ code, message }: CommanderError): UsageError {
+  const words: string[] = []
+  for (let command: Command | undefined = program; command !== undefined; ) {
+    words.push(command.name())
+    const next: string | undefined = command.args[0]
+    command = command.commands.find((child) => child.name() === next)
+  }
+  const cause =
+    code === 'commander.help' ? 'a command is needed' : message.replace(/^error: /, '').replace('\n', ' ')
+  return new UsageError(cause, `See "${words.join(' ')} --help".`)
+}

@@ -1,0 +1,59 @@
+import { resolve } from 'node:path'
+import { type Command, InvalidArgumentError, Option } from 'commander'
+import type { SettingsInput } from '../config/settings.ts'
+
+export interface NodeFlags {
+  name?: string
+  url?: string
+  port?: number
+  apiPort?: number
+  didMethod?: 'wba' | 'web' | 'key'
+  tlsCert?: string
+  tlsKey?: string
+}
+
+function port(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text)
+  throw new InvalidArgumentError('Write a port number, or 0 for any free one.')
+}
+
+/** The flags of `init`, which `start` takes too. */
+export function withNodeFlags(command: Command): Command {
+  return command
+    .option('--name <name>', "the agent's name in its description")
+    .option(
+      '--url <url>',
+      'where peers reach it, such as https://agent.example.com (default: http://localhost:<port>)',
+    )
+    .option('--port <port>', 'the public port; 0 takes any free one (default: 7400)', port)
+    .option('--api-port <port>', "the local API's port, on loopback (default: 7401)", port)
+    .addOption(
+      new Option('--did-method <method>', 'key needs no address, but can only call (default: wba)').choices([
+        'wba',
+        'web',
+        'key',
+      ]),
+    )
+    .option(
+      '--tls-cert <file>',
+      'serve HTTPS with this certificate chain; without it, put a TLS proxy in front',
+    )
+    .option('--tls-key <file>', "the certificate's private key")
+}
+
+export function settingsOf({
+  name,
+  url,
+  port,
+  apiPort,
+  didMethod,
+  tlsCert,
+  tlsKey,
+}: NodeFlags): SettingsInput {
+  const tls = { cert: tlsCert && resolve(tlsCert), key: tlsKey && resolve(tlsKey) }
+  return { name, url, port, didMethod, api: { port: apiPort }, tls }
+}
+
+export function secretNotice(secretPath: string): string {
+  return `No passphrase is set, so the keys are encrypted under a secret kept at ${secretPath}. Back it up with the home.`
+}

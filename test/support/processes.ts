@@ -1,0 +1,168 @@
+import { type ChildProcess, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { fileURLToPath } from 'node:url'
+import { onTestFinished } from 'vitest'
+import { isAlive } from '../../cli/context.ts'
+import { type Client, createClient } from '../../client/index.ts'
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url))
+export const MAIN = join(ROOT, 'dist/cli/main.js')
+
+export interface Result {
+  status: number | null
+  stdout: string
+  stderr: string
+  /** Standard output, parsed. */
+  readonly json: any
+}
+
+export interface RunOptions {
+  env?: NodeJS.ProcessEnv
+  stdin?: string | Uint8Array
+}
+
+export async function finished(child: ChildProcess, stdin?: string | Uint8Array): Promise<Result> {
+  const text = { stdout: '', stderr: '' }
+  for (const name of ['stdout', 'stderr'] as const) {
+    child[name]?.setEncoding('utf8').on('data', (chunk) => (text[name] += chunk))
+  }
+  child.stdin?.on('error', () => {}).end(stdin)
+  const [status] = await once(child, 'close')
+  return {
+    status,
+    ...text,
+    get json() {
+      return JSON.parse(text.stdout)
+    },
+  }
+}
+
+/** Polls until `probe` gives something truthy. The limit only ends a test that would hang. */
+export async function until<T>(probe: () => T | Promise<T>, what = 'a condition', limitMs = 45_000) {
+  for (const end = performance.now() + limitMs; performance.now() < end; await sleep(25)) {
+    const value = await probe()
+    if (value) return value as NonNullable<T>
+  }
+  throw new Error(`gave up waiting for ${what}`)
+}
+
+/** A temporary folder in which the built CLI runs, apart from the user's own homes and settings. */
+export class Sandbox {
+  readonly folder = mkdtempSync(join(tmpdir(), 'anp-test-'))
+  readonly env: NodeJS.ProcessEnv = {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ANP_'))),
+    HOME: join(this.folder, 'user'),
+    XDG_CONFIG_HOME: join(this.folder, 'user/config'),
+    XDG_DATA_HOME: join(this.folder, 'user/data'),
+  }
+  readonly #children = new Set<ChildProcess>()
+
+  spawn(args: string[], { env }: RunOptions = {}) {
+    const child = spawn(process.execPath, [MAIN, ...args], { cwd: this.folder, env: { ...this.env, ...env } })
+    this.#children.add(child)
+    return child
+  }
+
+  run(args: string[], options: RunOptions = {}) {
+    return finished(this.spawn(args, options), options.stdin)
+  }
+
+  /** Starts a detached node on free ports, in the home `name`. */
+  async start(name: string, flags: string[] = [], env: NodeJS.ProcessEnv = {}) {
+    const daemon = new Daemon(this, name, flags, env)
+    await daemon.start()
+    return daemon
+  }
+
+  /** Kills the processes that were started here, and removes the folder. */
+  async clear() {
+    for (const child of this.#children) child.kill('SIGKILL')
+    for (const name of readdirSync(this.folder)) {
+      const run = join(this.folder, name, 'run.json')
+      if (existsSync(run)) await kill(JSON.parse(readFileSync(run, 'utf8')).pid, this.folder)
+    }
+    rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 })
+  }
+}
+
+// A killed node leaves its run.json behind, and its pid may since have passed to another process.
+function isNodeOfOurs(pid: number, folder: string) {
+  try {
+    return existsSync('/proc/self') ? readFileSync(`/proc/${pid}/environ`, 'utf8').includes(folder) : true
+  } catch {
+    return false
+  }
+}
+
+async function kill(pid: number, folder: string, signal: NodeJS.Signals = 'SIGKILL') {
+  if (!isAlive(pid) || !isNodeOfOurs(pid, folder)) return
+  process.kill(pid, signal)
+  await until(() => !isAlive(pid), `process ${pid} to end`)
+}
+
+export class Daemon {
+  did = ''
+  url = ''
+  apiUrl = ''
+  pid = 0
+  token = ''
+  client!: Client
+  readonly home: string
+  readonly #sandbox: Sandbox
+  readonly #flags: string[]
+  readonly #env: NodeJS.ProcessEnv
+
+  constructor(sandbox: Sandbox, name: string, flags: string[], env: NodeJS.ProcessEnv) {
+    this.home = join(sandbox.folder, name)
+    this.#sandbox = sandbox
+    this.#flags = flags
+    this.#env = env
+  }
+
+  /** Also starts it again, on the same public port. */
+  async start() {
+    const result = await this.run([
+      'start',
+      '--detach',
+      '--json',
+      '--port',
+      '0',
+      '--api-port',
+      '0',
+      ...this.#flags,
+    ])
+    if (result.status !== 0) throw new Error(`the node did not start: ${result.stdout}${result.stderr}`)
+    const { did, url, apiUrl, pid } = result.json
+    Object.assign(this, { did, url, apiUrl, pid })
+    this.token = readFileSync(join(this.home, 'admin.token'), 'utf8').trim()
+    this.client = createClient({ url: apiUrl, token: this.token })
+  }
+
+  /** Runs the CLI on this node's home. */
+  run(args: string[], options: RunOptions = {}) {
+    return this.#sandbox.run([...args, '--home', this.home], {
+      ...options,
+      env: { ...this.#env, ...options.env },
+    })
+  }
+
+  /** Signals the node and waits for it to end. */
+  async kill(signal: NodeJS.Signals = 'SIGKILL') {
+    await kill(this.pid, this.#sandbox.folder, signal)
+  }
+
+  get log() {
+    return readFileSync(join(this.home, 'node.log'), 'utf8')
+  }
+}
+
+/** A sandbox that is cleared when the current test ends. */
+export function createSandbox() {
+  const sandbox = new Sandbox()
+  onTestFinished(() => sandbox.clear())
+  return sandbox
+}
