@@ -2,6 +2,7 @@ import { mkdir, realpath, statfs } from 'node:fs/promises'
 import { Level } from 'level'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { Group } from './group.ts'
+import { Recent } from './recent.ts'
 import type { Change, Entry, Range, Snapshot, Store, Watcher } from './store.ts'
 
 interface Pending {
@@ -52,6 +53,8 @@ class LevelStore implements Store {
   readonly #path: string
   readonly #watchers = new Set<{ prefix: string; watcher: Watcher }>()
   readonly #queue: Pending[] = []
+  /** Sound because this process alone has the database open. */
+  readonly #recent = new Recent()
   #flushing: Promise<void> | undefined
   #reopening: Promise<void> | undefined
   #reopenTimer: NodeJS.Timeout | undefined
@@ -62,10 +65,9 @@ class LevelStore implements Store {
     this.#path = path
   }
 
-  // The synchronous read is forty times quicker on a cached key than a trip through the thread pool.
   async get(key: string): Promise<string | undefined> {
     if (this.#db.status !== 'open') await this.#untilOpen()
-    return this.#db.getSync(key)
+    return this.#read(key)
   }
 
   async scan(range: Range): Promise<Entry[]> {
@@ -107,12 +109,21 @@ class LevelStore implements Store {
     openPaths.delete(this.#path)
   }
 
+  #read(key: string): string | undefined {
+    const recent = this.#recent.get(key)
+    if (recent !== undefined) return recent ?? undefined
+    // The synchronous read is forty times quicker on a cached block than a trip through the thread pool.
+    const value = this.#db.getSync(key)
+    this.#recent.set(key, value)
+    return value
+  }
+
   async #flush(): Promise<void> {
     // Lets the other commits of this turn join the first group.
     await Promise.resolve()
     while (this.#queue.length > 0) {
       const taken = this.#queue.splice(0, MAX_GROUP)
-      const group = new Group((key) => this.#db.getSync(key))
+      const group = new Group((key) => this.#read(key))
       let verdicts: boolean[]
       try {
         verdicts = taken.map(({ change }) => group.offer(change))
@@ -122,6 +133,7 @@ class LevelStore implements Store {
         for (const { reject } of [...taken, ...this.#queue.splice(0)]) reject(this.#refusal())
         break
       }
+      for (const [key, value] of group.writes) this.#recent.set(key, value)
       for (const [key, value] of group.writes) this.#notify(key, value)
       // A loser is told only now, so that its next try reads what beat it.
       taken.forEach(({ resolve }, at) => resolve(verdicts[at] === true))
@@ -161,6 +173,7 @@ class LevelStore implements Store {
     if (bavail * bsize < REOPEN_ROOM_BYTES) throw new Error('its disk is full')
     await this.#db.close()
     await this.#db.open()
+    this.#recent.clear()
     this.fault = undefined
     for (const key of doubtful) this.#notify(key, this.#db.getSync(key))
   }

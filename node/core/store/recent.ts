@@ -1,0 +1,40 @@
+const GENERATION_CHARS = 2 ** 20
+const MAX_VALUE_CHARS = 16 * 1024
+const ENTRY_CHARS = 100
+
+/**
+ * The values that were lately read or written, absent ones too. A request reads most keys twice, once to
+ * decide and once as its commit is checked, and each trip into LevelDB searches every level.
+ *
+ * Two generations take the place of an LRU list, whose upkeep would cost about as much as it saves.
+ */
+export class Recent {
+  #young = new Map<string, string | null>()
+  #old = new Map<string, string | null>()
+  #chars = 0
+
+  /** `null` is a key known to be absent, and `undefined` one that is not known. */
+  get(key: string): string | null | undefined {
+    const young = this.#young.get(key)
+    return young === undefined ? this.#old.get(key) : young
+  }
+
+  set(key: string, value: string | undefined): void {
+    if (value !== undefined && value.length > MAX_VALUE_CHARS) {
+      this.#young.delete(key)
+      this.#old.delete(key)
+      return
+    }
+    this.#young.set(key, value ?? null)
+    this.#chars += ENTRY_CHARS + (value?.length ?? 0)
+    if (this.#chars < GENERATION_CHARS) return
+    this.#old = this.#young
+    this.#young = new Map()
+    this.#chars = 0
+  }
+
+  clear(): void {
+    this.#young.clear()
+    this.#old.clear()
+  }
+}
