@@ -20,6 +20,12 @@ function isPublic(address: Address): boolean {
   return allotted && address.range() === 'unicast'
 }
 
+/** Mapped addresses are compared as IPv4, so a range written in that form must become IPv4 too. */
+function rangeOf(address: Address, bits: number): [Address, number] {
+  const isMapped = address instanceof ipaddr.IPv6 && address.isIPv4MappedAddress() && bits >= 96
+  return isMapped ? [address.toIPv4Address(), bits - 96] : [address, bits]
+}
+
 /** Decides where the node may connect. A peer must not be able to aim it at a private network. */
 export class EgressPolicy {
   readonly #isLocalNode: boolean
@@ -31,9 +37,9 @@ export class EgressPolicy {
   constructor(allow: readonly string[], isLocalNode: boolean) {
     this.#isLocalNode = isLocalNode
     for (const entry of allow) {
-      const family = isIP(entry)
-      if (entry.includes('/')) this.#ranges.push(ipaddr.parseCIDR(entry))
-      else if (family !== 0) this.#ranges.push([ipaddr.parse(entry), family === 4 ? 32 : 128])
+      if (entry.includes('/')) this.#ranges.push(rangeOf(...ipaddr.parseCIDR(entry)))
+      else if (isIP(entry) !== 0)
+        this.#ranges.push(rangeOf(ipaddr.parse(entry), isIP(entry) === 4 ? 32 : 128))
       else this.#names.add(entry.toLowerCase())
     }
   }
@@ -54,6 +60,8 @@ export class EgressPolicy {
 
   permits(text: string, reach: Reach): boolean {
     if (reach === 'any') return true
+    // The library reads ::a.b.c.d as ::ffff:a.b.c.d, which is not the address that would be dialled.
+    if (!ipaddr.isValid(text) || /^::\d+\./.test(text)) return false
     const address = ipaddr.process(text)
     if (this.#ranges.some((range) => range[0].kind() === address.kind() && address.match(range))) return true
     return reach === 'loopback' ? address.range() === 'loopback' : isPublic(address)
