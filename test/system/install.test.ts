@@ -1,0 +1,109 @@
+import { spawn, spawnSync } from 'node:child_process'
+import { cpSync, existsSync, mkdirSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { expect, type TestContext, test } from 'vitest'
+import { createSandbox, finished, ROOT, type Sandbox } from '../support/processes.ts'
+import { requireThat } from './support.ts'
+
+const CONSUMER = `
+import { type AnpNode, createNode } from 'anp-node'
+import { type Client, createClient, type Task } from 'anp-node/client'
+
+const node: AnpNode = await createNode({ home: 'home', settings: { port: 0, api: { port: 0 } } })
+const { token } = await node.api.tokens.create({ name: 'consumer', scope: 'agent' })
+const client: Client = createClient({ url: node.apiUrl, token })
+const tasks: Task[] = (await client.tasks.list()).items
+console.log(JSON.stringify({ same: (await client.node.status()).did === node.did, tasks }))
+await node.close()
+
+// Types that had decayed to any would leave these directives unused, which is an error.
+export function misuse(): void {
+  // @ts-expect-error
+  void client.tasks.get({ id: 1 })
+  // @ts-expect-error
+  void createNode({ settings: { prot: 0 } })
+}
+`
+
+// A git hook sets GIT_DIR, and "npm run" its own prefix. Both would lead back to the checkout.
+const TOOL_ENV = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(GIT_|npm_config_local_prefix$)/.test(name)),
+)
+
+async function run(cwd: string, [program = '', ...args]: string[], env = TOOL_ENV) {
+  const result = await finished(spawn(program, args, { cwd, env }))
+  expect(result.status, `${program} ${args.join(' ')}\n${result.stdout}${result.stderr}`).toBe(0)
+  return result
+}
+
+const npm = (cwd: string, ...args: string[]) => run(cwd, ['npm', ...args, '--prefer-offline', '--no-audit'])
+
+/** A repository of the working files, so that uncommitted changes count and the checkout is left alone. */
+async function copySource(context: TestContext, { folder }: Sandbox) {
+  const isCheckout = spawnSync('git', ['rev-parse'], { cwd: ROOT }).status === 0
+  requireThat(
+    context,
+    isCheckout && spawnSync('npm', ['--version']).status === 0,
+    'npm, git and a git checkout',
+  )
+  const source = join(folder, 'source')
+  const listed = await run(ROOT, ['git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard'])
+  for (const name of listed.stdout.split('\0')) {
+    if (name !== '' && existsSync(join(ROOT, name))) cpSync(join(ROOT, name), join(source, name))
+  }
+  const git = [
+    'git',
+    '-c',
+    'user.name=test',
+    '-c',
+    'user.email=test@example.com',
+    '-c',
+    'commit.gpgsign=false',
+  ]
+  for (const args of [['init'], ['add', '.'], ['commit', '-m', 'Copy']]) await run(source, [...git, ...args])
+  return source
+}
+
+async function pack(source: string) {
+  await npm(source, 'ci')
+  const { stdout } = await npm(source, 'pack', '--silent')
+  return join(source, stdout.trim().split('\n').at(-1) as string)
+}
+
+test.for([
+  ['npm pack', pack],
+  ['a git URL', async (source: string) => `git+${pathToFileURL(source).href}`],
+] as const)(
+  'installed from %s, the demo runs and both exports work, with their types',
+  async ([, specOf], context) => {
+    const sandbox = createSandbox()
+    const spec = await specOf(await copySource(context, sandbox))
+    const consumer = join(sandbox.folder, 'consumer')
+    mkdirSync(consumer)
+    writeFileSync(join(consumer, 'package.json'), JSON.stringify({ private: true, type: 'module' }))
+    await npm(consumer, 'install', spec, '@types/node@20')
+
+    const demo = await run(
+      consumer,
+      [join(consumer, 'node_modules/.bin/anp-node'), 'demo', '--json'],
+      sandbox.env,
+    )
+    expect(demo.json).toMatchObject({ ok: true, task: { state: 'completed' }, verification: { valid: true } })
+
+    writeFileSync(join(consumer, 'main.ts'), CONSUMER)
+    const compilerOptions = {
+      strict: true,
+      module: 'nodenext',
+      target: 'es2023',
+      types: ['node'],
+      skipLibCheck: false,
+    }
+    writeFileSync(join(consumer, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['main.ts'] }))
+    await run(consumer, [join(ROOT, 'node_modules/.bin/tsc')])
+    expect((await run(consumer, [process.execPath, 'main.js'], sandbox.env)).json).toEqual({
+      same: true,
+      tasks: [],
+    })
+  },
+)

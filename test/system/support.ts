@@ -1,0 +1,23 @@
+import { expect, type TestContext } from 'vitest'
+import type { Client } from '../../client/index.ts'
+
+/** Skips a test whose machine lacks something, except in CI, where a skip would hide that it never ran. */
+export function requireThat({ skip }: Pick<TestContext, 'skip'>, holds: boolean, need: string) {
+  if (holds) return
+  if (process.env.CI) expect.fail(`CI needs ${need}`)
+  skip(`this needs ${need}`)
+}
+
+async function everyPage<Item>(list: (cursor?: string) => Promise<{ items: Item[]; next?: string }>) {
+  let { items, next } = await list()
+  while (next !== undefined) {
+    const page = await list(next)
+    items = [...items, ...page.items]
+    next = page.next
+  }
+  return items
+}
+
+export const allTasks = ({ tasks }: Client) => everyPage((cursor) => tasks.list({ limit: 1000, cursor }))
+export const allOffers = ({ offers }: Client) => everyPage((cursor) => offers.list({ limit: 1000, cursor }))
+export const allAudit = ({ audit }: Client) => everyPage((cursor) => audit.list({ limit: 1000, cursor }))
