@@ -1,0 +1,122 @@
+"""Lets a test call the ANP SDK: one JSON request a line in, one answer a line out.
+
+Every key, signature, digest and verdict here is the SDK's own, so that a mistake in
+anp-node cannot be repeated on this side and pass unseen.
+"""
+
+import base64
+import hashlib
+import json
+import secrets
+import sys
+import time
+import urllib.request
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import jcs
+from anp import authentication, proof
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+Json = dict[str, Any]
+
+KEYS: dict[str, Any] = {}
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def sdk_version() -> str:
+    return version("anp")
+
+
+def create_identity(port: int, profile: str) -> Json:
+    url = f"http://localhost:{port}"
+    document, keys = authentication.create_did_wba_document(
+        "localhost",
+        port=port,
+        path_segments=["sdk"],
+        agent_description_url=f"{url}/ad.json",
+        services=[{"id": "#messages", "type": "ANPMessageService", "serviceEndpoint": f"{url}/anp"}],
+        did_profile=profile,
+    )
+    KEYS[document["id"]] = load_pem_private_key(keys["key-1"][0], None)
+    return document
+
+
+def resolve(did: str, origin: str) -> Json:
+    # Without the override the SDK speaks only HTTPS.
+    return authentication.resolve_did_document_sync(did, verify_proof=True, base_url_override=origin)
+
+
+def digest(value: Any) -> str:
+    # The SDK has no function for this form of digest; jcs is the canonicalizer that it signs with.
+    hashed = hashlib.sha256(jcs.canonicalize(value)).digest()
+    return "sha-256:" + base64.urlsafe_b64encode(hashed).decode().rstrip("=")
+
+
+def sign_object(did: str, value: Json) -> Json:
+    return proof.generate_object_proof(value, KEYS[did], f"{did}#key-1", issuer_did=did)
+
+
+def verify_object(value: Json, document: Json) -> str:
+    verdict = proof.verify_object_proof(value, issuer_did=document["id"], issuer_did_document=document)
+    return verdict.issuer_did
+
+
+def sign_request(method: str, meta: Json, body: Json) -> str:
+    """Returns the text to send, so that escapes and numbers keep Python's spelling."""
+    did = meta["sender_did"]
+    # 0.9.2 makes a proof that does not hold unless it is given the nonce and the time.
+    options = proof.Rfc9421OriginProofGenerationOptions(created=int(time.time()), nonce=secrets.token_hex(16))
+    signed = proof.generate_rfc9421_origin_proof(method, meta, body, KEYS[did], f"{did}#key-1", options=options)
+    auth = {"scheme": "anp-rfc9421-origin-proof-v1", "origin_proof": signed}
+    params = {"meta": meta, "auth": auth, "body": body}
+    return json.dumps({"jsonrpc": "2.0", "id": "1", "method": method, "params": params})
+
+
+def verify_request(text: str, document: Json) -> str:
+    request = json.loads(text)
+    params = request["params"]
+    proof.verify_rfc9421_origin_proof(
+        params["auth"]["origin_proof"],
+        request["method"],
+        params["meta"],
+        params["body"],
+        did_document=document,
+        options=proof.Rfc9421OriginProofVerificationOptions(expected_signer_did=params["meta"]["sender_did"]),
+    )
+    return str(request["method"])
+
+
+def post(url: str, text: str) -> Any:
+    request = urllib.request.Request(url, text.encode(), {"content-type": "application/json"})
+    with DIRECT.open(request, timeout=45) as response:
+        return json.load(response)
+
+
+CALLS: list[Callable[..., Any]] = [
+    sdk_version,
+    create_identity,
+    resolve,
+    digest,
+    sign_object,
+    verify_object,
+    sign_request,
+    verify_request,
+    post,
+]
+
+
+def main() -> None:
+    calls = {call.__name__: call for call in CALLS}
+    for line in sys.stdin.buffer:
+        name, *arguments = json.loads(line)
+        try:
+            answer = {"result": calls[name](*arguments)}
+        except Exception as error:
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()
