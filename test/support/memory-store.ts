@@ -1,0 +1,89 @@
+import { Refusal } from '../../did/refusal.ts'
+import { Group } from '../../node/core/store/group.ts'
+import type { Change, Entry, Range, Reader, Snapshot, Store, Watcher } from '../../node/core/store/store.ts'
+
+function readerOf(data: Map<string, string>): Reader {
+  return {
+    get: async (key) => data.get(key),
+    async scan({ prefix, after = '', before = '\x7f', reverse, limit }) {
+      const keys = [...data.keys()].filter((key) => key.startsWith(prefix) && key > after && key < before)
+      keys.sort()
+      if (reverse) keys.reverse()
+      return keys.slice(0, limit).map((key): Entry => [key, data.get(key) as string])
+    },
+  }
+}
+
+/** A store over a map. The map is the disk: hand it to a new store, and that is a restart. */
+export class MemoryStore implements Store {
+  fault: string | undefined
+  readonly #data: Map<string, string>
+  readonly #reader: Reader
+  readonly #sync: () => Promise<void>
+  readonly #watchers = new Set<{ prefix: string; watcher: Watcher }>()
+  #failure: { lands: boolean } | undefined
+  #doubtful: Group['writes'] = new Map()
+
+  /** Each commit waits for `sync` before it is made. One that never resolves is a crash. */
+  constructor(data = new Map<string, string>(), sync = (): Promise<void> => Promise.resolve()) {
+    this.#data = data
+    this.#reader = readerOf(data)
+    this.#sync = sync
+  }
+
+  get(key: string): Promise<string | undefined> {
+    return this.#reader.get(key)
+  }
+
+  scan(range: Range): Promise<Entry[]> {
+    return this.#reader.scan(range)
+  }
+
+  async snapshot(): Promise<Snapshot> {
+    return { ...readerOf(new Map(this.#data)), close: async () => {} }
+  }
+
+  watch(prefix: string, watcher: Watcher): () => void {
+    const entry = { prefix, watcher }
+    this.#watchers.add(entry)
+    return () => this.#watchers.delete(entry)
+  }
+
+  async commit(change: Change): Promise<boolean> {
+    if (this.fault === undefined) await this.#sync()
+    if (this.fault === undefined) {
+      const group = new Group((key) => this.#data.get(key))
+      if (!group.offer(change)) return false
+      if (this.#failure === undefined) {
+        this.#write(group.writes)
+        return true
+      }
+      this.fault = 'no space left on device'
+      if (this.#failure.lands) this.#doubtful = group.writes
+    }
+    throw new Refusal('unavailable', 'the store cannot write just now', { retryAfterMs: 1000 })
+  }
+
+  /** Refuses commits until `recover`. With `lands`, the first of them then turns out to have been made. */
+  failWrites({ lands = false } = {}): void {
+    this.#failure = { lands }
+  }
+
+  recover(): void {
+    const writes = this.#doubtful
+    this.#doubtful = new Map()
+    this.#failure = this.fault = undefined
+    this.#write(writes)
+  }
+
+  async close(): Promise<void> {}
+
+  #write(writes: Group['writes']): void {
+    for (const [key, value] of writes) {
+      if (value === undefined) this.#data.delete(key)
+      else this.#data.set(key, value)
+    }
+    for (const [key, value] of writes)
+      for (const { prefix, watcher } of this.#watchers) if (key.startsWith(prefix)) watcher(key, value)
+  }
+}

@@ -1,0 +1,239 @@
+import { createHash } from 'node:crypto'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { vi } from 'vitest'
+import { type Calls, createCalls } from '../../client/calls.ts'
+import type { DelegateOptions } from '../../client/delegate.ts'
+import type { SettingsInput } from '../../config/settings.ts'
+import type { Json } from '../../did/json.ts'
+import { DeliveryFailure, type EgressRequest, type EgressResponse } from '../../node/core/egress/egress.ts'
+import { type Clock, type Random, sleep, within } from '../../node/core/world.ts'
+import { type AnpNode, createNode } from '../../node/create-node.ts'
+import type { FunctionHandler, OfferOptions, Task } from '../../node/tasks/index.ts'
+import { ManualClock } from './clock.ts'
+import { MemoryStore } from './memory-store.ts'
+
+/** One request between nodes. `method` is the envelope's, or `GET`. */
+export interface Trip {
+  from: TestNode
+  to: TestNode | undefined
+  method: string
+  url: string
+  body: string | undefined
+  atMs: number
+}
+
+export type Match = Partial<Pick<Trip, 'from' | 'to' | 'method'>>
+
+/** Stands between a request and its node. `pass` delivers it, and gives the answer. */
+export type Fault = (
+  pass: (to?: TestNode) => Promise<EgressResponse>,
+  trip: Trip,
+  clock: Clock,
+) => Promise<EgressResponse>
+
+/** The sender cannot tell this from a lost answer. */
+export const dropRequest: Fault = () =>
+  Promise.reject(new DeliveryFailure('unreachable', 'the connection broke', true))
+
+export const dropAnswer: Fault = (pass, trip, clock) => pass().then(() => dropRequest(pass, trip, clock))
+
+export const refuseConnection: Fault = () =>
+  Promise.reject(new DeliveryFailure('unreachable', 'the connection was refused', false))
+
+export function delay(ms: number): Fault {
+  return (pass, _trip, clock) => sleep(clock, ms).then(() => pass())
+}
+
+export function answerWith(status: number, headers: Record<string, string> = {}, body = ''): Fault {
+  return async () => ({ status, headers, body: Buffer.from(body) })
+}
+
+function seededRandom(seed: string): Random {
+  let draws = 0
+  return (outputLength) => createHash('shake256', { outputLength }).update(`${seed} ${draws++}`).digest()
+}
+
+/** A real node, and what outlives its process. Its calls let simulated time pass until they return. */
+export class TestNode {
+  did = ''
+  readonly url: string
+  readonly home: string
+  readonly disk = new Map<string, string>()
+  readonly logs: { level: string; event: string }[] = []
+  /** How far this node's wall clock is from the network's. Changing it is a jump. */
+  skewMs = 0
+  store = new MemoryStore(this.disk)
+  /** The running node, whose calls do not move the clock. There is none after a crash. */
+  process: AnpNode | undefined
+  readonly api: Calls = createCalls((name, input) => {
+    const [noun = '', verb = ''] = name.split('.')
+    const calls = this.#running.api as unknown as Record<string, Record<string, typeof Promise.resolve>>
+    return this.#net.clock.run(Promise.resolve(calls[noun]?.[verb]?.(input)))
+  })
+  readonly #net: TestNetwork
+  readonly #settings: SettingsInput
+  readonly #random: Random
+  readonly #functions = new Map<string, [FunctionHandler, OfferOptions | undefined]>()
+  #life = { over: false }
+
+  constructor(net: TestNetwork, name: string, settings: SettingsInput) {
+    this.#net = net
+    this.url = settings.url ?? `https://${name}.test`
+    this.home = join(net.folder, name)
+    this.#settings = settings.didMethod === 'key' ? settings : { ...settings, url: this.url }
+    this.#random = seededRandom(`${net.seed} ${name}`)
+  }
+
+  get #running(): AnpNode {
+    if (this.process === undefined) throw new Error(`${this.url} is down`)
+    return this.process
+  }
+
+  /** Starts the node on what its disk holds, and offers its functions again as an embedding program would. */
+  async start(): Promise<void> {
+    const net = this.#net
+    const life = (this.#life = { over: false })
+    const clock: Clock = {
+      now: () => net.clock.now() + this.skewMs,
+      monotonic: () => net.clock.monotonic(),
+      after: (ms, run) => net.clock.after(ms, () => life.over || run()),
+    }
+    // Starting reads real files, so simulated time stands still for it, or a seed would not replay.
+    this.store = new MemoryStore(this.disk, async () => {
+      if (this.process !== undefined || life.over) await sleep(clock, 1)
+    })
+    this.process = await createNode({
+      listen: false,
+      home: this.home,
+      env: {},
+      settings: this.#settings,
+      clock,
+      random: this.#random,
+      store: this.store,
+      egress: { request: (request) => net.carry(this, clock, request), close: async () => {} },
+      log: (line) => this.logs.push(JSON.parse(line)),
+    })
+    this.did = this.process.did
+    for (const [name, [handler, options]] of this.#functions) await this.offer(name, handler, options)
+  }
+
+  /** Like `kill -9`: none of its timers, writes or requests ever completes. */
+  crash(): void {
+    this.#life.over = true
+    this.process = undefined
+    this.store.recover()
+  }
+
+  restart(): Promise<void> {
+    this.crash()
+    return this.start()
+  }
+
+  async offer<Input = Json>(name: string, handler: FunctionHandler<Input>, options?: OfferOptions) {
+    this.#functions.set(name, [handler as FunctionHandler, options])
+    return this.#net.clock.run(this.#running.offer(name, handler, options))
+  }
+
+  /** Returns once the task is stored. */
+  delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task> {
+    return this.#net.clock.run(this.#running.delegate(peer, capability, input, { detach: true, ...options }))
+  }
+
+  task(id: string): Promise<Task> {
+    return this.api.tasks.get({ id })
+  }
+
+  keys(prefix: string): string[] {
+    return [...this.disk.keys()].filter((key) => key.startsWith(prefix)).sort()
+  }
+}
+
+export class TestNetwork {
+  readonly clock = new ManualClock()
+  readonly folder = mkdtempSync(join(tmpdir(), 'anp-sim-'))
+  readonly seed: number
+  readonly random: Random
+  readonly #nodes: TestNode[] = []
+  readonly #trips: Trip[] = []
+  readonly #faults = new Set<{ match: Match; fault: Fault; times: number }>()
+
+  constructor(seed: number) {
+    this.seed = seed
+    this.random = seededRandom(String(seed))
+    // A passphrase would be stretched at every start, so the nodes use generated secrets, kept here.
+    vi.stubEnv('XDG_CONFIG_HOME', this.folder)
+  }
+
+  /** Starts a node at `https://<name>.test`, or with `didMethod: 'key'`, one that has no address. */
+  async join(name: string, settings: SettingsInput = {}): Promise<TestNode> {
+    const node = new TestNode(this, name, settings)
+    this.#nodes.push(node)
+    await node.start()
+    return node
+  }
+
+  /** Applies a fault to the next `times` requests that match. The returned function lifts it. */
+  intercept(match: Match, fault: Fault, times = Number.POSITIVE_INFINITY): () => void {
+    const rule = { match, fault, times }
+    this.#faults.add(rule)
+    return () => this.#faults.delete(rule)
+  }
+
+  /** The requests made so far, whether or not they arrived. */
+  trips(match: Match = {}): Trip[] {
+    return this.#trips.filter((trip) => matches(match, trip))
+  }
+
+  /** Lets time pass until no running node has an open task or a letter to send. */
+  settle(withinMs?: number): Promise<void> {
+    const isBusy = ({ process, disk }: TestNode): boolean =>
+      process !== undefined && [...disk.keys()].some((key) => /^(task-open|outbox)\//.test(key))
+    return this.clock.until(() => !this.#nodes.some(isBusy), withinMs)
+  }
+
+  /** The egress of every node. It waits on the sender's own clock, so a crashed sender hears nothing. */
+  async carry(
+    from: TestNode,
+    clock: Clock,
+    { url, body, timeoutMs }: EgressRequest,
+  ): Promise<EgressResponse> {
+    const to = this.#nodes.find((node) => url === node.url || url.startsWith(`${node.url}/`))
+    const method = body === undefined ? 'GET' : (JSON.parse(body) as { method: string }).method
+    const trip: Trip = { from, to, method, url, body, atMs: this.clock.monotonic() }
+    const latencyMs = (): number => 1 + ((this.random(1)[0] as number) % 4)
+    const pass = async (node = to): Promise<EgressResponse> => {
+      if (node?.process === undefined) return refuseConnection(pass, trip, this.clock)
+      const response = await node.process.fetch(new Request(url, { method: body ? 'POST' : 'GET', body }))
+      const headers = Object.fromEntries(response.headers)
+      return { status: response.status, headers, body: new Uint8Array(await response.arrayBuffer()) }
+    }
+    await sleep(clock, latencyMs())
+    this.#trips.push(trip)
+    const rule = [...this.#faults].find(({ match, times }) => times > 0 && matches(match, trip))
+    if (rule !== undefined) rule.times--
+    const answer = within(clock, timeoutMs, rule ? rule.fault(pass, trip, this.clock) : pass())
+    const response = await answer.finally(() => sleep(clock, latencyMs()))
+    if (response === undefined) throw new DeliveryFailure('unreachable', `${url} took too long`, true)
+    return response
+  }
+
+  /** Fails the test if any node logged an error, since that is a fault of its own and no refusal. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    for (const node of this.#nodes) node.crash()
+    vi.unstubAllEnvs()
+    rmSync(this.folder, { recursive: true, force: true })
+    const errors = this.#nodes.flatMap(({ logs }) => logs.filter(({ level }) => level === 'error'))
+    if (errors.length > 0) throw new Error(`a node logged ${JSON.stringify(errors[0])}`)
+  }
+}
+
+function matches(match: Match, trip: Trip): boolean {
+  return Object.entries(match).every(([field, value]) => trip[field as keyof Match] === value)
+}
+
+/** Real nodes on a simulated network, disk and clock. Nothing sleeps, and a seed replays a run. */
+export function createTestNetwork({ seed }: { seed: number }): TestNetwork {
+  return new TestNetwork(seed)
+}
