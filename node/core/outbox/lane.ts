@@ -30,7 +30,8 @@ export class Lane<Item> {
   #inFlight = 0
   #failures = 0
   #failedAt = 0
-  #pause: { cancel: Cancel; asked: boolean } | undefined
+  #askedUntil = 0
+  #pause: { cancel: Cancel; asked: boolean; until: number } | undefined
 
   constructor(clock: Clock, random: Random, run: (item: Item) => void) {
     this.#clock = clock
@@ -64,11 +65,14 @@ export class Lane<Item> {
     // Deliveries that were in flight together fail together, and that is one failure.
     else if (this.#pause === undefined) {
       this.#failedAt = this.#clock.monotonic()
-      const pauseMs = retryPauseMs(this.#random, ++this.#failures)
-      if (pauseMs > (retryAfterMs ?? 0)) this.#wait(pauseMs, false)
+      this.#wait(retryPauseMs(this.#random, ++this.#failures), false)
     }
-    if (retryAfterMs !== undefined && this.#pause === undefined) {
-      this.#wait(Math.min(retryAfterMs, MAX_RETRY_AFTER_MS), true)
+    if (retryAfterMs !== undefined) {
+      // Another delivery may have begun a shorter pause just before this answer came.
+      const askedMs = Math.min(retryAfterMs, MAX_RETRY_AFTER_MS)
+      const now = this.#clock.monotonic()
+      this.#askedUntil = Math.max(this.#askedUntil, now + askedMs)
+      if (now + askedMs >= (this.#pause?.until ?? now)) this.#wait(askedMs, true)
     }
     this.#pump()
   }
@@ -76,7 +80,7 @@ export class Lane<Item> {
   /** There is reason to think that the peer is back. A pause that it asked for is still kept. */
   wake(): void {
     if (this.#pause?.asked !== false) return
-    this.#wait(MIN_PROBE_GAP_MS - (this.#clock.monotonic() - this.#failedAt), true)
+    this.#wait(Math.max(this.#failedAt + MIN_PROBE_GAP_MS, this.#askedUntil) - this.#clock.monotonic(), true)
   }
 
   close(): void {
@@ -91,7 +95,7 @@ export class Lane<Item> {
       this.#pause = undefined
       this.#pump()
     })
-    this.#pause = { cancel, asked }
+    this.#pause = { cancel, asked, until: this.#clock.monotonic() + ms }
   }
 
   #pump(): void {

@@ -96,7 +96,12 @@ export class Outbox {
 
   /** Removes a delivered letter, unless a newer one has taken its place. */
   async settle(work: Work, letter: Letter): Promise<void> {
-    if (this.#unstored.has(letter)) return work.onEnd((done) => done && this.#take(keyOf(letter), undefined))
+    if (this.#unstored.has(letter)) {
+      return work.onEnd((done) => {
+        const isCurrent = this.#streams.get(letter.stream)?.letters.get(keyOf(letter)) === letter
+        if (done && isCurrent) this.#take(keyOf(letter), undefined)
+      })
+    }
     const stored = await work.get<Letter>(keyOf(letter))
     if (stored !== undefined && stored.revision === letter.revision) work.delete(keyOf(letter))
   }

@@ -84,6 +84,9 @@ export class Submitter {
     const { core, open } = this.#tasks
     const task = open.get(letter.stream) as RequesterTask | undefined
     if (task?.state !== 'queued') return core.transact((work) => core.outbox.settle(work, letter))
+    // A failed write that cleared `sent` may yet turn out to be on disk, and the task would be written off.
+    if (core.store.fault !== undefined)
+      throw new Refusal('unavailable', 'no task is sent while the store of this node cannot write')
     const presigned = this.#presigned.get(task.id)
     this.#presigned.delete(task.id)
     const isFirst = presigned !== undefined || !task.sent
