@@ -81,6 +81,12 @@ export class Documents {
     }
   }
 
+  /** Stores the date of a cached document, for a peer that was still a stranger when it was looked up. */
+  async remember(did: string): Promise<void> {
+    const cached = this.#cache.get(did)
+    if (cached !== undefined) await this.#checkDate(cached.document, true)
+  }
+
   /** Makes the next use look it up again. Its date is still remembered. */
   expire(did: string): void {
     const cached = this.#cache.get(did)
@@ -109,7 +115,7 @@ export class Documents {
     const atMs = clock.now()
     try {
       const document = await fetchDocument(did, egress, settings)
-      await this.#checkDate(document)
+      await this.#checkDate(document, this.#isKnown(did))
       this.#cache.set(did, { document, atMs, refreshedAtMs: this.#cache.get(did)?.refreshedAtMs })
       this.#failures.delete(did)
       return document
@@ -128,7 +134,7 @@ export class Documents {
   }
 
   /** An old document may list a key that has since been retired. */
-  async #checkDate({ did, signedAtMs }: DidDocument): Promise<void> {
+  async #checkDate({ did, signedAtMs }: DidDocument, isKnown: boolean): Promise<void> {
     if (signedAtMs === undefined) return
     const { clock, settings, transact } = this.#base
     if (signedAtMs > clock.now() + settings.limits.clockAhead) {
@@ -144,7 +150,7 @@ export class Documents {
         throw new Refusal('did_unresolvable', `the document of ${did} is older than one already seen`)
       }
       // Strangers can make DIDs without end, so theirs are remembered only while they are cached.
-      if (signedAtMs > stored && (stored > 0 || this.#isKnown(did))) work.put(key, signedAtMs)
+      if (signedAtMs > stored && (stored > 0 || isKnown)) work.put(key, signedAtMs)
     })
   }
 

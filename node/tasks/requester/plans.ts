@@ -50,7 +50,11 @@ export class Plans {
   }
 
   /** Terms under which this input may be sent. Nothing of the input leaves here. */
-  async make(wish: Wish, input: Json): Promise<Plan> {
+  make(wish: Wish, input: Json): Promise<Plan> {
+    return this.#make(wish, input, true)
+  }
+
+  async #make(wish: Wish, input: Json, mayFollow: boolean): Promise<Plan> {
     const { peers, core } = this.#tasks
     const worker = await peers.didAt(wish.address)
     checkReach(wish.reach, worker)
@@ -75,8 +79,9 @@ export class Plans {
         error instanceof WireRefusal && error.code === 'wrong_recipient' && worker !== wish.address
       if (!replaced) throw error
       this.forget(wish, worker)
-      if ((await peers.didAt(wish.address)) === worker) throw error
-      return this.make(wish, input)
+      // Only once: a URL can name another DID each time it is asked.
+      if (!mayFollow || (await peers.didAt(wish.address)) === worker) throw error
+      return this.#make(wish, input, false)
     }
   }
 
@@ -126,6 +131,7 @@ export class Plans {
         `the terms that ${worker} signed are not those of the offer that it described`,
       )
     }
+    await documents.remember(worker)
     const leftMs = Date.parse(terms.validUntil) - clock.now()
     const plan = {
       worker,
