@@ -81,7 +81,11 @@ export class Runner {
       const claimed = (await Promise.all(starts)).filter((task) => task !== undefined)
       const leftMs = until - core.clock.monotonic()
       if (claimed.length > 0 || leftMs <= 0) return claimed
-      await sleep(core.clock, leftMs, news)
+      // Waking every claim is harmless, and rare.
+      const wake = (): void => this.#announce()
+      signal?.addEventListener('abort', wake)
+      if (!signal?.aborted) await sleep(core.clock, leftMs, news)
+      signal?.removeEventListener('abort', wake)
     }
     return []
   }
