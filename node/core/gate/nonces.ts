@@ -2,12 +2,11 @@ import { hashText } from '../../../did/digest.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import type { OriginClaim } from '../../../protocol/origin-proof.ts'
 import type { Base } from '../core.ts'
-import { raiseWatermark } from '../retention.ts'
 import { pages, sortable } from '../store/store.ts'
 import type { Work } from '../work.ts'
+import { markPruned, mayBePruned } from './pruned-nonces.ts'
 
 const PREFIX = 'nonce/'
-const WATERMARK = 'retention/nonces'
 // Nonces are filed under the time of their proof, so that old ones form a range and need no index.
 const BUCKET_MS = 10 * 60_000
 
@@ -30,7 +29,7 @@ export async function checkNonce(
     }
   }
   // Read after the nonces: pruning raises the mark in the commit that deletes them.
-  if (createdMs <= Number((await base.store.get(WATERMARK)) ?? 0)) {
+  if (await mayBePruned(base.store, createdMs)) {
     throw new Refusal('clock_skew', 'the signature is older than the nonces that are kept; check both clocks')
   }
   return () => work.putText(keyIn(bucketOf(createdMs)), String(createdMs))
@@ -42,7 +41,10 @@ export async function pruneNonces({ store, settings, transact, jobs }: Base, now
     if (jobs.signal.aborted) return
     await transact(async (work) => {
       for (const [key] of page) work.delete(key)
-      await raiseWatermark(work, WATERMARK, Math.max(...page.map(([, createdMs]) => Number(createdMs))))
+      await markPruned(
+        work,
+        page.map(([, createdMs]) => Number(createdMs)),
+      )
     })
   }
 }
