@@ -43,9 +43,14 @@ test.each(SEEDS)('both sides agree after drops, crashes and failed writes: seed 
   const recover = () => {
     for (const { store } of [requester, worker]) store.recover()
   }
+  // Faults pass with time, or they would pile up behind the backoff and the run be one long outage.
+  const disturb = () => {
+    const lift = net.intercept({ from: pick([requester, worker]) }, pick(FAULTS), pick([1, 2]))
+    net.clock.after(1000, lift)
+  }
   const actions: (() => unknown)[] = [
     ...Array(5).fill(submit),
-    ...Array(3).fill(() => net.intercept({ from: pick([requester, worker]) }, pick(FAULTS), pick([1, 2]))),
+    ...Array(3).fill(disturb),
     ...Array(3).fill(recover),
     answerAll,
     () => requester.api.tasks.cancel({ id: pick(ids.slice(-3)) ?? 'none' }),
