@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs'
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -69,6 +70,19 @@ export class Sandbox {
 
   run(args: string[], options: RunOptions = {}) {
     return finished(this.spawn(args, options), options.stdin)
+  }
+
+  /** Writes a file in the folder, and gives its path. */
+  write(name: string, content: string | Uint8Array) {
+    const path = join(this.folder, name)
+    writeFileSync(path, content)
+    return path
+  }
+
+  /** The text of a file in the folder, or nothing while it is not there. */
+  read(name: string) {
+    const path = join(this.folder, name)
+    return existsSync(path) ? readFileSync(path, 'utf8') : ''
   }
 
   /** Starts a detached node on free ports, in the home `name`. */
@@ -165,4 +179,25 @@ export function createSandbox() {
   const sandbox = new Sandbox()
   onTestFinished(() => sandbox.clear())
   return sandbox
+}
+
+/** Binds a test's own server to a free port, or to one that it had before. */
+export async function listenOnLoopback(server: Server, port = 0) {
+  const sockets = new Set<Socket>()
+  server.on('connection', (socket) => sockets.add(socket))
+  await once(server.listen(port, '127.0.0.1'), 'listening')
+  return {
+    port: (server.address() as AddressInfo).port,
+    close: async () => {
+      for (const socket of sockets) socket.destroy()
+      await new Promise((resolve) => server.close(resolve))
+    },
+  }
+}
+
+/** For a URL that must name its port before the node starts. */
+export async function freePort() {
+  const { port, close } = await listenOnLoopback(createServer())
+  await close()
+  return port
 }
