@@ -59,13 +59,7 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
 
   for (const [name, { route }] of api.operations) {
     const [method = '', path = ''] = route.split(' ')
-    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), async (context) => {
-      const principal = await api.authenticate(tokenOf(context))
-      const input = await readInput(core, context)
-      return context.json(
-        (await api.invoke(name, input, { principal, signal: context.req.raw.signal })) as object,
-      )
-    })
+    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), (context) => answer(core, name, context))
   }
 
   app.notFound(() => {
@@ -88,6 +82,28 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
     )
   })
   return app
+}
+
+async function answer(core: Core, name: string, context: Context<Env>): Promise<Response> {
+  const { api } = core
+  const token = tokenOf(context)
+  const principal = await api.authenticate(token)
+  const asker = new AbortController()
+  const leave = (): void => asker.abort()
+  // A request may wait for an hour, and its token must get nothing once it has been revoked.
+  const unwatch = api.tokens.watch(token as string, leave)
+  const { signal } = context.req.raw
+  if (signal.aborted) leave()
+  else signal.addEventListener('abort', leave)
+  try {
+    const input = await readInput(core, context)
+    if (asker.signal.aborted) await api.authenticate(token)
+    const output = await api.invoke(name, input, { principal, signal: asker.signal })
+    if (asker.signal.aborted && 'wait' in input) await api.authenticate(token)
+    return context.json(output as object)
+  } finally {
+    unwatch()
+  }
 }
 
 function tokenOf(context: Context<Env>): string | undefined {

@@ -24,6 +24,7 @@ export class Tokens {
   readonly #base: Base
   readonly #table = new Table<TokenInfo & { hash: string }>('token/')
   #byHash = new Map<string, Principal>()
+  readonly #onRevoked = new Set<{ hash: string; notify: () => void }>()
   #homeHash = ''
 
   constructor(base: Base) {
@@ -32,6 +33,7 @@ export class Tokens {
       this.#byHash = new Map(
         this.#table.all().map(({ hash, name, scope, peers }) => [hash, { name, scope, peers }]),
       )
+      for (const { hash, notify } of this.#onRevoked) if (!this.#byHash.has(hash)) notify()
     })
   }
 
@@ -49,6 +51,13 @@ export class Tokens {
   find(token: string): Principal | undefined {
     const hash = hashText(token)
     return hash === this.#homeHash ? OPERATOR : this.#byHash.get(hash)
+  }
+
+  /** Tells when a stored token is revoked, until the function that it returns is called. */
+  watch(token: string, notify: () => void): () => void {
+    const watcher = { hash: hashText(token), notify }
+    if (this.#byHash.has(watcher.hash)) this.#onRevoked.add(watcher)
+    return () => void this.#onRevoked.delete(watcher)
   }
 
   list(): TokenInfo[] {
