@@ -8,11 +8,12 @@ import { existsSync } from 'node:fs'
  * otherwise write into the store. dash cannot close a descriptor above 9, hence bash where there is one.
  *
  * The subshell is a watchdog. It reads from a pipe that only the node holds open, so it wakes however the
- * node dies, and then kills the whole group.
+ * node dies, and then kills the whole group. It is forked twice, so that it is no child of the command:
+ * a program that waits for all of its children would otherwise wait for ever.
  */
 const WRAPPER = `
 for fd in /proc/self/fd/*; do fd=\${fd##*/}; case $fd in [0-3]|*[!0-9]*) ;; *) eval "exec $fd>&-";; esac; done
-(trap '' TERM INT HUP; read -r _ <&3; kill -s KILL 0) </dev/null >/dev/null 2>&1 &
+(trap '' TERM INT HUP; (read -r _ <&3; kill -s KILL 0) </dev/null >/dev/null 2>&1 &)
 exec 3<&-
 exec /bin/sh -c "$1"
 `

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process'
 import {
+  chmod,
   chown,
   type FileHandle,
   mkdir,
@@ -15,7 +16,7 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import type { Home } from '../../../config/home.ts'
 import { hashText } from '../../../did/digest.ts'
-import { quote, Refusal } from '../../../did/refusal.ts'
+import { codeOf, quote, Refusal } from '../../../did/refusal.ts'
 
 export interface Account {
   uid: number
@@ -53,7 +54,7 @@ export async function createWorkspace(
   const path = await mkdtemp(
     account === undefined ? join(home.work, 'task-') : join(tmpdir(), sharedPrefix(home)),
   )
-  const remove = (): Promise<void> => rm(path, { recursive: true, force: true })
+  const remove = (): Promise<void> => removeTree(path)
   try {
     // A pipe would end early if the node died, and the command would take that for the end of its input.
     const file = join(path, 'input')
@@ -79,5 +80,25 @@ export async function clearWorkspaces(home: Home): Promise<void> {
   const shared = names
     .filter((name) => name.startsWith(sharedPrefix(home)))
     .map((name) => join(tmpdir(), name))
-  for (const path of [home.work, ...shared]) await rm(path, { recursive: true, force: true })
+  for (const path of [home.work, ...shared]) await removeTree(path)
+}
+
+/** A command may leave read-only folders, which only root can empty as they are. */
+async function removeTree(path: string): Promise<void> {
+  const remove = (): Promise<void> => rm(path, { recursive: true, force: true })
+  try {
+    await remove()
+  } catch (error) {
+    if (codeOf(error) !== 'EACCES') throw error
+    await makeWritable(path)
+    await remove()
+  }
+}
+
+async function makeWritable(folder: string): Promise<void> {
+  // The removal that failed may still be taking away other branches. The next one reports what matters.
+  const entries = await chmod(folder, 0o700)
+    .then(() => readdir(folder, { withFileTypes: true }))
+    .catch(() => [])
+  for (const entry of entries) if (entry.isDirectory()) await makeWritable(join(folder, entry.name))
 }
