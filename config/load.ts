@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs'
+import { isDeepStrictEqual } from 'node:util'
 import { closest } from 'fastest-levenshtein'
 import { type Document, isMap, isScalar, parseDocument, YAMLMap } from 'yaml'
 import { ConfigError } from './error.ts'
@@ -87,12 +88,17 @@ function flatten(values: unknown, place: string, prefix = ''): Layer {
     const what = prefix === '' ? 'the settings' : `the section ${prefix.slice(0, -1)}`
     throw invalid(`${what} ${place} must hold "name: value" lines`, 'See docs/settings.md for an example.')
   }
+  const set = (name: string, value: unknown): void => {
+    if (layer.has(name) && !isDeepStrictEqual(layer.get(name)?.value, value))
+      throw invalid(`${name} is set twice ${place}`, 'Keep either the dotted name or the one in its section.')
+    layer.set(name, { value, place })
+  }
   for (const [key, value] of Object.entries(values)) {
     const name = prefix + key
     if (SETTING_NAMES.includes(name)) {
-      if (value !== null && value !== undefined) layer.set(name, { value, place })
+      if (value !== null && value !== undefined) set(name, value)
     } else if (SETTING_NAMES.some((known) => known.startsWith(`${name}.`))) {
-      for (const entry of flatten(value, place, `${name}.`)) layer.set(...entry)
+      for (const [inner, entry] of flatten(value, place, `${name}.`)) set(inner, entry.value)
     } else {
       const sections = SETTING_NAMES.map((known) => known.split('.')[0] ?? '')
       const choices =

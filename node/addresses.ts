@@ -9,6 +9,8 @@ import { type Listener, listen } from './core/http.ts'
 
 const DEFAULT_PORT = 7400
 const LOOPBACK = '127.0.0.1'
+// A longer path is cut short without a word, and the socket lands under another name.
+const MAX_SOCKET_PATH_BYTES = process.platform === 'linux' ? 107 : 103
 
 /** The port of the public listener. 0 asks for any free one. */
 export function publicPort({ port, url, tls }: Settings): number {
@@ -29,7 +31,8 @@ export function publicHost({ host, url, tls }: Settings): string {
   return host ?? (isPublic ? '::' : LOOPBACK)
 }
 
-export function checkAddresses({ url, didMethod, tls }: Settings): void {
+export function checkAddresses(settings: Settings, home: Home): void {
+  const { url, didMethod, tls } = settings
   let fault: [message: string, hint: string] | undefined
   if (didMethod === 'key' && url !== undefined)
     fault = ['a did:key node has no URL', 'Leave out --url, or --did-method key.']
@@ -38,6 +41,8 @@ export function checkAddresses({ url, didMethod, tls }: Settings): void {
   else if (tls.cert !== undefined && !url?.startsWith('https:'))
     fault = ['a certificate needs an https URL', 'Give --url https://… too.']
   if (fault !== undefined) throw new ConfigError('invalid_setting', ...fault)
+  // `init` does not listen, and must not save a pair that no start could use.
+  readTls(settings, home)
 }
 
 function readTls({ tls }: Settings, home: Home): { cert: string; key: string } | undefined {
@@ -73,10 +78,12 @@ export function listenPublic(
 export async function listenApi({ api }: Settings, home: Home): Promise<Listener & { url: string }> {
   if (api.socket !== undefined) {
     const path = resolve(home.path, api.socket)
-    return {
-      ...(await listen({ path }, 'Set api.socket to a short path in a folder that exists.')),
-      url: `unix:${path}`,
+    const cure = 'Set api.socket to a short path in a folder that exists.'
+    if (Buffer.byteLength(path) > MAX_SOCKET_PATH_BYTES) {
+      const message = `the socket path ${path} is longer than the system's ${MAX_SOCKET_PATH_BYTES} bytes`
+      throw new ConfigError('invalid_setting', message, cure)
     }
+    return { ...(await listen({ path }, cure)), url: `unix:${path}` }
   }
   const listener = await listen(
     { port: api.port, host: LOOPBACK },

@@ -37,7 +37,7 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
   const { env = process.env, clock = systemClock, random = systemRandom, listen = true } = options
   const home = locateHome(options.home, env)
   const settings = loadSettings(home, options.settings ?? {}, env)
-  checkAddresses(settings)
+  checkAddresses(settings, home)
   const passphrase = options.passphrase || readPassphrase(env)
   makeFolder(home)
   const store = options.store ?? (await openLevelStore(home.store))
