@@ -9,7 +9,10 @@ import { CliError, toProblem, UsageError } from './errors.ts'
 const MAX_DEPTH = 600
 
 /** `@FILE` is that file's text, `-` is standard input, and `@@` is a plain `@`. */
-export async function readText(argument: string): Promise<string> {
+export async function readText(
+  argument: string,
+  missingHint = 'Check the path. For text that begins with @, write @@.',
+): Promise<string> {
   if (argument === '-' || argument === '@-') return decodeText(await buffer(process.stdin), 'standard input')
   if (argument.startsWith('@@')) return argument.slice(1)
   if (!argument.startsWith('@')) return argument
@@ -17,16 +20,12 @@ export async function readText(argument: string): Promise<string> {
     return readTextFile(argument.slice(1))
   } catch (error) {
     const { code, message, hint } = toProblem(error)
-    throw new CliError(
-      code,
-      message,
-      code === 'not_found' ? 'Check the path. For text that begins with @, write @@.' : hint,
-    )
+    throw new CliError(code, message, code === 'not_found' ? missingHint : hint)
   }
 }
 
 export async function readJsonText(argument: string, what: string, hint?: string): Promise<Json> {
-  const text = await readText(argument)
+  const text = await readText(argument, 'Check the path.')
   try {
     return parseJson(text, MAX_DEPTH)
   } catch (error) {

@@ -53,7 +53,19 @@ function connect(home: Home, given: string | undefined): Connection {
     const hint = `Start it with "anp-node start --detach${given === undefined ? '' : ` --home ${given}`}", or choose another with --home.`
     throw new CliError('node_unreachable', `no node is running on the home ${home.path}`, hint)
   }
-  return { url, token: ANP_TOKEN?.trim() || readTextFile(home.adminToken).trim() }
+  const token = ANP_TOKEN?.trim()
+  if (token) return { url, token }
+  if (
+    ANP_API_URL &&
+    ANP_API_URL.replace('//localhost:', '//127.0.0.1:').replace(/\/$/, '') !== readRun(home)?.apiUrl
+  ) {
+    throw new CliError(
+      'unauthorized',
+      `ANP_API_URL is not the API of the home ${home.path}, so that home's token is not sent there`,
+      'Set ANP_TOKEN too, or unset ANP_API_URL.',
+    )
+  }
+  return { url, token: readTextFile(home.adminToken).trim() }
 }
 
 /** Makes a commander action of a function that takes the context first, then arguments, then flags. */
@@ -72,6 +84,8 @@ export function action<Rest extends unknown[]>(
       client: clientOf(() => connect(home, given)),
       print: (value, text) => (json ? printJson(value) : void process.stdout.write(`${text(value)}\n`)),
     }
-    return run(context, ...(all as Rest))
+    // Commands pass their flags on to the node, which knows neither of these.
+    const { home: _home, json: _json, ...flags } = all.pop() as Record<string, unknown>
+    return run(context, ...([...all, flags] as Rest))
   }
 }

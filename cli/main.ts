@@ -20,10 +20,8 @@ import { reportError, UsageError } from './errors.ts'
 
 const program = new Command('anp-node')
   .description('Puts an AI agent on the Agent Network Protocol: signed, agreed, durable and provable tasks.')
-  .option('--home <dir>', "the node's folder (default: ANP_NODE_HOME, else the platform's data folder)")
-  .option('--json', 'print one JSON value')
   .version(VERSION, '--version', 'print the version')
-  .configureHelp({ showGlobalOptions: true })
+  .enablePositionalOptions()
   .configureOutput({ outputError: () => {} })
   .exitOverride()
   .addHelpText(
@@ -57,6 +55,7 @@ for (const add of [
 ]) {
   add(program)
 }
+addCommonFlags(program)
 
 // A reader such as `head` may leave early, which is no failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1))
@@ -64,18 +63,28 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.
 try {
   await program.parseAsync()
 } catch (error) {
-  const json = program.opts().json === true || process.argv.includes('--json')
-  if (!(error instanceof CommanderError)) reportError(error, json)
-  else if (error.exitCode !== 0) reportError(toUsageError(error), json)
+  if (!(error instanceof CommanderError)) reportError(error, chosenCommand().optsWithGlobals().json === true)
+  // The parser may have stopped before it came to --json.
+  else if (error.exitCode !== 0) reportError(toUsageError(error), process.argv.includes('--json'))
+}
+
+/** Each command reads these itself. Were they global, `--text --json` would lose its value to them. */
+function addCommonFlags(command: Command): void {
+  command
+    .option('--home <dir>', "the node's folder (default: ANP_NODE_HOME, else the platform's data folder)")
+    .option('--json', 'print one JSON value')
+  command.commands.forEach(addCommonFlags)
+}
+
+function chosenCommand(parent: Command = program): Command {
+  const child = parent.commands.find((command) => command.name() === parent.args[0])
+  return child === undefined ? parent : chosenCommand(child)
 }
 
 function toUsageError({ code, message }: CommanderError): UsageError {
   const words: string[] = []
-  for (let command: Command | undefined = program; command !== undefined; ) {
-    words.push(command.name())
-    const next: string | undefined = command.args[0]
-    command = command.commands.find((child) => child.name() === next)
-  }
+  for (let command: Command | null = chosenCommand(); command !== null; command = command.parent)
+    words.unshift(command.name())
   const cause =
     code === 'commander.help' ? 'a command is needed' : message.replace(/^error: /, '').replace('\n', ' ')
   return new UsageError(cause, `See "${words.join(' ')} --help".`)
