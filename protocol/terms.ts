@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { digestOf } from '../did/digest.ts'
 import type { DidDocument } from '../did/document.ts'
 import type { Json, JsonObject } from '../did/json.ts'
-import { Refusal } from '../did/refusal.ts'
+import { quote, Refusal } from '../did/refusal.ts'
 import { Price } from './price.ts'
 import { AnyJson, AnyObject, Did, Digest, Name, readShape, Time } from './shape.ts'
 
@@ -87,6 +87,15 @@ export function verifyTerms(
 ): Terms {
   const terms = readShape(Terms, signed, 'the terms', 'bad_signature')
   worker.verify(signed, 'the statement of terms')
+  // Citing terms agrees to all of them, so a condition that this version cannot read must not pass unseen.
+  const unknown = Object.keys(signed).find(
+    (member) => !Object.hasOwn(Terms.shape, member) && !member.startsWith('x_'),
+  )
+  if (unknown !== undefined) {
+    throw new Refusal('unsupported', `the terms hold ${quote(unknown)}, which this version cannot read`, {
+      hint: 'Upgrade anp-node.',
+    })
+  }
   const parties = terms.issuer === worker.did && terms.worker === worker.did && terms.requester === requester
   if (!parties || terms.capability !== capability) {
     throw new Refusal('bad_signature', 'the terms name another worker, requester or capability')

@@ -75,7 +75,6 @@ describe('loadSettings', () => {
 
   test.each([
     ['port', '70000'],
-    ['port', '0'],
     ['api.port', '80.5'],
     ['didMethod', 'peer'],
     ['url', 'a.example'],

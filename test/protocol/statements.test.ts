@@ -22,13 +22,22 @@ const mallory = await party('mallory')
 describe('terms', () => {
   const verify = (terms: JsonObject) => verifyTerms(terms, worker.document, requester.did, OFFER.id)
 
-  test('verify with a field that a later version added, and fail with any member changed', async () => {
-    const terms = await signedTerms(worker, requester, { later: true })
+  test('verify with a private extension, and fail with any member changed', async () => {
+    const terms = await signedTerms(worker, requester, { x_later: true })
 
     expect(verify(terms)).toMatchObject({ price: '0.05 USD', outputSchemaDigest: null })
     for (const [path, altered] of alterations(terms)) {
       expect(refusalOf(() => verify(altered)).code, path).toBe('bad_signature')
     }
+  })
+
+  test('with a condition that this version cannot read are refused', async () => {
+    const terms = await signedTerms(worker, requester, { penalty: '100 USD' })
+
+    expect(refusalOf(() => verify(terms))).toMatchObject({
+      code: 'unsupported',
+      message: expect.stringContaining('penalty'),
+    })
   })
 
   test.each<JsonObject>([
