@@ -107,6 +107,25 @@ test('progress reaches the requester in order, and waiting for an answer does no
   ])
 })
 
+test('an answer that is too large for the worker is dropped, and another can be given', async () => {
+  await using net = createTestNetwork({ seed: 4 })
+  const { requester, delegate } = await pair(net, {
+    worker: { limits: { envelope: '64KiB' } },
+    handler: (_input, task) => task.ask('which?'),
+  })
+  const id = await delegate()
+  await net.clock.advance(1000)
+  await requester.api.tasks.answer({ id, answer: 'x'.repeat(100_000) })
+  await net.clock.advance(1000)
+
+  const asked = await requester.task(id)
+  expect(asked.question).toBe('which?')
+  expect(asked.timeline.at(-1)?.message).toContain('limits.envelope')
+  await requester.api.tasks.answer({ id, answer: 'short' })
+  await net.settle()
+  expect((await requester.task(id)).output).toBe('short')
+})
+
 test('a block stops new tasks from either side, and lets a running one finish', async () => {
   await using net = createTestNetwork({ seed: 4 })
   const { requester, worker, delegate, states, handler } = await pair(net, { handler: takes(net, 5000) })

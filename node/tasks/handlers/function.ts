@@ -20,7 +20,7 @@ export async function runFunction(handler: FunctionHandler, run: Run): Promise<O
     // Progress is often not awaited, and losing it, as after a cancel, is no reason to end the process.
     progress: (message) => noteProgress(tasks, lease, message).then(noop, noop),
     async ask(question) {
-      await ask(tasks, lease, question)
+      await tasks.core.jobs.persist(() => ask(tasks, lease, question))
       for (;;) {
         const { answer } = await awaitAnswer(tasks, lease, WAIT_MS, run.signal())
         if (answer !== undefined) return answer

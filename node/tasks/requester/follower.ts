@@ -97,8 +97,10 @@ export class Follower {
         operation,
       })
     } catch (error) {
-      if (kind === 'answer' && error instanceof WireRefusal && error.recorded)
-        return this.#answerRefused(letter, error)
+      // An answer that can never be taken must not stand in the way of the task's polls.
+      const isRefused =
+        error instanceof WireRefusal && (error.recorded || ['too_large', 'too_deep'].includes(error.code))
+      if (kind === 'answer' && isRefused) return this.#answerRefused(letter, error)
       throw untilSettled(error)
     }
     await takeAnswer(this.#tasks, letter, result)

@@ -45,7 +45,15 @@ export class TermsBook {
     const terms: Terms = await addProof(draft, self.signer, work.now)
     const digest = digestOf(terms)
     work.keep(termsKey(digest), terms, termsLifetime)
-    work.audit('terms.issued', { peer: requester, capability: offer.name, price: terms.price, terms: digest })
+    // The audit log is for ever, and strangers can ask under new DIDs without end. Their tasks are audited.
+    if (this.#core.standing(requester) !== undefined) {
+      work.audit('terms.issued', {
+        peer: requester,
+        capability: offer.name,
+        price: terms.price,
+        terms: digest,
+      })
+    }
     work.onEnd((committed) => committed && this.#latest.set(name, terms))
     return terms
   }
