@@ -1,10 +1,6 @@
 import { hash } from 'node:crypto'
 import { canonicalize } from './json.ts'
 
-export function sha256(data: string | Uint8Array): Buffer {
-  return hash('sha256', data, 'buffer')
-}
-
 /** SHA-256 in unpadded base64url: 43 characters that are safe in keys, paths and headers. */
 export function hashText(text: string): string {
   return hash('sha256', text, 'base64url')

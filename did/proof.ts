@@ -1,4 +1,4 @@
-import { sha256 } from './digest.ts'
+import { hash } from 'node:crypto'
 import { fromBase64url, fromMultibase, toBase64url, toMultibase } from './encoding.ts'
 import { canonicalize, isObject, type JsonObject } from './json.ts'
 import type { PublicKey } from './public-key.ts'
@@ -21,7 +21,8 @@ const SUITES: Record<PublicKey['curve'], string | undefined> = {
 }
 
 export function signingInput(options: JsonObject, unsigned: object): Buffer {
-  return Buffer.concat([sha256(canonicalize(options)), sha256(canonicalize(unsigned))])
+  // Through hex, since a digest as a Buffer needs memory outside the heap, which costs more than the hash.
+  return Buffer.from(hash('sha256', canonicalize(options)) + hash('sha256', canonicalize(unsigned)), 'hex')
 }
 
 export async function addProof<T extends object>(

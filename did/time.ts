@@ -1,16 +1,17 @@
 const RFC_3339 = /^\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)$/
 
-let lastMs = Number.NaN
-let lastText = ''
+let lastSecond = Number.NaN
+let lastPrefix = ''
 
 /** RFC 3339 in UTC, to the millisecond. */
 export function timestamp(ms: number): string {
-  // One commit stamps many entries with one time, and formatting it is slow enough to show in a profile.
-  if (ms !== lastMs) {
-    lastText = new Date(ms).toISOString()
-    lastMs = ms
+  // A task is stamped a dozen times within a second, and formatting a date is slow enough to show in a profile.
+  const second = Math.floor(ms / 1000)
+  if (second !== lastSecond) {
+    lastPrefix = new Date(second * 1000).toISOString().slice(0, -4)
+    lastSecond = second
   }
-  return lastText
+  return `${lastPrefix}${String(Math.floor(ms) - second * 1000).padStart(3, '0')}Z`
 }
 
 /** RFC 3339 in UTC, to the second, as proofs are dated. */

@@ -21,6 +21,9 @@ export const Name = z
     'must be 1 to 64 letters, digits and . _ -, starting with a letter or digit',
   )
 
+// Our own schemas only, compiled at first use. A stranger's never becomes code: see ./schema.
+const compiled = new WeakMap<z.ZodType, z.ZodType>()
+
 /** The parsed value, or a refusal that names the first field at fault. */
 export function readShape<Schema extends z.ZodType>(
   schema: Schema,
@@ -28,7 +31,8 @@ export function readShape<Schema extends z.ZodType>(
   what: string,
   code: RefusalCode = 'invalid_input',
 ): z.output<Schema> {
-  const result = schema.safeParse(value)
+  if (!compiled.has(schema)) compiled.set(schema, z.compile(schema))
+  const result = (compiled.get(schema) as Schema).safeParse(value)
   if (result.success) return result.data
   const [issue] = result.error.issues
   const field = issue?.path.map(String).join('.')

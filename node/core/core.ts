@@ -16,6 +16,7 @@ import { Jobs } from './jobs.ts'
 import type { Log } from './log.ts'
 import { Outbox } from './outbox/outbox.ts'
 import { Retention } from './retention.ts'
+import { Decoder } from './store/decoder.ts'
 import type { Store } from './store/store.ts'
 import type { Transport } from './transport.ts'
 import { Wire } from './wire.ts'
@@ -51,6 +52,7 @@ export interface World {
 export interface Base extends World {
   jobs: Jobs
   transact: Transact
+  decoder: Decoder
 }
 
 /** How the operator knows a DID: by itself, or only as one of a group such as a domain. */
@@ -75,10 +77,12 @@ export interface Core extends Base {
 }
 
 export function createCore(world: World, transports: Transport[]): Core {
+  const decoder = new Decoder()
   const base: Base = {
     ...world,
+    decoder,
     jobs: new Jobs(world.clock, world.log),
-    transact: createTransact(world.store, world.clock),
+    transact: createTransact(world.store, world.clock, decoder),
   }
   const acquaintances: Core['acquaintances'] = []
   const standing = (did: string): Standing => {

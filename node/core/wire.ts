@@ -9,6 +9,7 @@ import type { Base } from './core.ts'
 import type { Documents } from './documents.ts'
 import { DeliveryFailure, type EgressResponse } from './egress/egress.ts'
 import type { Transport } from './transport.ts'
+import { Turnstile } from './turnstile.ts'
 import { randomHex } from './world.ts'
 
 export interface Outgoing {
@@ -35,6 +36,7 @@ export class Wire {
   readonly #base: Base
   readonly #documents: Documents
   readonly #transports: Transport[]
+  readonly #turnstile = new Turnstile()
   #sent = 0
 
   constructor(base: Base, documents: Documents, transports: Transport[]) {
@@ -81,6 +83,7 @@ export class Wire {
       if (!transport.reaches(peer)) continue
       try {
         const response = await transport.send(peer, text, { maxBytes: limits.envelope, timeoutMs })
+        await this.#turnstile.enter()
         return readAnswer(response, to, id, limits.depth)
       } catch (error) {
         // Once a copy may be there, only a freshly signed one is any use, and that is the next attempt's.

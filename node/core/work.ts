@@ -1,6 +1,7 @@
 import type { Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
+import type { Decoder } from './store/decoder.ts'
 import { type Change, type Entry, type Store, sortable } from './store/store.ts'
 import type { Clock } from './world.ts'
 
@@ -13,13 +14,15 @@ export type Facts = Record<string, Json | undefined>
 export class Work {
   readonly now: number
   readonly #store: Store
+  readonly #decoder: Decoder | undefined
   readonly #read = new Map<string, string | undefined>()
   readonly #written = new Map<string, string | undefined>()
   #added: [string, number][] = []
   #appended: [string, string][] = []
   #endings: ((committed: boolean) => void)[] = []
 
-  constructor(store: Store, now: number) {
+  constructor(store: Store, now: number, decoder?: Decoder) {
+    this.#decoder = decoder
     this.#store = store
     this.now = now
   }
@@ -41,6 +44,14 @@ export class Work {
 
   put(key: string, value: unknown): void {
     this.#written.set(key, JSON.stringify(value))
+  }
+
+  /** Puts a value that is about to be read again, and spares its first reader the parsing. */
+  putWarm(key: string, value: unknown): string {
+    const text = JSON.stringify(value)
+    this.#written.set(key, text)
+    this.#decoder?.offer(key, text, value)
+    return text
   }
 
   /** Puts a value that is deleted after `forMs`. `note` is handed to whoever prunes it. */
@@ -101,10 +112,10 @@ export type Transact = <T>(fill: (work: Work) => Promise<T> | T) => Promise<T>
 
 const MAX_TRIES = 200
 
-export function createTransact(store: Store, clock: Clock): Transact {
+export function createTransact(store: Store, clock: Clock, decoder?: Decoder): Transact {
   return async (fill) => {
     for (let tries = 0; tries < MAX_TRIES; tries++) {
-      const work = new Work(store, clock.now())
+      const work = new Work(store, clock.now(), decoder)
       let committed = false
       try {
         const result = await fill(work)

@@ -4,6 +4,7 @@ import { quote, Refusal } from '../../did/refusal.ts'
 import { ANYONE, coversPlace, matches, matchesAny, readGroupRule } from '../../protocol/rules.ts'
 import type { Principal } from '../core/api/operation.ts'
 import type { Core } from '../core/core.ts'
+import { memoize } from '../core/memo.ts'
 import { Table } from '../core/store/table.ts'
 import { Locator } from './locator.ts'
 
@@ -21,6 +22,7 @@ export class Peers {
   readonly blocked = new Table<{ rule: string; blockedAt: string }>('block/')
   readonly locator: Locator
   readonly #core: Core
+  readonly #trusted = new Set<string>()
   #savedDids = new Set<string>()
 
   constructor(core: Core) {
@@ -50,6 +52,7 @@ export class Peers {
 
   /** Lets the egress guard dial what the operator typed: a URL, a DID or a domain rule. */
   trust(typed: string): void {
+    if (this.#trusted.size === this.#trusted.add(typed).size) return
     const host = typed.startsWith('domain:') ? typed.slice('domain:'.length) : parseHostedDid(typed)?.host
     const url = isUrl(typed) ? typed : host && `https://${host}`
     if (url !== undefined && URL.canParse(url)) this.#core.policy.trust(url)
@@ -57,9 +60,8 @@ export class Peers {
 
   /** The address that a PEER stands for: a DID, or a URL whose DID is still to be found. It dials nothing. */
   addressOf(peer: string): string {
-    if (peer.startsWith('did:key:')) return keyOfDid(peer) && peer
-    if (peer.startsWith('did:')) return documentUrl(peer) && peer
-    if (/^https?:\/\//i.test(peer) && URL.canParse(peer)) return normalizeUrl(new URL(peer))
+    const address = readAddress(peer)
+    if (address !== '') return address
     const saved = this.saved.get(peer)
     if (saved !== undefined) return saved.did
     const scheme = /^(localhost|127\.0\.0\.1):/.test(peer) ? 'http' : 'https'
@@ -130,6 +132,13 @@ function outOfReach(address: string): Refusal {
     hint: 'A token reaches the peers named with "token create --peer", or else those saved with "peer add".',
   })
 }
+
+/** A DID or URL in its one spelling. It is empty for any other text. */
+const readAddress = memoize((peer) => {
+  if (peer.startsWith('did:key:')) return keyOfDid(peer) && peer
+  if (peer.startsWith('did:')) return documentUrl(peer) && peer
+  return /^https?:\/\//i.test(peer) && URL.canParse(peer) ? normalizeUrl(new URL(peer)) : ''
+})
 
 function normalizeUrl(url: URL): string {
   // A DID cannot hold an address, so a node on loopback always calls itself localhost.

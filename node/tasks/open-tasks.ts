@@ -18,8 +18,11 @@ export class OpenTasks {
   }
 
   async load(): Promise<void> {
-    const { store } = this.#core
-    store.watch(TASK_PREFIX, (_key, text) => text !== undefined && this.#take(JSON.parse(text) as TaskRecord))
+    const { store, decoder } = this.#core
+    store.watch(
+      TASK_PREFIX,
+      (key, text) => text !== undefined && this.#take(decoder.decode<TaskRecord>(key, text)),
+    )
     for await (const page of pages(store, { prefix: OPEN_PREFIX })) {
       for (const [key] of page) {
         const task = await readJson<TaskRecord>(store, taskKey(key.slice(OPEN_PREFIX.length)))

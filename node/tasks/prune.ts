@@ -3,6 +3,7 @@ import { pages, sortable } from '../core/store/store.ts'
 import { charge } from './quota.ts'
 import { ORDER_PREFIX, PARTS, partKey, type TaskRecord, taskKey } from './record.ts'
 import type { Tasks } from './tasks.ts'
+import { aliasKey } from './worker/find.ts'
 
 export const idInOrderKey = (key: string): string => key.slice(key.lastIndexOf('/') + 1)
 
@@ -26,6 +27,7 @@ export async function pruneTasks({ core, objects }: Tasks, cutoffMs: number): Pr
         work.delete(taskKey(task.id))
         for (const part of PARTS) work.delete(partKey(task.id, part))
         if (task.role === 'requester' && task.key !== undefined) work.delete(task.key)
+        if (task.role === 'worker' && task.id !== task.wireId) work.delete(aliasKey(task.peer, task.wireId))
         charge(work, task, -task.bytes)
       }
     })

@@ -1,6 +1,7 @@
 import { formatSize } from '../../config/units.ts'
 import { hashText } from '../../did/digest.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { memoize } from '../core/memo.ts'
 import type { Work } from '../core/work.ts'
 import type { TaskRecord } from './record.ts'
 import type { Tasks } from './tasks.ts'
@@ -12,7 +13,8 @@ export const STRANGERS = 'strangers'
 export const TASK_OVERHEAD_BYTES = 5000
 
 const TOTAL = 'task-usage/all'
-const usageKey = (role: string, account: string): string => `task-usage/${hashText(`${role} ${account}`)}`
+const hashAccount = memoize(hashText)
+const usageKey = (role: string, account: string): string => `task-usage/${role}/${hashAccount(account)}`
 
 /** Refuses a new task for which there is no room. The same request may pass later. */
 export async function checkRoom(

@@ -134,13 +134,13 @@ export function advance(
 
 /** Writes a new task with its indexes. */
 export function insert(work: Work, task: TaskRecord): void {
-  work.put(taskKey(task.id), task)
+  work.putWarm(taskKey(task.id), task)
   work.putText(OPEN_PREFIX + task.id, '')
   work.putText(orderKey(task), '')
 }
 
 export function save(work: Work, task: TaskRecord): void {
-  work.put(taskKey(task.id), task)
+  work.putWarm(taskKey(task.id), task)
   if (!isFinal(task.state)) return
   work.delete(OPEN_PREFIX + task.id)
   const { id, role, peer, capability, state, error, price } = task

@@ -6,7 +6,6 @@ import { WireRefusal } from '../../protocol/errors.ts'
 import { AnyJson, AnyObject } from '../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../protocol/task.ts'
 import type { Principal } from '../core/api/operation.ts'
-import { readJson } from '../core/store/store.ts'
 import { partKey, type TaskRecord } from './record.ts'
 import type { Tasks } from './tasks.ts'
 
@@ -48,9 +47,10 @@ export function openQuestion(task: TaskRecord): string | undefined {
 export async function viewOf({ core, objects }: Tasks, task: TaskRecord): Promise<Task> {
   const { id, role, peer, capability, state, attempt, deadline, price, error } = task
   const ended = isFinal(state)
-  const result = ended
-    ? await readJson<{ output?: Json; receipt: JsonObject }>(core.store, partKey(id, 'result'))
-    : undefined
+  const key = partKey(id, 'result')
+  const text = ended ? await core.store.get(key) : undefined
+  const result =
+    text === undefined ? undefined : core.decoder.decode<{ output?: Json; receipt: JsonObject }>(key, text)
   return {
     id,
     role,

@@ -1,9 +1,8 @@
 import { hash } from 'node:crypto'
 import { Point } from '@noble/ed25519'
 import { expect, test } from 'vitest'
-import { sha256 } from '../../did/digest.ts'
 import { isStrongPoint, loadNoble } from '../../did/ed25519.ts'
-import { IDENTITY_POINT, onEachBackend } from './fixtures.ts'
+import { IDENTITY_POINT, onEachBackend, sha256 } from './fixtures.ts'
 
 const L = 2n ** 252n + 27742317777372353535851937790883648493n
 const P = 2n ** 255n - 19n

@@ -1,6 +1,6 @@
+import { hash } from 'node:crypto'
 import { afterEach, beforeEach, describe, vi } from 'vitest'
 import { hostedDid } from '../../did/did.ts'
-import { sha256 } from '../../did/digest.ts'
 import { DidDocument, keyDocument } from '../../did/document.ts'
 import { type Ed25519, ed25519, loadNoble, loadSodium } from '../../did/ed25519.ts'
 import type { JsonObject } from '../../did/json.ts'
@@ -121,4 +121,8 @@ export function* alterations(value: any, path = ''): Generator<[path: string, al
       yield [at, isList ? value.with(Number(key), altered) : { ...value, [key]: altered }]
     }
   }
+}
+
+export function sha256(text: string) {
+  return hash('sha256', text, 'buffer')
 }

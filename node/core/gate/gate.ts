@@ -13,6 +13,7 @@ import {
 } from '../../../protocol/origin-proof.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { Core } from '../core.ts'
+import { Turnstile } from '../turnstile.ts'
 import type { Work } from '../work.ts'
 import type { Call, Method } from './method.ts'
 import { checkNonce } from './nonces.ts'
@@ -38,6 +39,7 @@ export class Gate {
   readonly #core: Core
   readonly #rates: Rates
   readonly #methods = new Map<string, Served>()
+  readonly #turnstile = new Turnstile()
   #open = 0
 
   constructor(core: Core) {
@@ -67,6 +69,7 @@ export class Gate {
         )
       }
       if (source !== undefined) this.#rates.take('strangerRate', source, 0)
+      await this.#turnstile.enter()
       const json = parseJson(bytes, limits.depth)
       id = requestId(json)
       const envelope = readEnvelope(json)
@@ -82,8 +85,9 @@ export class Gate {
       if ('error' in outcome)
         return { ...reply(id, { error: outcome.error }), refusal: fromRpcError(outcome.error) }
       const { method, service } = served
-      const result = method.answer ? await method.answer(call, outcome.result, service) : outcome.result
-      return reply(id, { result })
+      if (method.answer === undefined) return reply(id, { result: outcome.result })
+      const result = await method.answer(call, outcome.result, service)
+      return { text: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` }
     } catch (error) {
       // An address pays only for what it could not prove, so a peer's honest traffic never counts here.
       if (!proven && source !== undefined) this.#rates.allows('strangerRate', source)

@@ -28,8 +28,8 @@ export interface Method<Input = never, Service = never, Stored extends Json = Js
   anonymous?(service: Service): Promise<Json> | Json
   /** Permission, then effect. The gate commits `work`, or drops it if this throws. */
   handle(call: Call<Input>, work: Work, service: Service): Promise<Stored> | Stored
-  /** Makes the answer from the stored result, after the commit and again for each retry. */
-  answer?(call: Call<NoInfer<Input>>, stored: Stored, service: Service): Promise<Json>
+  /** Makes the answer, as JSON text, from the stored result: after the commit, and again for each retry. */
+  answer?(call: Call<NoInfer<Input>>, stored: Stored, service: Service): Promise<string>
 }
 
 export function defineMethod<Input, Service, Stored extends Json>(

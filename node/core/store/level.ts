@@ -3,18 +3,29 @@ import { Level } from 'level'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { Group } from './group.ts'
 import { Recent } from './recent.ts'
-import type { Change, Entry, Range, Snapshot, Store, Watcher } from './store.ts'
+import {
+  type Change,
+  type Entry,
+  LOG_PREFIX,
+  type Range,
+  type Snapshot,
+  type Store,
+  type Watcher,
+} from './store.ts'
 
 interface Pending {
   change: Change
   resolve: (committed: boolean) => void
   reject: (error: unknown) => void
+  jumped: boolean
 }
 
 type Database = Level<string, string>
 
 // With no cap, all concurrent requests fall into step, and each side idles while the other works.
 const MAX_GROUP = 16
+// Every table spans all prefixes, so each flush of the buffer makes LevelDB rewrite much of the level below.
+const TUNING = { writeBufferSize: 16 * 2 ** 20, blockSize: 16 * 2 ** 10 }
 const REOPEN_PAUSE_MS = 500
 // Opening turns the write-ahead log into a table, so it needs about this much room.
 const REOPEN_ROOM_BYTES = 8 * 2 ** 20
@@ -27,7 +38,7 @@ export async function openLevelStore(folder: string): Promise<Store> {
   const path = await realpath(folder)
   if (openPaths.has(path)) throw inUse(path)
   openPaths.add(path)
-  const db: Database = new Level(path)
+  const db: Database = new Level(path, TUNING)
   try {
     await db.open()
   } catch (error) {
@@ -94,7 +105,7 @@ class LevelStore implements Store {
   commit(change: Change): Promise<boolean> {
     if (this.fault !== undefined || this.#closed) return Promise.reject(this.#refusal())
     return new Promise((resolve, reject) => {
-      this.#queue.push({ change, resolve, reject })
+      this.#queue.push({ change, resolve, reject, jumped: false })
       this.#flushing ??= this.#flush()
     })
   }
@@ -114,7 +125,8 @@ class LevelStore implements Store {
     if (recent !== undefined) return recent ?? undefined
     // The synchronous read is forty times quicker on a cached block than a trip through the thread pool.
     const value = this.#db.getSync(key)
-    this.#recent.set(key, value)
+    // Logs are most of what is written and are read by ranges, so they are kept out.
+    if (!key.startsWith(LOG_PREFIX)) this.#recent.set(key, value)
     return value
   }
 
@@ -133,12 +145,27 @@ class LevelStore implements Store {
         for (const { reject } of [...taken, ...this.#queue.splice(0)]) reject(this.#refusal())
         break
       }
-      for (const [key, value] of group.writes) this.#recent.set(key, value)
+      for (const [key, value] of group.writes) if (!key.startsWith(LOG_PREFIX)) this.#recent.set(key, value)
       for (const [key, value] of group.writes) this.#notify(key, value)
       // A loser is told only now, so that its next try reads what beat it.
       taken.forEach(({ resolve }, at) => resolve(verdicts[at] === true))
+      await this.#letSequelsIn(taken)
     }
     this.#flushing = undefined
+  }
+
+  /**
+   * Puts the commits that follow from a group ahead of those that wait, so that some requests finish and
+   * keep the peer busy. First come, first served would move all of them through each step together.
+   */
+  async #letSequelsIn(done: Pending[]): Promise<void> {
+    const waiting = this.#queue.length
+    await new Promise((resolve) => process.nextTick(resolve))
+    // Only one step may jump the queue, or a loop of commits could hold it up for ever.
+    if (done.some(({ jumped }) => jumped) || waiting === 0) return
+    const sequels = this.#queue.splice(waiting)
+    for (const pending of sequels) pending.jumped = true
+    this.#queue.unshift(...sequels)
   }
 
   async #write({ writes }: Group): Promise<void> {

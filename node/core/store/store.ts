@@ -52,7 +52,8 @@ export function sortable(number: number): string {
   return String(Math.max(0, Math.floor(number))).padStart(16, '0')
 }
 
-export const logPrefix = (log: string): string => `log/${log}/`
+export const LOG_PREFIX = 'log/'
+export const logPrefix = (log: string): string => `${LOG_PREFIX}${log}/`
 export const logKey = (log: string, seq: number): string => logPrefix(log) + sortable(seq)
 /** Holds the number of the log's last entry. */
 export const logHeadKey = (log: string): string => `log-head/${log}`

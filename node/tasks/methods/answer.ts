@@ -4,7 +4,7 @@ import { AnswerBody, TASK_PROFILE } from '../../../protocol/task.ts'
 import { defineMethod } from '../../core/gate/method.ts'
 import { charge } from '../quota.ts'
 import type { Tasks } from '../tasks.ts'
-import { requireTask } from '../worker/find.ts'
+import { findTask, noSuchTask } from '../worker/find.ts'
 import { type Leased, resume } from '../worker/leases.ts'
 import { answerWithStatus } from './submit.ts'
 
@@ -15,7 +15,8 @@ export const answer = defineMethod({
   changesState: true,
   async handle(call, work, tasks: Tasks) {
     const { caller, input } = call
-    const task = await requireTask(work, caller.did, input.task_id)
+    const { task } = await findTask(work, caller.did, input.task_id)
+    if (task === undefined) throw noSuchTask(input.task_id)
     if (tasks.peers.isBlocked(caller.did))
       throw new Refusal('forbidden', `the worker no longer admits ${caller.did}`)
     // A question's id is never used again, so a late or repeated answer finds nothing to answer.

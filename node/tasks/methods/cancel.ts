@@ -2,7 +2,7 @@ import { isFinal, TASK_PROFILE, TaskIdBody } from '../../../protocol/task.ts'
 import { defineMethod } from '../../core/gate/method.ts'
 import { briefMs } from '../../core/gate/results.ts'
 import type { Tasks } from '../tasks.ts'
-import { barKey, findTask } from '../worker/find.ts'
+import { aliasKey, findTask } from '../worker/find.ts'
 import { cancellation, finish } from '../worker/finish.ts'
 import { answerWithStatus } from './submit.ts'
 
@@ -16,16 +16,14 @@ export const cancel = defineMethod({
     const { core } = tasks
     // Cancelling twice does no more than once, so the stored result guards nothing for long.
     call.brief = true
-    const { task } = await findTask(work, caller.did, input.task_id)
+    const { task, isBarred } = await findTask(work, caller.did, input.task_id)
     if (task !== undefined) {
       if (!isFinal(task.state)) await finish(tasks, work, task, cancellation('requester'))
       return task.id
     }
     // The submit may still be on its way. A stranger's bar lasts just long enough to stop that.
-    const key = barKey(caller.did, input.task_id)
-    if ((await work.getText(key)) === undefined) {
-      work.keep(key, true, known ? core.settings.limits.retention : briefMs(core))
-    }
+    const forMs = known ? core.settings.limits.retention : briefMs(core)
+    if (!isBarred) work.keep(aliasKey(caller.did, input.task_id), null, forMs)
     return null
   },
   answer: answerWithStatus,

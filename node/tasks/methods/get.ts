@@ -1,7 +1,7 @@
 import { TASK_PROFILE, TaskIdBody } from '../../../protocol/task.ts'
 import { defineMethod } from '../../core/gate/method.ts'
 import type { Tasks } from '../tasks.ts'
-import { barKey, requireTask } from '../worker/find.ts'
+import { findTask, noSuchTask } from '../worker/find.ts'
 import { answerWithStatus } from './submit.ts'
 
 /** No rule is asked: a task's requester may always ask after it. */
@@ -11,8 +11,9 @@ export const get = defineMethod({
   input: TaskIdBody,
   changesState: false,
   async handle({ caller, input }, work, _tasks: Tasks) {
-    if ((await work.getText(barKey(caller.did, input.task_id))) !== undefined) return null
-    return (await requireTask(work, caller.did, input.task_id)).id
+    const { task, isBarred } = await findTask(work, caller.did, input.task_id)
+    if (task === undefined && !isBarred) throw noSuchTask(input.task_id)
+    return task?.id ?? null
   },
   answer: answerWithStatus,
 })

@@ -10,12 +10,12 @@ import { checkSchema } from '../payload.ts'
 import { charge, checkRoom, STRANGERS, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
-import { barKey, findTask } from '../worker/find.ts'
+import { aliasKey, findTask } from '../worker/find.ts'
 
 /** The status of a task that was canceled before it arrived. There is nothing to give a receipt for. */
-export function barredStatus(wireId: string): Json {
+function barredStatus(wireId: string): string {
   const error = { code: 'canceled', message: 'the requester canceled the task before it arrived' }
-  return { task_id: wireId, state: 'canceled', seq: '1', attempt: '0', error }
+  return JSON.stringify({ task_id: wireId, state: 'canceled', seq: '1', attempt: '0', error })
 }
 
 /** Methods store only the local id, or `null` for a barred task, and answer with how it stands now. */
@@ -23,7 +23,7 @@ export async function answerWithStatus(
   { input }: Call<{ task_id: string; wait_ms?: string | undefined }>,
   id: string | null,
   { reporter }: Tasks,
-): Promise<Json> {
+): Promise<string> {
   const status =
     id === null ? barredStatus(input.task_id) : await reporter.answer(id, Number(input.wait_ms ?? 0))
   if (status === undefined)
@@ -39,11 +39,11 @@ export const submit = defineMethod({
   async handle(call, work, tasks: Tasks) {
     const { caller, input, meaning } = call
     // Before any rule: a requester whose right has lapsed must still learn what became of its task.
-    const { task, id } = await findTask(work, caller.did, input.task_id)
+    const { task, isBarred, id } = await findTask(work, caller.did, input.task_id)
     if (task !== undefined && task.requestDigest !== meaning) {
       throw new Refusal('idempotency_conflict', `the task id ${input.task_id} was used for another request`)
     }
-    if (task === undefined && (await work.getText(barKey(caller.did, input.task_id))) === undefined) {
+    if (task === undefined && !isBarred) {
       await accept(tasks, work, call, id)
       return id
     }
@@ -105,6 +105,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   if (terms) bytes += objects.keep(work, task, task.termsDigest as string, terms)
   if (outputSchemaDigest) bytes += objects.keep(work, task, outputSchemaDigest, offer.outputSchema as Json)
   charge(work, task, bytes)
+  if (id !== task.wireId) work.put(aliasKey(task.peer, task.wireId), id)
   work.putText(partKey(id, 'input'), input)
   work.putText(partKey(id, 'request'), request)
   work.audit('task.accepted', { task: id, peer: caller.did, capability: offer.name, terms: task.termsDigest })

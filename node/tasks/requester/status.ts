@@ -1,5 +1,5 @@
-import { digestCanonical } from '../../../did/digest.ts'
-import { canonicalize, type Json } from '../../../did/json.ts'
+import { digestOf } from '../../../did/digest.ts'
+import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { FREE } from '../../../protocol/price.ts'
 import { verifyReceipt } from '../../../protocol/receipt.ts'
@@ -71,7 +71,6 @@ async function takeResult(
       message: `the worker says that the task is ${state}, but gave no receipt`,
     }
   }
-  const text = output === undefined ? undefined : canonicalize(output)
   const facts = {
     id: core.self.did,
     taskId: task.id,
@@ -82,7 +81,7 @@ async function takeResult(
     requestDigest: task.requestDigest as string,
     termsDigest: task.termsDigest,
     inputDigest: task.inputDigest,
-    outputDigest: text === undefined ? undefined : digestCanonical(text),
+    outputDigest: output === undefined ? undefined : digestOf(output),
   }
   try {
     const worker = await core.documents.check(task.peer, (document) => {
@@ -90,8 +89,7 @@ async function takeResult(
       return document
     })
     // Kept even if the output then breaks its schema: the receipt is the proof that it did.
-    const result = `{${text === undefined ? '' : `"output":${text},`}"receipt":${JSON.stringify(receipt)}}`
-    work.putText(partKey(task.id, 'result'), result)
+    const result = work.putWarm(partKey(task.id, 'result'), { output, receipt })
     if (task.documents !== undefined) task.documents.worker = worker.digest
     charge(work, task, Buffer.byteLength(result) + objects.keep(work, task, worker.digest, worker.json))
     const digest = task.outputSchemaDigest

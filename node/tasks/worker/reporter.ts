@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from '../../../did/json.ts'
+import type { JsonObject } from '../../../did/json.ts'
 import { timestamp } from '../../../did/time.ts'
 import { isFinal, MAX_ENTRIES_SENT, TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
@@ -46,7 +46,7 @@ export class Reporter {
   }
 
   /** The status of a task, after waiting up to `waitMs` for it to end or ask. */
-  async answer(id: string, waitMs = 0): Promise<Json | undefined> {
+  async answer(id: string, waitMs = 0): Promise<string | undefined> {
     const hold = this.#holds.get(id)
     const asks = ({ state }: { state: string }): boolean => state === 'input_required'
     const task = (await this.#tasks.open.wait(id, asks, Math.min(waitMs, MAX_HOLD_MS))) as
@@ -57,14 +57,15 @@ export class Reporter {
     return task && this.#status(task)
   }
 
-  async #status(task: WorkerTask): Promise<JsonObject> {
+  /** As text, so that the stored result is spliced in without being parsed. */
+  async #status(task: WorkerTask): Promise<string> {
     const { store, settings } = this.#tasks.core
     const result = (isFinal(task.state) && (await store.get(partKey(task.id, 'result')))) || '{}'
     // Beside a large output there is room for the last entry only.
     const crowded =
       result.length > 2 && Buffer.byteLength(result) + ROOM_FOR_TIMELINE_BYTES > settings.limits.envelope
     const moments = task.timeline.slice(crowded ? -1 : -MAX_ENTRIES_SENT)
-    return {
+    const status = JSON.stringify({
       task_id: task.wireId,
       state: task.state,
       seq: String(task.seq),
@@ -75,8 +76,8 @@ export class Reporter {
       }),
       question: task.question,
       error: task.error,
-      ...JSON.parse(result),
-    } as JsonObject
+    })
+    return result === '{}' ? status : `${status.slice(0, -1)},${result.slice(1)}`
   }
 
   // One letter a task: it is written at each attempt, so a newer change simply takes its place.
@@ -92,7 +93,7 @@ export class Reporter {
         to: task.peer,
         method: 'anpnode.task.update',
         profile: TASK_PROFILE,
-        body: await this.#status(task),
+        body: JSON.parse(await this.#status(task)) as JsonObject,
         operation: { id: `${task.wireId}/${task.seq}`, createdAtMs: letter.createdAtMs },
       })
     }

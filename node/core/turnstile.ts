@@ -1,0 +1,24 @@
+const PER_TURN = 4
+
+/**
+ * Lets a few arrivals through in each turn of the event loop. Without it a burst is verified whole before
+ * any finished write is noticed, and so stays one lump that keeps each node waiting on the other in turn.
+ */
+export class Turnstile {
+  readonly #waiting: (() => void)[] = []
+  #passed = 0
+
+  /** `undefined` if the caller may go on at once. */
+  enter(): Promise<void> | undefined {
+    if (this.#passed === 0) setImmediate(() => this.#turn())
+    if (this.#passed++ < PER_TURN) return undefined
+    return new Promise((resolve) => this.#waiting.push(resolve))
+  }
+
+  #turn(): void {
+    const next = this.#waiting.splice(0, PER_TURN)
+    this.#passed = this.#waiting.length > 0 ? PER_TURN : next.length
+    if (this.#passed > 0) setImmediate(() => this.#turn())
+    for (const resolve of next) resolve()
+  }
+}
