@@ -1,0 +1,78 @@
+import { spawn } from 'node:child_process'
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { createServer } from 'node:net'
+import { dirname, join } from 'node:path'
+import { expect, test } from 'vitest'
+import { SETTING_NAMES, SettingsSchema } from '../config/settings.ts'
+import { createSandbox, finished, MAIN, ROOT, type Sandbox } from './support/processes.ts'
+
+const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
+const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)]
+
+function shellBlocks(page: string) {
+  return [...read(page).matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block as string)
+}
+
+async function freePorts(count: number) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'))
+  await Promise.all(servers.map((server) => new Promise((resolve) => server.once('listening', resolve))))
+  const ports = servers.map((server) => String((server.address() as { port: number }).port))
+  await Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))))
+  return ports
+}
+
+/** Runs a script with `anp-node` on the PATH. The usual ports may be in use here, so free ones stand in. */
+async function runScript(sandbox: Sandbox, script: string) {
+  const bin = join(sandbox.folder, 'bin')
+  mkdirSync(bin)
+  writeFileSync(join(bin, 'anp-node'), `#!/bin/sh\nexec "${process.execPath}" "${MAIN}" "$@"\n`, {
+    mode: 0o755,
+  })
+  const usual = [...new Set(['7400', '7401', ...(script.match(/\b74\d\d\b/g) ?? [])])]
+  const free = await freePorts(usual.length)
+  const moved = script
+    .replace(/(anp-node start --detach --home requester)\n/, '$1 --port 7400 --api-port 7401\n')
+    .replace(/\b74\d\d\b/g, (port) => free[usual.indexOf(port)] as string)
+  const env = { ...sandbox.env, PATH: `${bin}:${process.env.PATH}` }
+  return finished(spawn('/bin/sh', ['-ec', moved], { cwd: sandbox.folder, env }))
+}
+
+test("the README's anp-node commands run as shown", async () => {
+  const sandbox = createSandbox()
+  writeFileSync(join(sandbox.folder, 'README.md'), 'five words are in here\n')
+  const script = shellBlocks('README.md').filter((block) => block.startsWith('anp-node'))
+  const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
+  expect(status, stderr).toBe(0)
+  expect(stdout).toMatch(/^ *5\n[^]*^ *3\n[^]*^valid\n/m)
+})
+
+test("the README's other commands are those that the install test and CI run", () => {
+  const others = shellBlocks('README.md').filter((block) => !block.startsWith('anp-node'))
+  expect(others).toEqual(['npm ci && npm run demo\n', 'npm link\n', 'npm ci && npm test\n'])
+})
+
+test('the embedding example runs', async () => {
+  const { env } = createSandbox()
+  const { stdout } = await finished(spawn(process.execPath, [join(ROOT, 'examples/embedded.js')], { env }))
+  expect(stdout).toBe('completed Hello, world\n')
+})
+
+test('the settings page lists every setting, with its real default', () => {
+  const rows = [...read('docs/settings.md').matchAll(/^\| (`.*?`) \| (?:`(.*?)` )?\|/gm)]
+  const names = rows.flatMap(([, cell]) => (cell as string).replaceAll('`', '').split(', '))
+  expect(names.toSorted()).toEqual(SETTING_NAMES.toSorted())
+  const documented: Record<string, any> = {}
+  for (const [, cell, value] of rows.filter((row) => row[2] !== undefined)) {
+    const [first = '', second] = (cell as string).slice(1, -1).split('.')
+    documented[first] = second === undefined ? value : { ...documented[first], [second]: value }
+  }
+  expect(SettingsSchema.parse(documented)).toEqual(SettingsSchema.parse({}))
+})
+
+test.each(PAGES)('the links and test files that %s names exist', (page) => {
+  const links = [...read(page).matchAll(/\]\((?!http|#)([^)#]+)/g)].map(([, link]) =>
+    join(dirname(page), link as string),
+  )
+  const tests = [...read(page).matchAll(/`(test\/[\w./-]+)`/g)].map(([, path]) => path as string)
+  expect([...links, ...tests].filter((path) => !existsSync(join(ROOT, path)))).toEqual([])
+})
