@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process'
 import { mkdirSync, symlinkSync } from 'node:fs'
-import { createServer } from 'node:http'
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { Webhook } from 'standardwebhooks'
@@ -15,7 +15,7 @@ const { sandbox, requester, worker, delegate, submit, outcome } = await startPai
 async function offerWebhook(name: string, answer: (task: any) => [status: number, body?: unknown]) {
   const received: any[] = []
   let secret = ''
-  const server = createServer(async (request, response) => {
+  const serve = async (request: IncomingMessage, response: ServerResponse) => {
     const body = await text(request)
     try {
       const { data } = new Webhook(secret).verify(body, request.headers as Record<string, string>) as any
@@ -25,7 +25,8 @@ async function offerWebhook(name: string, answer: (task: any) => [status: number
     } catch {
       response.writeHead(401).end()
     }
-  })
+  }
+  const server = createServer((request, response) => void serve(request, response))
   let listener = await listenOnLoopback(server)
   onTestFinished(() => listener.close())
   const url = `http://127.0.0.1:${listener.port}/hook`
