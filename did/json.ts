@@ -11,13 +11,21 @@ export function isObject(value: unknown): value is JsonObject {
 
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 
+export function decodeJson(bytes: Uint8Array): string {
+  try {
+    return utf8.decode(bytes)
+  } catch {
+    throw new Refusal('invalid_json', 'not valid JSON: it is not UTF-8')
+  }
+}
+
 /**
  * Reads I-JSON (RFC 7493). `JSON.parse` alone keeps the last of two equal keys, rounds numbers and lets
  * lone surrogates through, so two readers of one signed text could see different things.
  */
 export function parseJson(source: Uint8Array | string, maxDepth: number = DEFAULT_MAX_DEPTH): Json {
   try {
-    const text = typeof source === 'string' ? source : utf8.decode(source)
+    const text = typeof source === 'string' ? source : decodeJson(source)
     inspect(text, maxDepth)
     return JSON.parse(text) as Json
   } catch (error) {

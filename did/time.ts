@@ -1,17 +1,21 @@
 const RFC_3339 = /^\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)$/
 
-let lastSecond = Number.NaN
-let lastPrefix = ''
+const MINUTE_MS = 60_000
+const MAX_MINUTES = 64
+const minutes = new Map<number, string>()
 
 /** RFC 3339 in UTC, to the millisecond. */
 export function timestamp(ms: number): string {
-  // A task is stamped a dozen times within a second, and formatting a date is slow enough to show in a profile.
-  const second = Math.floor(ms / 1000)
-  if (second !== lastSecond) {
-    lastPrefix = new Date(second * 1000).toISOString().slice(0, -4)
-    lastSecond = second
+  // Each task is stamped a dozen times, and formatting a date is slow enough to show in a profile.
+  const minute = Math.floor(ms / MINUTE_MS)
+  let prefix = minutes.get(minute)
+  if (prefix === undefined) {
+    if (minutes.size >= MAX_MINUTES) minutes.clear()
+    prefix = new Date(minute * MINUTE_MS).toISOString().slice(0, -'00.000Z'.length)
+    minutes.set(minute, prefix)
   }
-  return `${lastPrefix}${String(Math.floor(ms) - second * 1000).padStart(3, '0')}Z`
+  const digits = String((100_000 + ms - minute * MINUTE_MS) | 0)
+  return `${prefix}${digits.slice(1, 3)}.${digits.slice(3)}Z`
 }
 
 /** RFC 3339 in UTC, to the second, as proofs are dated. */

@@ -1,4 +1,6 @@
 const PER_TURN = 4
+// Under a flood nothing more is held back, so that what is to be refused is refused at once.
+const MAX_WAITING = 128
 
 /**
  * Lets a few arrivals through in each turn of the event loop. Without it a burst is verified whole before
@@ -11,7 +13,7 @@ export class Turnstile {
   /** `undefined` if the caller may go on at once. */
   enter(): Promise<void> | undefined {
     if (this.#passed === 0) setImmediate(() => this.#turn())
-    if (this.#passed++ < PER_TURN) return undefined
+    if (this.#passed++ < PER_TURN || this.#waiting.length >= MAX_WAITING) return undefined
     return new Promise((resolve) => this.#waiting.push(resolve))
   }
 

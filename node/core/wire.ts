@@ -21,6 +21,15 @@ export interface Outgoing {
   operation?: { id: string; createdAtMs: number }
 }
 
+/** A signed request, as the very text that leaves. */
+export interface Sealed {
+  to: string
+  id: string
+  text: string
+  /** How long the peer was asked to hold its answer. */
+  waitMs: number
+}
+
 const PROOF_LIFETIME_S = 300
 
 /** Whether a request that failed with this error could still have had its effect. */
@@ -49,7 +58,7 @@ export class Wire {
     return this.#transports.some((transport) => transport.reaches(peer))
   }
 
-  async sign({ to, method, profile, body, operation }: Outgoing): Promise<Envelope> {
+  async sign({ to, method, profile, body, operation }: Outgoing): Promise<Sealed> {
     const { self, clock, random } = this.#base
     const now = clock.now()
     const meta: Meta = {
@@ -64,20 +73,19 @@ export class Wire {
     const created = Math.floor(now / 1000)
     const proof = { created, expires: created + PROOF_LIFETIME_S, nonce: randomHex(random, 16) }
     envelope.auth = await signOrigin(envelope, self.signer, proof)
-    return envelope
+    const id = String(++this.#sent)
+    return { to, id, text: JSON.stringify(frame(envelope, id)), waitMs: Number(body.wait_ms ?? 0) }
   }
 
   async call(outgoing: Outgoing): Promise<Json> {
-    return this.send(outgoing.to, await this.sign(outgoing))
+    return this.send(await this.sign(outgoing))
   }
 
   /** The peer's result. Its refusal is thrown as a `WireRefusal`. */
-  async send(to: string, envelope: Envelope): Promise<Json> {
+  async send({ to, id, text, waitMs }: Sealed): Promise<Json> {
     const { limits, network } = this.#base.settings
     const peer = await this.#documents.resolve(to)
-    const id = String(++this.#sent)
-    const text = JSON.stringify(frame(envelope, id))
-    const timeoutMs = network.timeout + Number(envelope.body.wait_ms ?? 0)
+    const timeoutMs = network.timeout + waitMs
     let failure: DeliveryFailure | undefined
     for (const transport of this.#transports) {
       if (!transport.reaches(peer)) continue

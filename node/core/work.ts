@@ -47,8 +47,7 @@ export class Work {
   }
 
   /** Puts a value that is about to be read again, and spares its first reader the parsing. */
-  putWarm(key: string, value: unknown): string {
-    const text = JSON.stringify(value)
+  putWarm(key: string, value: unknown, text: string = JSON.stringify(value)): string {
     this.#written.set(key, text)
     this.#decoder?.offer(key, text, value)
     return text

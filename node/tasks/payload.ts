@@ -6,6 +6,9 @@ import { canonicalize, type Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { compileSchema, type Validator } from '../../protocol/schema/index.ts'
 import { ENVELOPE_RESERVE_BYTES, ENVELOPE_RESERVE_DEPTH } from '../../protocol/task.ts'
+import type { Core } from '../core/core.ts'
+import { readJson } from '../core/store/store.ts'
+import { partKey } from './record.ts'
 
 /** An input, output or answer that is known to fit in an envelope. */
 export interface Payload {
@@ -32,6 +35,14 @@ export function toPayload(value: unknown, what: string, limits: Limits): Payload
   const bytes = Buffer.byteLength(text)
   if (bytes > maxPayloadBytes(limits)) throw tooLarge(what, limits)
   return { value: value as Json, text, digest: digestCanonical(text), bytes }
+}
+
+/** A task's input lies by itself until it is signed, and from then on only inside its request. */
+export async function readInput({ store, decoder }: Core, id: string): Promise<Json | undefined> {
+  const key = partKey(id, 'request')
+  const request = await store.get(key)
+  if (request === undefined) return readJson<Json>(store, partKey(id, 'input'))
+  return decoder.decode<{ params: { body: { input: Json } } }>(key, request).params.body.input
 }
 
 const validators = new LRUCache<string, Validator>({ max: 128 })

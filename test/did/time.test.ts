@@ -10,6 +10,12 @@ test('times are written in UTC and read in any zone', () => {
   expect(parseTime('2028-03-01T05:29:59.999+05:30')).toBe(ms)
 })
 
+test('a timestamp is what Date writes, across minutes and years', () => {
+  for (let ms = -70_000; ms < 4e12; ms += ms < 130_000 ? 997 : 7_777_777_777) {
+    expect(timestamp(ms)).toBe(new Date(ms).toISOString())
+  }
+})
+
 test.each([
   1788220800,
   '2026-09-01',

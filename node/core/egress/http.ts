@@ -6,6 +6,7 @@ import { LRUCache } from 'lru-cache'
 import { Pool } from 'undici'
 import { formatSize } from '../../../config/units.ts'
 import { codeOf, messageOf, quote } from '../../../did/refusal.ts'
+import { memoize } from '../memo.ts'
 import { DeliveryFailure, type Egress, type EgressRequest, type EgressResponse } from './egress.ts'
 import { type EgressPolicy, hostnameOf, type Reach } from './policy.ts'
 
@@ -23,6 +24,7 @@ const LOOPBACK: LookupAddress[] = [
   { address: '127.0.0.1', family: 4 },
   { address: '::1', family: 6 },
 ]
+const isAddress = memoize((hostname) => isIP(hostname) !== 0)
 const GET_HEADERS = { accept: 'application/json' }
 const POST_HEADERS = { ...GET_HEADERS, 'content-type': 'application/json' }
 
@@ -55,7 +57,7 @@ export class HttpEgress implements Egress {
     const reach = this.#policy.reachOf(url, this.#parse(request.source ?? request.url))
     // A literal address is dialled without a look-up, so the check below would never see it.
     const hostname = hostnameOf(url)
-    if (isIP(hostname) !== 0 && !this.#policy.permits(hostname, reach)) throw refused(hostname)
+    if (isAddress(hostname) && !this.#policy.permits(hostname, reach)) throw refused(hostname)
     return exchange(this.#pool(url, reach), url, request)
   }
 

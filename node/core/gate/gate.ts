@@ -1,5 +1,5 @@
 import { formatSize } from '../../../config/units.ts'
-import { type Json, type JsonObject, parseJson } from '../../../did/json.ts'
+import { decodeJson, type Json, type JsonObject, parseJson } from '../../../did/json.ts'
 import { checkTime } from '../../../did/message-signature.ts'
 import { messageOf, quote, Refusal } from '../../../did/refusal.ts'
 import { type Envelope, readEnvelope, requestId } from '../../../protocol/envelope.ts'
@@ -60,6 +60,7 @@ export class Gate {
     const { limits } = this.#core.settings
     let id: string | null = null
     let proven = false
+    await this.#turnstile.enter()
     this.#open++
     try {
       if (bytes === undefined || bytes.length > limits.envelope) {
@@ -69,8 +70,8 @@ export class Gate {
         )
       }
       if (source !== undefined) this.#rates.take('strangerRate', source, 0)
-      await this.#turnstile.enter()
-      const json = parseJson(bytes, limits.depth)
+      const text = decodeJson(bytes)
+      const json = parseJson(text, limits.depth)
       id = requestId(json)
       const envelope = readEnvelope(json)
       const served = this.#find(envelope)
@@ -79,7 +80,7 @@ export class Gate {
         return reply(id, { result: await served.method.anonymous(served.service) })
       }
       const claim = readOriginClaim(envelope)
-      const call = await this.#authenticate(envelope, claim, served)
+      const call = await this.#authenticate(envelope, { text, json }, claim, served)
       proven = true
       const outcome = await this.#core.transact((work) => this.#decide(work, call, claim, served))
       if ('error' in outcome)
@@ -126,7 +127,12 @@ export class Gate {
     if (!known) this.#rates.take('strangerRate')
   }
 
-  async #authenticate(envelope: Envelope, claim: OriginClaim, { method }: Served): Promise<Call<unknown>> {
+  async #authenticate(
+    envelope: Envelope,
+    received: Call<unknown>['received'],
+    claim: OriginClaim,
+    { method }: Served,
+  ): Promise<Call<unknown>> {
     const { self, settings, clock, documents, outbox } = this.#core
     const { sender, target } = claim
     if (target.did !== self.did || (target.kind !== 'agent' && method.anonymous === undefined)) {
@@ -159,7 +165,7 @@ export class Gate {
     }
     outbox.wake(sender)
     const meaning = method.changesState ? meaningDigest(envelope.body) : ''
-    return { caller, known: standing !== undefined, input, envelope, meaning }
+    return { caller, known: standing !== undefined, input, envelope, received, meaning }
   }
 
   /** Nonce, idempotence and the method, as one unit of work. A refusal spends the nonce too. */

@@ -12,6 +12,8 @@ export interface Call<Input> {
   known: boolean
   input: Input
   envelope: Envelope
+  /** The whole request, as it came and as it was parsed. */
+  received: { text: string; json: Json }
   /** The digest of what the request means. It is empty for a read. */
   meaning: string
   /** A method sets this where the result need not outlast the copies of this request that are in flight. */

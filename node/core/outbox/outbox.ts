@@ -64,9 +64,9 @@ export class Outbox {
   }
 
   async start(): Promise<void> {
-    const { store } = this.#base
+    const { store, decoder } = this.#base
     const take = (key: string, text: string | undefined): void =>
-      this.#take(key, text === undefined ? undefined : (JSON.parse(text) as Letter))
+      this.#take(key, text === undefined ? undefined : decoder.decode<Letter>(key, text))
     store.watch(PREFIX, take)
     for await (const page of pages(store, { prefix: PREFIX })) for (const entry of page) take(...entry)
     this.#open = true
@@ -81,7 +81,7 @@ export class Outbox {
 
   /** Adds a letter, in place of any with the same stream and order. */
   post(work: Work, letter: Omit<Letter, 'createdAtMs'>): void {
-    work.put(keyOf(letter), { ...letter, createdAtMs: work.now })
+    work.putWarm(keyOf(letter), { ...letter, createdAtMs: work.now })
   }
 
   /** Adds a letter that a restart may forget, such as a question that will be asked again anyway. */

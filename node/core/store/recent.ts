@@ -1,4 +1,5 @@
-const GENERATION_CHARS = 2 ** 20
+// Enough for the requests in flight, and so little that most of it dies before the collector must copy it.
+const GENERATION_CHARS = 2 ** 18
 const MAX_VALUE_CHARS = 16 * 1024
 const ENTRY_CHARS = 100
 

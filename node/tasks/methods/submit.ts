@@ -1,5 +1,5 @@
-import { digestCanonical } from '../../../did/digest.ts'
-import { canonicalize, type Json } from '../../../did/json.ts'
+import { digestOf } from '../../../did/digest.ts'
+import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { FREE } from '../../../protocol/price.ts'
 import { SubmitBody, TASK_PROFILE } from '../../../protocol/task.ts'
@@ -55,7 +55,7 @@ export const submit = defineMethod({
 
 async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: string): Promise<void> {
   const { core, offers, objects } = tasks
-  const { caller, input: body, envelope } = call
+  const { caller, input: body, received } = call
   const offer = offers.admit(body.capability, caller.did)
   if (body.attachments?.length || body.grants?.length) {
     throw new Refusal('unsupported', 'this worker takes no attachments or grants; send the task without them')
@@ -75,8 +75,6 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   const { inputSchemaDigest, outputSchemaDigest, deadline } = offer.conditions
   checkSchema('input', body.input, offer.inputSchema, inputSchemaDigest)
 
-  const input = canonicalize(body.input)
-  const request = JSON.stringify({ ...envelope, body: { ...envelope.body, input: undefined } })
   const task: WorkerTask = {
     id,
     role: 'worker',
@@ -92,7 +90,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
     pushable: core.wire.reaches(caller),
     timeline: [],
     price: offer.price,
-    inputDigest: digestCanonical(input),
+    inputDigest: digestOf(body.input),
     requestDigest: call.meaning,
     termsDigest: body.terms_digest,
     outputSchemaDigest: outputSchemaDigest ?? undefined,
@@ -100,14 +98,13 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
     account,
     bytes: 0,
   }
-  let bytes = TASK_OVERHEAD_BYTES + Buffer.byteLength(input) + request.length
+  let bytes = TASK_OVERHEAD_BYTES + Buffer.byteLength(received.text)
   bytes += objects.keep(work, task, caller.digest, caller.json)
   if (terms) bytes += objects.keep(work, task, task.termsDigest as string, terms)
   if (outputSchemaDigest) bytes += objects.keep(work, task, outputSchemaDigest, offer.outputSchema as Json)
   charge(work, task, bytes)
   if (id !== task.wireId) work.put(aliasKey(task.peer, task.wireId), id)
-  work.putText(partKey(id, 'input'), input)
-  work.putText(partKey(id, 'request'), request)
+  work.putWarm(partKey(id, 'request'), received.json, received.text)
   work.audit('task.accepted', { task: id, peer: caller.did, capability: offer.name, terms: task.termsDigest })
   advance(work, task, 'accepted')
   tasks.reporter.hold(work, id)

@@ -1,7 +1,6 @@
 import { z } from 'zod'
 import type { Json, JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import { type Envelope, frame } from '../../../protocol/envelope.ts'
 import { Evidence } from '../../../protocol/evidence.ts'
 import { isFinal } from '../../../protocol/task.ts'
 import { defineOperation } from '../../core/api/operation.ts'
@@ -30,15 +29,13 @@ export const evidenceOperations = {
             : `Wait for it with "anp-node task wait ${id}".`,
         })
       }
-      const request = (await readJson<Envelope>(store, partKey(id, 'request'))) as Envelope
-      request.body.input = (await readJson<Json>(store, partKey(id, 'input'))) as Json
       const object = (digest: string | undefined): Promise<JsonObject | undefined> =>
         tasks.objects.get(task, digest)
       return {
         type: 'TaskEvidence' as const,
         version: '1' as const,
         terms: await object(task.termsDigest),
-        request: frame(request, '1'),
+        request: (await readJson<JsonObject>(store, partKey(id, 'request'))) as JsonObject,
         ...result,
         documents: {
           requester: (await object(task.documents.requester)) as JsonObject,

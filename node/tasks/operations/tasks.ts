@@ -1,13 +1,13 @@
 import { z } from 'zod'
-import type { Json } from '../../../did/json.ts'
 import { TypedPrice } from '../../../protocol/price.ts'
 import { AnyJson, Name } from '../../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../../protocol/task.ts'
 import { defineOperation, listOf, Paging, PositiveDuration, Wait } from '../../core/api/operation.ts'
-import { pages, readJson } from '../../core/store/store.ts'
+import { pages } from '../../core/store/store.ts'
 import { Peer } from '../../identity/index.ts'
+import { readInput } from '../payload.ts'
 import { idInOrderKey } from '../prune.ts'
-import { ORDER_PREFIX, partKey, type TaskRecord } from '../record.ts'
+import { ORDER_PREFIX, type TaskRecord } from '../record.ts'
 import { delegate } from '../requester/delegate.ts'
 import type { Tasks } from '../tasks.ts'
 import { maySee, openQuestion, requireVisible, Task, viewOf } from '../view.ts'
@@ -62,7 +62,7 @@ export const taskOperations = {
         : ((await tasks.open.wait(id, isEnough, wait, signal)) ?? known)
       return {
         ...(await viewOf(tasks, task)),
-        input: await readJson<Json>(tasks.core.store, partKey(id, 'input')),
+        input: await readInput(tasks.core, id),
       }
     },
   }),

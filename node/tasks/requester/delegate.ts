@@ -72,8 +72,8 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
     // Read back from its text, since an embedding program could change its own value after this returns.
     if (plan && core.outbox.isClear(peer))
       await tasks.submitter.presign(work, task, plan, JSON.parse(input.text))
+    else work.putText(partKey(task.id, 'input'), input.text)
     if (key !== undefined) work.put(key, { id: task.id, meaning } satisfies KeyUse)
-    work.putText(partKey(task.id, 'input'), input.text)
     work.audit('task.delegated', { task: task.id, peer, capability, maxPrice, by: principal.name })
     advance(work, task, 'queued')
     insert(work, task)

@@ -1,14 +1,13 @@
 import type { Json, JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
-import type { Envelope } from '../../../protocol/envelope.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { meaningDigest } from '../../../protocol/origin-proof.ts'
 import { TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
-import { readJson } from '../../core/store/store.ts'
-import { mayHaveArrived } from '../../core/wire.ts'
+import { mayHaveArrived, type Sealed } from '../../core/wire.ts'
 import type { Work } from '../../core/work.ts'
+import { readInput } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
@@ -27,7 +26,7 @@ const PRESIGNED_FOR_MS = 10_000
  */
 export class Submitter {
   readonly #tasks: Tasks
-  readonly #presigned = new Map<string, { envelope: Envelope; atMs: number }>()
+  readonly #presigned = new Map<string, { envelope: Sealed; atMs: number }>()
 
   constructor(tasks: Tasks) {
     this.#tasks = tasks
@@ -45,7 +44,7 @@ export class Submitter {
   }
 
   /** Binds the task to its terms and signs its submit, which is kept as evidence. */
-  async #commitTo(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<Envelope> {
+  async #commitTo(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<Sealed> {
     const { core, objects } = this.#tasks
     const { document } = core.self
     task.peer = plan.worker
@@ -60,16 +59,14 @@ export class Submitter {
     if (task.outputSchemaDigest)
       bytes += objects.keep(work, task, task.outputSchemaDigest, plan.offer.outputSchema as Json)
     charge(work, task, bytes)
-    const envelope = await this.#sign(task, input)
-    task.requestDigest = meaningDigest(envelope.body)
-    work.put(partKey(task.id, 'request'), { ...envelope, body: { ...envelope.body, input: undefined } })
+    const body = bodyOf(task, input)
+    const envelope = await this.#sign(task, body)
+    task.requestDigest = meaningDigest(body)
+    work.putText(partKey(task.id, 'request'), envelope.text)
     return envelope
   }
 
-  #sign(task: RequesterTask, input: Json): Promise<Envelope> {
-    const body: JsonObject = { task_id: task.id, capability: task.capability, input, wait_ms: WAIT_MS }
-    if (task.termsDigest !== undefined) body.terms_digest = task.termsDigest
-    if (task.deadline !== undefined) body.deadline = timestamp(task.deadline)
+  #sign(task: RequesterTask, body: JsonObject): Promise<Sealed> {
     const operation = { id: `${task.id}/${task.round}`, createdAtMs: task.createdAt }
     return this.#tasks.core.wire.sign({
       to: task.peer,
@@ -95,7 +92,7 @@ export class Submitter {
     if (envelope === undefined) return
     let result: Json
     try {
-      result = await core.wire.send(envelope.meta.target?.did as string, envelope)
+      result = await core.wire.send(envelope)
     } catch (error) {
       const recorded = error instanceof WireRefusal && error.recorded
       if (!recorded && (!isFirst || mayHaveArrived(error))) throw untilSettled(error)
@@ -105,10 +102,10 @@ export class Submitter {
   }
 
   /** The envelope of this attempt, or `undefined` if the task ended meanwhile. */
-  async #prepare(known: RequesterTask): Promise<Envelope | undefined> {
+  async #prepare(known: RequesterTask): Promise<Sealed | undefined> {
     const { core, plans } = this.#tasks
-    const input = (await readJson<Json>(core.store, partKey(known.id, 'input'))) as Json
-    if (known.sent) return this.#sign(known, input)
+    const input = (await readInput(core, known.id)) as Json
+    if (known.sent) return this.#sign(known, bodyOf(known, input))
     let plan: Plan
     try {
       plan = await plans.make(known, input)
@@ -121,6 +118,7 @@ export class Submitter {
       const task = await readOpen<RequesterTask>(work, known.id)
       if (task === undefined) return undefined
       const envelope = await this.#commitTo(work, task, plan, input)
+      work.delete(partKey(task.id, 'input'))
       save(work, task)
       return envelope
     })
@@ -152,4 +150,11 @@ export class Submitter {
     // New terms are fetched at once the first time. A worker that refuses those too is asked more slowly.
     if (round > 1) throw new WireRefusal(code, message, { retryable: true })
   }
+}
+
+function bodyOf({ id, capability, termsDigest, deadline }: RequesterTask, input: Json): JsonObject {
+  const body: JsonObject = { task_id: id, capability, input, wait_ms: WAIT_MS }
+  if (termsDigest !== undefined) body.terms_digest = termsDigest
+  if (deadline !== undefined) body.deadline = timestamp(deadline)
+  return body
 }

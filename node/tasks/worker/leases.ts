@@ -7,6 +7,7 @@ import type { Principal } from '../../core/api/operation.ts'
 import { readJson } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
 import type { Assignment } from '../handlers/handler.ts'
+import { readInput } from '../payload.ts'
 import { advance, type Lease, partKey, save, shorten, taskKey, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 
@@ -49,7 +50,7 @@ export function leaseEnd({ state, lease, deadline }: Leased): string {
 
 export async function assignmentOf({ core }: Tasks, task: Leased): Promise<Assignment> {
   const { id, lease, capability, peer, attempt, deadline } = task
-  const input = (await readJson<Json>(core.store, partKey(id, 'input'))) as Json
+  const input = (await readInput(core, id)) as Json
   const leaseExpiresAt = leaseEnd(task)
   return {
     id,
