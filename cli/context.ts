@@ -4,8 +4,10 @@ import { type Client, clientOf } from '../client/client.ts'
 import type { Connection } from '../client/http.ts'
 import { type Home, locateHome } from '../config/home.ts'
 import { readTextFile } from '../config/text-file.ts'
-import { CliError } from './errors.ts'
+import { adviseFor } from './advice.ts'
+import { CliError, reportError } from './errors.ts'
 import { printJson } from './print.ts'
+import { watchNode } from './watchdog.ts'
 
 /** What every command is given. */
 export interface Context {
@@ -46,11 +48,11 @@ export function readRun(home: Home): { pid: number; apiUrl: string } | undefined
   }
 }
 
-function connect(home: Home, given: string | undefined): Connection {
+function connect(home: Home): Connection {
   const { ANP_API_URL, ANP_TOKEN } = process.env
   const url = ANP_API_URL || readRun(home)?.apiUrl
   if (url === undefined) {
-    const hint = `Start it with "anp-node start --detach${given === undefined ? '' : ` --home ${given}`}", or choose another with --home.`
+    const hint = 'Start it with "anp-node start --detach", or choose another with --home.'
     throw new CliError('node_unreachable', `no node is running on the home ${home.path}`, hint)
   }
   const token = ANP_TOKEN?.trim()
@@ -78,14 +80,21 @@ export function action<Rest extends unknown[]>(
       json?: boolean
     }>()
     const home = locateHome(given, process.env)
+    adviseFor(given)
+    let connection: Connection | undefined
     const context: Context = {
       home,
       json,
-      client: clientOf(() => connect(home, given)),
+      client: clientOf(() => (connection = connect(home))),
       print: (value, text) => (json ? printJson(value) : void process.stdout.write(`${text(value)}\n`)),
     }
     // Commands pass their flags on to the node, which knows neither of these.
     const { home: _home, json: _json, ...flags } = all.pop() as Record<string, unknown>
+    watchNode(() => connection).catch((error: unknown) => {
+      reportError(error, json)
+      // The request that it is stuck in would hold the process.
+      process.stdout.write('', () => process.exit(1))
+    })
     return run(context, ...([...all, flags] as Rest))
   }
 }

@@ -1,3 +1,4 @@
+import { advise } from './advice.ts'
 import { printable, printJson } from './print.ts'
 
 export class CliError extends Error {
@@ -39,12 +40,12 @@ export function toProblem(error: unknown): Problem {
 
 export function printProblem({ code, message, hint }: Problem): void {
   process.stderr.write(`error: ${printable(message)}${code === 'usage' ? '' : ` (${code})`}\n`)
-  if (hint !== undefined) process.stderr.write(`${printable(hint)}\n`)
+  if (hint !== undefined) process.stderr.write(`${printable(advise(hint))}\n`)
 }
 
 export function reportError(error: unknown, json: boolean): void {
   const problem = toProblem(error)
-  if (json) printJson({ error: problem })
+  if (json) printJson({ error: { ...problem, hint: problem.hint && advise(problem.hint) } })
   else printProblem(problem)
   process.exitCode = error instanceof UsageError ? 2 : 1
 }

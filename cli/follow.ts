@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { hasEnded, type Task } from '../client/delegate.ts'
+import { advise } from './advice.ts'
 import type { Context } from './context.ts'
 import { CliError, printProblem, toProblem } from './errors.ts'
 import { note, printableLines, printJson, toJsonText } from './print.ts'
@@ -28,7 +29,9 @@ export async function follow(
   }
   const onInterrupt = (): void => {
     note(
-      `The task goes on. Follow it with "anp-node task wait ${id}", or end it with "anp-node task cancel ${id}".`,
+      advise(
+        `The task goes on. Follow it with "anp-node task wait ${id}", or end it with "anp-node task cancel ${id}".`,
+      ),
     )
     process.exit(130)
   }
@@ -44,7 +47,11 @@ export async function follow(
         waiting.message,
         `waiting: ${waiting.message}; it is stored, and will be retried. ${waiting.hint ?? ''}`,
       )
-    if (question) say(`ask ${task.timeline.at(-1)?.at}`, `Answer with: anp-node task answer ${id} --text "…"`)
+    if (question)
+      say(
+        `ask ${task.timeline.at(-1)?.at}`,
+        advise(`Answer with "anp-node task answer ${id} --text ANSWER".`),
+      )
     if (overdue) say('overdue', 'overdue: the deadline has passed, and the worker has not said how it ended')
     const waitedMs = performance.now() - startedAt
     if (performance.now() - lastSaidAt > STILL_WAITING_MS)
@@ -84,7 +91,7 @@ export function printOutcome({ json }: Context, task: Task): void {
   if (json) printJson(task)
   else if (state !== 'completed') {
     const message = `the task ${hasEnded(task) ? (state === 'failed' || state === 'expired' ? state : `was ${state}`) : `is still ${state}`}`
-    const hint = `See "anp-node task show ${id}".`
+    const hint = error?.hint ?? `See "anp-node task show ${id}".`
     printProblem({
       code: error?.code ?? state,
       message: error ? `${message}: ${error.message}` : message,

@@ -1,5 +1,6 @@
 import type { Command } from 'commander'
 import type { OutputOf } from '../../client/calls.ts'
+import { advise } from '../advice.ts'
 import { action, type Context } from '../context.ts'
 import { toProblem } from '../errors.ts'
 import { columns } from '../print.ts'
@@ -22,7 +23,7 @@ export function addDoctor(program: Command): void {
           columns(
             checks.flatMap(({ status, name, message, hint }) => [
               [status, name, message],
-              ...(hint ? [['', '', hint]] : []),
+              ...(hint ? [['', '', advise(hint)]] : []),
             ]),
           ),
         )
