@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { TaskState } from '../protocol/task.ts'
 import { defineOperation } from './core/api/operation.ts'
 import { examine, type Identity, type identityOperations } from './identity/index.ts'
-import type { Tasks, tasksOperations } from './tasks/index.ts'
+import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
 import { VERSION } from './version.ts'
 
 /** The running node as a whole. */
@@ -65,7 +65,7 @@ export const nodeOperations = {
 
   'node.doctor': defineOperation({
     route: 'GET /v1/doctor',
-    summary: "Fetch the node's own documents as a peer would, and check its keys, disk and clock",
+    summary: "Fetch the node's own documents as a peer would, and check its keys, disk, clock and handlers",
     scope: 'admin',
     input: z.strictObject({}),
     output: z.object({
@@ -79,8 +79,8 @@ export const nodeOperations = {
         }),
       ),
     }),
-    async handle(_input, _asker, { identity, listensAt }: Whole) {
-      const checks = await examine(identity, listensAt)
+    async handle(_input, _asker, { identity, tasks, listensAt }: Whole) {
+      const checks = [...(await examine(identity, listensAt)), ...(await examineOffers(tasks))]
       return { ok: checks.every(({ status }) => status !== 'fail'), checks }
     },
   }),

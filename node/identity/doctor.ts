@@ -105,9 +105,9 @@ export async function examine(identity: Identity, listensAt: string | undefined)
       findings.push({ name, ...(await check(identity)) })
     } catch (error) {
       const { message, hint } = error as Refusal
-      const hints =
-        name in PUBLIC_CHECKS ? [mismatch, /network\.ca/.test(hint ?? '') ? hint : undefined] : [hint]
-      findings.push({ name, status: 'fail', message, hint: hints.filter(Boolean).join(' ') || undefined })
+      // A certificate that is not trusted has its own cure. Any other failure is in the way to the node.
+      const isMisrouted = name in PUBLIC_CHECKS && !hint?.includes('network.ca')
+      findings.push({ name, status: 'fail', message, hint: isMisrouted ? mismatch : hint })
     }
   }
   return findings

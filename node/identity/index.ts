@@ -11,7 +11,7 @@ import { Peers } from './peers.ts'
 import { DESCRIPTION_PATH } from './self.ts'
 
 export { type Description, TASK_INTERFACE } from './description.ts'
-export { examine } from './doctor.ts'
+export { examine, type Finding } from './doctor.ts'
 export type { Identity } from './identity.ts'
 export { createKeys, type Keys, openKeys } from './keys.ts'
 export { Peer, Who } from './operations/peers.ts'

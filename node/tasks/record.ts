@@ -15,6 +15,9 @@ export interface Moment {
   message?: string | undefined
 }
 
+/** A hint is for this node's operator. Only a requester sets one, and its errors never travel. */
+export type LocalError = TaskError & { hint?: string | undefined }
+
 interface Common {
   /** Unique on this node. It is the requester's id for the task, unless another task here had that. */
   id: string
@@ -28,7 +31,7 @@ interface Common {
   createdAt: number
   timeline: Moment[]
   question?: Question | undefined
-  error?: TaskError | undefined
+  error?: LocalError | undefined
   price?: string | undefined
   inputDigest: string
   requestDigest?: string | undefined
@@ -50,7 +53,6 @@ export interface Lease {
   /** For a claimed task: when the lease lapses without a heartbeat. */
   expiresAt?: number | undefined
   askedAt?: number | undefined
-  tokenHash?: string | undefined
 }
 
 export interface WorkerTask extends Common {
@@ -64,9 +66,11 @@ export interface WorkerTask extends Common {
   /** Whether the requester has an address to push updates to. */
   pushable: boolean
   startedAt?: number | undefined
-  /** Set after the agent could not be reached, with how often that has happened. */
+  /** Set after the handler could not be started: when to look again, which is 0 once it seems ready. */
   retry?: { at: number; count: number } | undefined
   lease?: Lease | undefined
+  /** The latest attempt's token. It outlasts the lease, so that its holder can be told how that ended. */
+  token?: { lease: string; hash: string } | undefined
   /** The lease under which the agent ended the task, so that it may safely say so twice. */
   endedUnder?: string | undefined
 }

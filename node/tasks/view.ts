@@ -9,7 +9,7 @@ import type { Principal } from '../core/api/operation.ts'
 import { partKey, type TaskRecord } from './record.ts'
 import type { Tasks } from './tasks.ts'
 
-const Problem = z.object({ code: z.string(), message: z.string() })
+const Problem = z.object({ code: z.string(), message: z.string(), hint: z.string().optional() })
 
 export const Task = z.object({
   id: z.string(),
@@ -24,9 +24,7 @@ export const Task = z.object({
     .boolean()
     .optional()
     .describe('The deadline has passed, and only the worker can say how it ended'),
-  waiting: Problem.extend({ hint: z.string().optional() })
-    .optional()
-    .describe('Why the peer has not been reached'),
+  waiting: Problem.optional().describe('Why the peer has not been reached'),
   cancelRequested: z.boolean().optional(),
   question: z.string().optional().describe('What the worker asks, until it is answered'),
   price: z.string().optional(),
@@ -95,6 +93,9 @@ export function maySee(
 }
 
 export async function requireVisible(tasks: Tasks, principal: Principal, id: string): Promise<TaskRecord> {
+  if (principal.scope === 'attempt' && principal.taskId === undefined) {
+    throw new Refusal('unauthorized', "this token's attempt has ended", { hint: 'Stop working on the task.' })
+  }
   const task = await tasks.open.read(id)
   if (task !== undefined && maySee(tasks, principal, task)) return task
   throw new Refusal('not_found', `there is no task ${quote(id)}`, { hint: 'See "anp-node task list".' })

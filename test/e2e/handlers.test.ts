@@ -3,6 +3,7 @@ import { mkdirSync, symlinkSync } from 'node:fs'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { Webhook } from 'standardwebhooks'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { createClient } from '../../client/index.ts'
@@ -66,6 +67,28 @@ describe('a webhook', () => {
     expect(received).toHaveLength(2)
   })
 
+  test("the attempt's token may repeat its complete, and learns of a cancel", async () => {
+    const { received } = await offerWebhook('twice', () => [202])
+    const post = (task: any, verb: string, body?: object) =>
+      http(worker, `POST /v1/work/${task.lease}/${verb}`, body, { authorization: `Bearer ${task.token}` })
+    await submit('twice')
+    const done = await until(() => received[0])
+    const { id } = await submit('twice')
+    const canceled = await until(() => received[1])
+    await requester.client.tasks.cancel({ id, wait: '40s' })
+
+    expect((await post(done, 'complete', { output: 1 })).json).toMatchObject({
+      state: 'completed',
+      output: 1,
+    })
+    expect((await post(done, 'complete', { output: 2 })).json).toMatchObject({
+      state: 'completed',
+      output: 1,
+    })
+    expect((await post(canceled, 'heartbeat')).json.error.code).toBe('lease_lost')
+    expect((await post(canceled, 'complete', { output: 3 })).json.error.code).toBe('lease_lost')
+  })
+
   test('waits for an agent that is down, and spends no attempt on it', async () => {
     const { received, pause, resume } = await offerWebhook('sleepy', () => [200, { output: 'awake' }])
     await pause()
@@ -73,8 +96,14 @@ describe('a webhook', () => {
     await until(async () =>
       JSON.stringify(await requester.client.tasks.get({ id })).includes('cannot be reached'),
     )
+    const { checks } = await worker.client.node.doctor()
+    expect(checks).toContainEqual(expect.objectContaining({ name: 'offer sleepy', status: 'warn' }))
+    // Longer than the first two pauses between tries, none of which may show as work.
+    await sleep(1600)
     await resume()
-    expect(await outcome(id)).toMatchObject({ state: 'completed', output: 'awake', attempt: 1 })
+    const task = await outcome(id)
+    expect(task).toMatchObject({ state: 'completed', output: 'awake', attempt: 1 })
+    expect(task.timeline.filter(({ state }) => state === 'working')).toHaveLength(2)
     expect(received).toHaveLength(1)
   })
 })

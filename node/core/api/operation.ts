@@ -6,8 +6,8 @@ export type Principal =
   | { scope: 'admin'; name: string }
   /** `peers` are rules. Without any, the agent reaches the saved peers. */
   | { scope: 'agent'; name: string; peers: string[] }
-  /** A handler, for as long as its lease lasts. */
-  | { scope: 'attempt'; name: string; taskId: string; lease: string }
+  /** A handler. It has a task only while its lease lasts. */
+  | { scope: 'attempt'; name: string; taskId: string | undefined; lease: string }
 
 export interface Asker {
   principal: Principal

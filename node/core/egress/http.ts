@@ -181,6 +181,7 @@ function exchange(
 const CAUSES: [pattern: RegExp, reason: string | undefined, hint: string][] = [
   [/ECONNREFUSED/, 'nothing listens there', 'Check that the node is running, and its port.'],
   [/ENOTFOUND|EAI_AGAIN/, 'its name is not found', 'Check the spelling of the host.'],
+  [/UND_ERR_SOCKET|ECONNRESET/, 'it closed the connection', 'If it serves HTTPS, give an https URL.'],
   [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, 'it does not speak TLS', 'Check the port and the scheme.'],
   [
     /CERT|SELF_SIGNED|UNABLE_TO/,
@@ -194,5 +195,8 @@ function explain(error: Error, url: URL, sent: boolean): DeliveryFailure {
   const first: unknown = error instanceof AggregateError ? error.errors[0] : error
   const [, reason, hint] = CAUSES.find(([pattern]) => pattern.test(codeOf(first) ?? '')) ?? []
   const message = `cannot reach ${url.origin}: ${reason ?? messageOf(first)}`
-  return new DeliveryFailure('unreachable', message, sent, { hint, cause: first })
+  return new DeliveryFailure('unreachable', message, sent, {
+    hint: url.protocol === 'https:' && hint?.includes('https URL') ? undefined : hint,
+    cause: first,
+  })
 }

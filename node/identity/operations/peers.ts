@@ -23,7 +23,7 @@ export const peerOperations = {
     summary: 'Save a peer under a name',
     scope: 'admin',
     input: z.strictObject({
-      name: Name.refine((name) => name !== ANYONE, 'is the word for a rule'),
+      name: Name.refine((name) => name !== ANYONE, 'must not be "anyone", which is a rule'),
       peer: Peer,
     }),
     output: Saved,

@@ -1,4 +1,5 @@
 import type { ChildProcess } from 'node:child_process'
+import { existsSync } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Readable } from 'node:stream'
@@ -30,6 +31,8 @@ export async function runCommand(
   let workspace: Workspace | undefined
   let exit: Exit
   try {
+    // Otherwise spawn would blame the shell for not being there.
+    if (cwd !== undefined && !existsSync(cwd)) throw new Error(`the offer's folder ${cwd} is gone`)
     const account = user === undefined ? undefined : await lookUpUser(user)
     workspace = await createWorkspace(
       home,

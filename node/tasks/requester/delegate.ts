@@ -9,7 +9,7 @@ import { type Payload, toPayload } from '../payload.ts'
 import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type RequesterTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
-import { letterFor } from './letters.ts'
+import { hintFor, letterFor } from './letters.ts'
 import type { Plan, Wish } from './plans.ts'
 
 export interface Delegation {
@@ -83,18 +83,15 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
 }
 
 /** Terms, if the peer gives them soon. A peer that is down is no reason to refuse; a plain "no" is. */
-async function preflight({ core, plans }: Tasks, wish: Wish, input: Payload): Promise<Plan | undefined> {
+async function preflight(tasks: Tasks, wish: Wish, input: Payload): Promise<Plan | undefined> {
+  const { core, plans } = tasks
   try {
     return await within(core.clock, PREFLIGHT_MS, plans.make(wish, input.value))
   } catch (error) {
     if (!(error instanceof Refusal)) throw error
-    if (error instanceof WireRefusal && error.code === 'forbidden') {
-      const hint = `Its operator can admit this node: anp-node offer add ${wish.capability} … --allow ${core.self.did}`
-      throw new Refusal(error.code, error.message, { hint })
-    }
     if (error.code !== 'did_unresolvable' || error instanceof WireRefusal) {
       if (error.retryable) return undefined
-      throw error
+      throw new Refusal(error.code, error.message, { hint: hintFor(tasks, wish.capability, error) })
     }
     const cause = error.cause instanceof Refusal ? error.cause : undefined
     if (cause?.retryable) return undefined

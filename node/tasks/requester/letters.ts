@@ -3,7 +3,7 @@ import { WireRefusal } from '../../../protocol/errors.ts'
 import type { TaskError, TaskState } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import type { Work } from '../../core/work.ts'
-import { advance, type RequesterTask, readOpen, save, shorten } from '../record.ts'
+import { advance, type LocalError, type RequesterTask, readOpen, save, shorten } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 
 /** What a requester sends about a task, in the order in which it leaves. */
@@ -23,16 +23,26 @@ export function conclude(
   work: Work,
   task: RequesterTask,
   state: TaskState,
-  error?: TaskError,
+  error?: LocalError,
   at?: number,
 ): void {
   const { outbox } = tasks.core
   if (task.seq === 0) outbox.withdraw(work, letterFor(task, 'submit'))
   if (task.answered !== undefined) outbox.withdraw(work, letterFor(task, 'answer'))
   if (task.cancelRequested) outbox.withdraw(work, letterFor(task, 'cancel'))
-  task.error = error && { code: error.code, message: shorten(error.message, MAX_ERROR_LENGTH) }
+  task.error = error && {
+    code: error.code,
+    message: shorten(error.message, MAX_ERROR_LENGTH),
+    hint: error.hint,
+  }
   advance(work, task, state, undefined, at)
   save(work, task)
+}
+
+/** What the operator can do about a refusal. A peer's own carries no hint. */
+export function hintFor({ core }: Tasks, capability: string, refusal: Refusal): string | undefined {
+  if (!(refusal instanceof WireRefusal) || refusal.code !== 'forbidden') return refusal.hint
+  return `Its operator can admit this node: anp-node offer add ${capability} … --allow ${core.self.did}`
 }
 
 export const CANCELED_UNSENT: TaskError = {

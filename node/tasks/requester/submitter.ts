@@ -11,7 +11,7 @@ import { readInput } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
-import { abandon, CANCELED_UNSENT, conclude, untilSettled } from './letters.ts'
+import { abandon, CANCELED_UNSENT, conclude, hintFor, untilSettled } from './letters.ts'
 import type { Plan } from './plans.ts'
 import { takeAnswer } from './status.ts'
 
@@ -139,6 +139,7 @@ export class Submitter {
         return conclude(this.#tasks, work, task, code === 'expired' ? 'expired' : 'rejected', {
           code,
           message,
+          hint: hintFor(this.#tasks, task.capability, refusal),
         })
       }
       task.round++

@@ -1,6 +1,5 @@
 import { messageOf, Refusal } from '../../../did/refusal.ts'
 import type { Work } from '../../core/work.ts'
-import { backoffMs } from '../../core/world.ts'
 import { runCommand } from '../handlers/command.ts'
 import { runFunction } from '../handlers/function.ts'
 import type { Outcome, Run } from '../handlers/handler.ts'
@@ -8,11 +7,9 @@ import { runWebhook } from '../handlers/webhook.ts'
 import type { Offer } from '../offers.ts'
 import { advance, readOpen, save, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
+import { nextRetry } from './due.ts'
 import { completion, type Ending, failure, finish, interrupt } from './finish.ts'
 import { assignmentOf, type Leased } from './leases.ts'
-
-const FIRST_RETRY_MS = 500
-const LONGEST_RETRY_MS = 30_000
 
 /** One run of a handler by this process, from its stored lease to its stored outcome. */
 export class Attempt {
@@ -107,13 +104,12 @@ export class Attempt {
     }
     if (outcome.kind !== 'not_started') return
     // Nothing ran, so this is not an attempt, and trying again cannot run the handler twice.
-    const count = (task.retry?.count ?? 0) + 1
     const waiting: WorkerTask = {
       ...task,
       attempt: task.attempt - 1,
       startedAt: task.attempt === 1 ? undefined : task.startedAt,
       lease: undefined,
-      retry: { count, at: work.now + backoffMs(tasks.core.random, count, FIRST_RETRY_MS, LONGEST_RETRY_MS) },
+      retry: nextRetry(tasks, task, work.now),
     }
     advance(work, waiting, 'accepted', `waiting to start: ${outcome.reason}`)
     tasks.reporter.report(work, waiting)

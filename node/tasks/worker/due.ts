@@ -1,7 +1,12 @@
 import type { Work } from '../../core/work.ts'
-import type { WorkerTask } from '../record.ts'
+import { backoffMs } from '../../core/world.ts'
+import { canConnect } from '../handlers/webhook.ts'
+import { save, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { failure, finish, interrupt } from './finish.ts'
+
+const FIRST_RETRY_MS = 500
+const LONGEST_RETRY_MS = 30_000
 
 /** What the runner knows of a task beyond its record. */
 interface Situation {
@@ -18,7 +23,7 @@ function schedule({ state, lease, deadline, retry }: WorkerTask, situation: Situ
   const due: [Cause, number][] = [['deadline', deadline]]
   if (situation.isOrphan) due.push(['orphan', 0])
   if (state === 'accepted' && !situation.isOffered) due.push(['withdrawn', 0])
-  if (state === 'accepted' && retry !== undefined) due.push(['retry', retry.at])
+  if (state === 'accepted' && retry?.at) due.push(['retry', retry.at])
   // While a question is open, only the deadline runs.
   if (state === 'working' && lease !== undefined) {
     due.push(['timeout', lease.timeoutAt])
@@ -28,9 +33,14 @@ function schedule({ state, lease, deadline, retry }: WorkerTask, situation: Situ
 }
 
 /** When the task next needs looking at. */
-export function dueAt(task: WorkerTask, situation: Situation, nowMs: number): number {
-  const pending = schedule(task, situation).filter(([cause, at]) => cause !== 'retry' || at > nowMs)
-  return Math.min(...pending.map(([, at]) => at))
+export function dueAt(task: WorkerTask, situation: Situation): number {
+  return Math.min(...schedule(task, situation).map(([, at]) => at))
+}
+
+/** When to look again at a task whose handler could not be started once more. */
+export function nextRetry({ core }: Tasks, { retry }: WorkerTask, nowMs: number): WorkerTask['retry'] {
+  const count = (retry?.count ?? 0) + 1
+  return { count, at: nowMs + backoffMs(core.random, count, FIRST_RETRY_MS, LONGEST_RETRY_MS) }
 }
 
 /** Does what has come due for an open task, if anything has. */
@@ -42,7 +52,7 @@ export async function handleDue(
 ): Promise<void> {
   const [cause] =
     schedule(task, situation)
-      .filter(([what, at]) => what !== 'retry' && at <= work.now)
+      .filter(([, at]) => at <= work.now)
       .sort((a, b) => a[1] - b[1])[0] ?? []
   switch (cause) {
     case 'orphan':
@@ -56,6 +66,13 @@ export async function handleDue(
     case 'deadline': {
       const error = { code: 'expired', message: 'the deadline passed before the task was done' }
       return finish(tasks, work, task, { state: 'expired', error })
+    }
+    case 'retry': {
+      // An agent that is still down is only probed, so that the task does not flap between two states.
+      const handler = tasks.offers.get(task.capability)?.handler
+      const isReady = handler?.type !== 'webhook' || (await canConnect(handler.url))
+      task.retry = isReady ? { count: task.retry?.count ?? 0, at: 0 } : nextRetry(tasks, task, work.now)
+      return save(work, task)
     }
     default:
   }

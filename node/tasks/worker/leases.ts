@@ -20,13 +20,19 @@ export const leaseId = (taskId: string, unique: string): string => `${taskId}.${
 export const taskIdOf = (lease: string): string => lease.slice(0, Math.max(0, lease.lastIndexOf('.')))
 export const attemptToken = (taskId: string, secret: string): string => `${TOKEN_PREFIX}${taskId}.${secret}`
 
-/** An attempt's token opens the local API for that attempt alone, and only while its lease lasts. */
+/** An attempt's token opens the local API for that attempt alone. Once its lease ends, it can only learn that. */
 export async function authenticateAttempt({ open }: Tasks, token: string): Promise<Principal | undefined> {
   const task = token.startsWith(TOKEN_PREFIX)
-    ? open.get(taskIdOf(token.slice(TOKEN_PREFIX.length)))
+    ? await open.read(taskIdOf(token.slice(TOKEN_PREFIX.length)))
     : undefined
-  if (task?.role !== 'worker' || task.lease?.tokenHash !== hashText(token)) return undefined
-  return { scope: 'attempt', name: `(task ${task.id})`, taskId: task.id, lease: task.lease.id }
+  if (task?.role !== 'worker' || task.token?.hash !== hashText(token)) return undefined
+  const { lease } = task.token
+  return {
+    scope: 'attempt',
+    name: `(task ${task.id})`,
+    taskId: task.lease?.id === lease ? task.id : undefined,
+    lease,
+  }
 }
 
 export function leaseLost(task: WorkerTask | undefined): Refusal {

@@ -175,8 +175,8 @@ export class Runner {
       holder: type === 'pull' ? 'agent' : 'node',
       timeoutAt: work.now + offer.timeoutMs,
       expiresAt: type === 'pull' ? work.now + core.settings.tasks.lease : undefined,
-      tokenHash: token && hashText(token),
     }
+    task.token = token === undefined ? undefined : { lease, hash: hashText(token) }
     advance(work, task, 'working')
     work.onEnd((committed) => {
       const end = (): void => this.#end(task.id, offer.name, lease)
@@ -204,7 +204,7 @@ export class Runner {
     const { id, capability, lease } = task
     const now = this.#tasks.core.clock.now()
     const waiting = this.#slots.waiting(capability)
-    if (task.state === 'accepted' && (task.retry?.at ?? 0) <= now && task.deadline > now) waiting.add(id)
+    if (task.state === 'accepted' && !task.retry?.at && task.deadline > now) waiting.add(id)
     else waiting.delete(id)
     if (lease !== undefined) this.#slots.taken(capability).add(lease.id)
     if (previous?.lease !== undefined && previous.lease.id !== lease?.id) {
@@ -212,7 +212,7 @@ export class Runner {
       this.#release(id, capability, previous.lease.id)
     }
     if (isFinal(task.state)) return this.#alarms.clear(id)
-    this.#alarms.set(id, dueAt(task, this.#situation(task), now))
+    this.#alarms.set(id, dueAt(task, this.#situation(task)))
     if (task.state === 'accepted') this.pump(capability)
   }
 
