@@ -1,14 +1,18 @@
-import bs58 from 'bs58'
+import { base58 } from '@scure/base'
 
 // Decoding base58 takes quadratic time, and no key or signature is longer than this.
 const MAX_BASE58_LENGTH = 128
 
 export function toMultibase(bytes: Uint8Array): string {
-  return `z${bs58.encode(bytes)}`
+  return `z${base58.encode(bytes)}`
 }
 
 export function fromBase58(text: unknown): Uint8Array | undefined {
-  return typeof text === 'string' && text.length <= MAX_BASE58_LENGTH ? bs58.decodeUnsafe(text) : undefined
+  try {
+    return typeof text === 'string' && text.length <= MAX_BASE58_LENGTH ? base58.decode(text) : undefined
+  } catch {
+    return undefined
+  }
 }
 
 export function fromMultibase(text: unknown): Uint8Array | undefined {

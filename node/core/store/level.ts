@@ -1,6 +1,7 @@
 import { mkdir, realpath, statfs } from 'node:fs/promises'
 import { Level } from 'level'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
+import { Absences } from './absences.ts'
 import { Group } from './group.ts'
 import { Recent } from './recent.ts'
 import {
@@ -24,10 +25,12 @@ type Database = Level<string, string>
 
 // With no cap, all concurrent requests fall into step, and each side idles while the other works.
 const MAX_GROUP = 16
-// Every table spans all prefixes, so each flush of the buffer makes LevelDB rewrite much of the level below.
-const TUNING = { writeBufferSize: 16 * 2 ** 20, blockSize: 16 * 2 ** 10 }
+// Every table spans all prefixes, so each flush of the buffer makes LevelDB rewrite a file for each of them
+// in the level below. Rare flushes and small files keep that down.
+const TUNING = { writeBufferSize: 32 * 2 ** 20, blockSize: 16 * 2 ** 10, maxFileSize: 2 ** 20 }
+const SCAN_PAGE = 1000
 const REOPEN_PAUSE_MS = 500
-// Opening turns the write-ahead log into a table, so it needs about this much room.
+// Opening turns the write-ahead log into a table, which seldom fits in less than this.
 const REOPEN_ROOM_BYTES = 8 * 2 ** 20
 
 // A failed second open by the owning process would release LevelDB's lock, so it must not be tried.
@@ -64,8 +67,10 @@ class LevelStore implements Store {
   readonly #path: string
   readonly #watchers = new Set<{ prefix: string; watcher: Watcher }>()
   readonly #queue: Pending[] = []
-  /** Sound because this process alone has the database open. */
+  // These two are sound because this process alone has the database open.
   readonly #recent = new Recent()
+  readonly #absences = new Absences((prefix, take) => this.#scanKeys(prefix, take))
+  #writing: Promise<void> | undefined
   #flushing: Promise<void> | undefined
   #reopening: Promise<void> | undefined
   #reopenTimer: NodeJS.Timeout | undefined
@@ -121,10 +126,12 @@ class LevelStore implements Store {
   }
 
   #read(key: string): string | undefined {
+    if (this.#absences.isAbsent(key)) return undefined
     const recent = this.#recent.get(key)
     if (recent !== undefined) return recent ?? undefined
     // The synchronous read is forty times quicker on a cached block than a trip through the thread pool.
     const value = this.#db.getSync(key)
+    if (value === undefined) this.#absences.noteMiss(key)
     // Logs are most of what is written and are read by ranges, so they are kept out.
     if (!key.startsWith(LOG_PREFIX)) this.#recent.set(key, value)
     return value
@@ -173,9 +180,24 @@ class LevelStore implements Store {
     const batch = this.#db.batch()
     for (const [key, value] of writes) {
       if (value === undefined) batch.del(key)
-      else batch.put(key, value)
+      else {
+        this.#absences.noteWrite(key)
+        batch.put(key, value)
+      }
     }
-    await batch.write({ sync: true })
+    await (this.#writing = batch.write({ sync: true }))
+  }
+
+  async #scanKeys(prefix: string, take: (key: string) => void): Promise<void> {
+    // A write that began before the filter existed is in neither it nor a scan that begins now.
+    await this.#writing
+    const keys = this.#db.keys({ ...bounds({ prefix, limit: Number.POSITIVE_INFINITY }), fillCache: false })
+    try {
+      for (let page = await keys.nextv(SCAN_PAGE); page.length > 0; page = await keys.nextv(SCAN_PAGE))
+        page.forEach(take)
+    } finally {
+      await keys.close()
+    }
   }
 
   #notify(key: string, value: string | undefined): void {
