@@ -22,7 +22,7 @@ export async function delegateWith(
   request: { peer: string; capability: string; input: unknown },
   { detach, answer, signal, ...terms }: DelegateOptions = {},
 ): Promise<Task> {
-  const wanted = { ...request, ...terms, wait: detach ? undefined : WAIT } as InputOf<'tasks.create'>
+  const wanted = { wait: detach ? undefined : WAIT, ...request, ...terms } as InputOf<'tasks.create'>
   let task = await tasks.create(wanted, { signal })
   while (!detach && !hasEnded(task)) {
     signal?.throwIfAborted()

@@ -41,15 +41,15 @@ function inspect(text: string, maxDepth: number): void {
   const open: (Set<string> | undefined)[] = []
   let keys: Set<string> | undefined
   let expectsKey = false
+  // In most texts no value can hold a lone surrogate, so their strings need only be stepped over.
+  const mayHaveSurrogates = text.includes('\\u') || !text.isWellFormed()
   for (let at = 0; at < text.length; at++) {
     const char = text[at] as string
     if (char === '"') {
       const end = closingQuote(text, at)
       if (end < 0) return
-      const raw = text.slice(at + 1, end)
-      const escaped = raw.includes(expectsKey ? '\\' : '\\u')
-      const value = escaped ? (JSON.parse(text.slice(at, end + 1)) as string) : raw
-      if (!value.isWellFormed()) throw loneSurrogate()
+      const value = expectsKey || mayHaveSurrogates ? readString(text, at, end) : ''
+      if (mayHaveSurrogates && !value.isWellFormed()) throw loneSurrogate()
       if (expectsKey && keys?.size === keys?.add(value).size) {
         throw new Refusal('duplicate_key', `the key ${quote(value)} appears twice in one object; keep one`)
       }
@@ -71,6 +71,11 @@ function inspect(text: string, maxDepth: number): void {
       at += number[0].length - 1
     }
   }
+}
+
+function readString(text: string, opening: number, closing: number): string {
+  const raw = text.slice(opening + 1, closing)
+  return raw.includes('\\') ? (JSON.parse(text.slice(opening, closing + 1)) as string) : raw
 }
 
 function closingQuote(text: string, opening: number): number {

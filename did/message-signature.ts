@@ -22,6 +22,9 @@ const COMPONENTS = /^sig1=\(((?:"[@a-z0-9-]+"(?!") ?)*)\)/
 const PARAMETER =
   /;([a-z*][a-z0-9_.*-]*)(?:=(?:"((?:[ !#-[\]-~]|\\["\\])*)"|(\d{1,15})|[A-Za-z?:*-][!#-+\--:<-~]*))?/y
 
+const unescaped = (text: string | undefined): string | undefined =>
+  text?.includes('\\') ? text.replace(/\\(.)/g, '$1') : text
+
 export function parseSignatureInput(header: string): SignatureInput {
   const start = header.length <= MAX_INPUT_LENGTH ? COMPONENTS.exec(header) : null
   if (start === null) throw malformed('it does not begin with sig1=(…)')
@@ -29,7 +32,7 @@ export function parseSignatureInput(header: string): SignatureInput {
   for (PARAMETER.lastIndex = start[0].length; PARAMETER.lastIndex < header.length; ) {
     const [, name, text, integer] = PARAMETER.exec(header) ?? []
     if (name === undefined || values.has(name)) throw malformed('a parameter is unreadable or repeated')
-    values.set(name, integer === undefined ? text?.replace(/\\(.)/g, '$1') : Number(integer))
+    values.set(name, integer === undefined ? unescaped(text) : Number(integer))
   }
   const [created, expires, nonce, keyId] = ['created', 'expires', 'nonce', 'keyid'].map((name) =>
     values.get(name),

@@ -89,7 +89,8 @@ export function verifyOrigin(envelope: Envelope, claim: OriginClaim, sender: Did
 
 /** What a request means. A retry may wait for another time or bring newer credentials, and mean the same. */
 export function meaningDigest(body: JsonObject): string {
-  return digestOf({ ...body, wait_ms: undefined, credentials: undefined })
+  const { wait_ms: _wait, credentials: _credentials, ...meaning } = body
+  return digestOf(meaning)
 }
 
 function invalid(reason: string): Refusal {

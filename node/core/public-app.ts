@@ -37,7 +37,7 @@ export function createPublicApp(core: Core): Hono<Env> {
     const { text, refusal } = await core.gate.receive(bytes, sourceOf(context))
     const status = STATUSES[refusal?.code ?? ''] ?? 200
     const headers: Record<string, string> = {
-      ...JSON_HEADERS,
+      'content-type': 'application/json',
       'content-length': String(Buffer.byteLength(text)),
     }
     if (refusal?.retryAfterMs !== undefined)

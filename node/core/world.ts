@@ -37,7 +37,7 @@ export const systemRandom: Random = (length) => {
 
 export function randomHex(random: Random, bytes: number): string {
   const drawn = random(bytes)
-  return Buffer.from(drawn.buffer, drawn.byteOffset, drawn.length).toString('hex')
+  return (Buffer.isBuffer(drawn) ? drawn : Buffer.from(drawn)).toString('hex')
 }
 
 /** A UUID of version 7. These sort by time, which keeps the store's writes close together. */

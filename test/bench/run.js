@@ -9,7 +9,7 @@ import { Pair } from './pair.js'
 const { values: flags } = parseArgs({
   options: {
     json: { type: 'boolean' },
-    rounds: { type: 'string', default: '5' },
+    rounds: { type: 'string', default: '7' },
     seconds: { type: 'string', default: '3' },
     profile: { type: 'string' },
   },
@@ -17,6 +17,8 @@ const { values: flags } = parseArgs({
 
 const CONTENDERS = { a2a: { module: './a2a.js' }, anp: { module: './anp.js' } }
 const RATIOS = { delegation: ['anp', 'a2a'] }
+// Both contenders are still being compiled for their first several seconds.
+const WARM_UP_MS = 10_000
 const load = { ms: Number(flags.seconds) * 1000, inFlight: 32, inputBytes: 600 }
 
 const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]
@@ -30,7 +32,7 @@ const runs = mapValues(CONTENDERS, () => [])
 try {
   for (const [name, pair] of Object.entries(pairs)) {
     await pair.start(join(folder, name), CONTENDERS[name])
-    await pair.measure({ ...load, ms: load.ms * 2 })
+    await pair.measure({ ...load, ms: WARM_UP_MS })
   }
   for (let round = 1; round <= Number(flags.rounds); round++) {
     for (const [name, pair] of Object.entries(pairs)) runs[name].push(await pair.measure(load))

@@ -25,8 +25,9 @@ const LOOPBACK: LookupAddress[] = [
   { address: '::1', family: 6 },
 ]
 const isAddress = memoize((hostname) => isIP(hostname) !== 0)
-const GET_HEADERS = { accept: 'application/json' }
-const POST_HEADERS = { ...GET_HEADERS, 'content-type': 'application/json' }
+const GET_HEADERS = ['accept', 'application/json']
+const POST_HEADERS = ['content-type', 'application/json']
+const NO_BYTES = new Uint8Array()
 
 export class HttpEgress implements Egress {
   readonly #policy: EgressPolicy
@@ -127,7 +128,7 @@ function exchange(
   return new Promise((resolve, reject) => {
     let running: { abort(reason: Error): void } | undefined
     let failure: DeliveryFailure | undefined
-    const response = { status: 0, headers: {} }
+    const response: EgressResponse = { status: 0, headers: {}, body: NO_BYTES }
     const chunks: Buffer[] = []
     let size = 0
     const fail = (reason: DeliveryFailure): void => {
@@ -141,11 +142,10 @@ function exchange(
       const message = `${url.origin} did not answer within ${timeoutMs / 1000} s (network.timeout)`
       fail(new DeliveryFailure('unreachable', message, running !== undefined))
     }, timeoutMs)
-    const options = { path: url.pathname + url.search, body, idempotent: false, blocking: false }
+    const method = body === undefined ? 'GET' : 'POST'
+    const headers = body === undefined ? GET_HEADERS : POST_HEADERS
     pool.dispatch(
-      body === undefined
-        ? { ...options, method: 'GET', headers: GET_HEADERS }
-        : { ...options, method: 'POST', headers: POST_HEADERS },
+      { method, path: url.pathname + url.search, headers, body, idempotent: false, blocking: false },
       {
         onRequestStart(controller) {
           running = controller
@@ -170,7 +170,8 @@ function exchange(
         },
         onResponseEnd() {
           clearTimeout(timer)
-          resolve({ ...response, body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks) })
+          response.body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)
+          resolve(response)
         },
         onResponseError: (_controller, error) => fail(explain(error, url, running !== undefined)),
       },

@@ -81,7 +81,7 @@ export class Outbox {
 
   /** Adds a letter, in place of any with the same stream and order. */
   post(work: Work, letter: Omit<Letter, 'createdAtMs'>): void {
-    work.putWarm(keyOf(letter), { ...letter, createdAtMs: work.now })
+    work.putWarm(keyOf(letter), { createdAtMs: work.now, ...letter })
   }
 
   /** Adds a letter that a restart may forget, such as a question that will be asked again anyway. */
