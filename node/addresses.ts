@@ -87,7 +87,7 @@ export async function listenApi({ api }: Settings, home: Home): Promise<Listener
   }
   const listener = await listen(
     { port: api.port, host: LOOPBACK },
-    'Choose another for the local API: --api-port for this run, or api.port in anp-node.yaml for good.',
+    'Choose another for the local API with --api-port, or for good with api.port in anp-node.yaml.',
   )
   return { ...listener, url: `http://${LOOPBACK}:${listener.port}` }
 }

@@ -1,5 +1,5 @@
 import { spawn, spawnSync } from 'node:child_process'
-import { cpSync, existsSync, mkdirSync, writeFileSync } from 'node:fs'
+import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, type TestContext, test } from 'vitest'
@@ -107,3 +107,24 @@ test.for([
     })
   },
 )
+
+test("the README's npm commands run the demo and link the CLI, with no compiler on the PATH", async (context) => {
+  const sandbox = createSandbox()
+  const source = await copySource(context, sandbox)
+  const prefix = join(sandbox.folder, 'prefix')
+  const bin = join(prefix, 'bin')
+  for (const folder of [bin, join(prefix, 'lib')]) mkdirSync(folder, { recursive: true })
+  for (const program of ['node', 'npm', 'sh', 'sleep', 'wc']) {
+    symlinkSync((await run(source, ['sh', '-c', `command -v ${program}`])).stdout.trim(), join(bin, program))
+  }
+  const script = 'npm ci && npm run demo && npm link && cd .. && anp-node --version'
+
+  const { stdout } = await run(source, [join(bin, 'sh'), '-c', script], {
+    ...TOOL_ENV,
+    PATH: bin,
+    npm_config_prefix: prefix,
+    npm_config_prefer_offline: 'true',
+    npm_config_audit: 'false',
+  })
+  expect(stdout).toMatch(/The receipt is verified[^]*\n\d+\.\d+\.\d+\n$/)
+})
