@@ -37,8 +37,8 @@ export function createPublicApp(core: Core): Hono<Env> {
     const { text, refusal } = await core.gate.receive(bytes, sourceOf(context))
     const status = STATUSES[refusal?.code ?? ''] ?? 200
     const headers: Record<string, string> = {
-      'content-type': 'application/json',
       'content-length': String(Buffer.byteLength(text)),
+      ...JSON_HEADERS,
     }
     if (refusal?.retryAfterMs !== undefined)
       headers['retry-after'] = String(Math.ceil(refusal.retryAfterMs / 1000))

@@ -213,3 +213,17 @@ test('an unlisted offer exists only for those whom it admits', async () => {
   expect((await stranger.call(worker, SUBMIT, submission())).code).toBe('not_found')
   expect(await published?.text()).not.toContain('echo')
 })
+
+test('the worker checks the input itself, for a requester that did not', async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const { requester, worker, handler } = await pair(net, { offer: { inputSchema: { type: 'number' } } })
+  const peer = await callerOf(net, requester)
+
+  const { code, response } = await peer.call(worker, SUBMIT, submission('t1', { input: 'not a number' }))
+  expect(code).toBe('invalid_input')
+  expect(response.headers.get('x-content-type-options')).toBe('nosniff')
+  expect(worker.keys('task/')).toEqual([])
+  const { result } = await peer.call(worker, SUBMIT, submission('t2', { input: 2, wait_ms: '1000' }))
+  expect(result.output).toBe(2)
+  expect(handler).toHaveBeenCalledOnce()
+})
