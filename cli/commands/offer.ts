@@ -117,30 +117,12 @@ export function addOffer(program: Command): void {
     )
     .action(
       action(async ({ client, print }, name: string, flags: AddFlags) => {
-        const {
-          allow,
-          description,
-          price,
-          timeout,
-          deadline,
-          attempts,
-          concurrency,
-          unlisted,
-          inputSchema,
-          outputSchema,
-        } = flags
+        const { exec, webhook, pull, cwd, user, tag: tags, inputSchema, outputSchema, ...plain } = flags
         const added = await client.offers.add({
           name,
-          handler: handlerOf(flags),
-          allow,
-          description,
-          price,
-          timeout,
-          deadline,
-          attempts,
-          concurrency,
-          unlisted,
-          tags: flags.tag,
+          handler: handlerOf({ exec, webhook, pull, cwd, user }),
+          ...plain,
+          tags,
           inputSchema:
             inputSchema === undefined ? undefined : await readJsonFile(inputSchema, '--input-schema'),
           outputSchema:

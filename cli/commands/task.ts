@@ -19,7 +19,8 @@ import { follow, printOutcome } from '../follow.ts'
 import { columns, fields, printJson, table, toJsonText } from '../print.ts'
 import { priceText } from './offer.ts'
 
-const STATES = [
+// Written out, since loading the protocol's schemas would slow the start of every command.
+const STATES: Task['state'][] = [
   'queued',
   'accepted',
   'working',

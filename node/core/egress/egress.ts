@@ -23,6 +23,9 @@ export interface Egress {
   close(): Promise<void>
 }
 
+/** The error codes of a handshake with a server that does not speak TLS at all. */
+export const NOT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/
+
 /** A request that brought no answer from a node. */
 export class DeliveryFailure extends Refusal {
   /** False only where the request certainly had no effect. */

@@ -1,6 +1,6 @@
 import { type Json, parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
-import type { Egress, EgressRequest, EgressResponse } from './egress.ts'
+import { type Egress, type EgressRequest, type EgressResponse, NOT_TLS } from './egress.ts'
 
 /** Fetches a public document. Anything but a 200 of strict JSON is refused. */
 export async function fetchJson(egress: Egress, request: EgressRequest, maxDepth: number): Promise<Json> {
@@ -31,7 +31,7 @@ export function withLocalHttp(egress: Egress): Egress {
       try {
         return await egress.request(request)
       } catch (error) {
-        const plain = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(codeOf((error as Error).cause) ?? '')
+        const plain = NOT_TLS.test(codeOf((error as Error).cause) ?? '')
         if (!plain || !/^https:\/\/localhost:\d+\//.test(request.url)) throw error
         return egress.request({ ...request, url: request.url.replace('https', 'http') })
       }

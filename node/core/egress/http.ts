@@ -7,7 +7,7 @@ import { Pool } from 'undici'
 import { formatSize } from '../../../config/units.ts'
 import { codeOf, messageOf, quote } from '../../../did/refusal.ts'
 import { memoize } from '../memo.ts'
-import { DeliveryFailure, type Egress, type EgressRequest, type EgressResponse } from './egress.ts'
+import { DeliveryFailure, type Egress, type EgressRequest, type EgressResponse, NOT_TLS } from './egress.ts'
 import { type EgressPolicy, hostnameOf, type Reach } from './policy.ts'
 
 export interface HttpEgressOptions {
@@ -183,7 +183,7 @@ const CAUSES: [pattern: RegExp, reason: string | undefined, hint: string][] = [
   [/ECONNREFUSED/, 'nothing listens there', 'Check that the node is running, and its port.'],
   [/ENOTFOUND|EAI_AGAIN/, 'its name is not found', 'Check the spelling of the host.'],
   [/UND_ERR_SOCKET|ECONNRESET/, 'it closed the connection', 'If it serves HTTPS, give an https URL.'],
-  [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, 'it does not speak TLS', 'Check the port and the scheme.'],
+  [NOT_TLS, 'it does not speak TLS', 'Check the port and the scheme.'],
   [
     /CERT|SELF_SIGNED|UNABLE_TO/,
     undefined,

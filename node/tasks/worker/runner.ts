@@ -133,9 +133,13 @@ export class Runner {
     return lease
   }
 
+  /** Whether the stored task is under this lease. */
+  #isHeld(id: string, lease: string): boolean {
+    return (this.#tasks.open.get(id) as WorkerTask | undefined)?.lease?.id === lease
+  }
+
   #release(id: string, capability: string, lease: string): void {
-    const held = (this.#tasks.open.get(id) as WorkerTask | undefined)?.lease?.id === lease
-    if (!held && !this.#attempts.has(lease) && this.#slots.taken(capability).delete(lease))
+    if (!this.#isHeld(id, lease) && !this.#attempts.has(lease) && this.#slots.taken(capability).delete(lease))
       this.pump(capability)
   }
 
@@ -180,8 +184,8 @@ export class Runner {
     advance(work, task, 'working')
     work.onEnd((committed) => {
       const end = (): void => this.#end(task.id, offer.name, lease)
-      const stillHeld = (this.#tasks.open.get(task.id) as WorkerTask | undefined)?.lease?.id === lease
-      if (!committed || !stillHeld || type === 'pull' || core.jobs.signal.aborted) return end()
+      if (!committed || !this.#isHeld(task.id, lease) || type === 'pull' || core.jobs.signal.aborted)
+        return end()
       const attempt = new Attempt(this.#tasks, task as Leased, offer, token)
       this.#attempts.set(lease, attempt)
       core.jobs.run('attempt', () => attempt.run().finally(end))
@@ -192,7 +196,7 @@ export class Runner {
     this.#attempts.delete(lease)
     this.#release(id, capability, lease)
     // If the attempt could not record how it ended, its lease is now an orphan.
-    if ((this.#tasks.open.get(id) as WorkerTask | undefined)?.lease?.id === lease) this.#reviewById(id)
+    if (this.#isHeld(id, lease)) this.#reviewById(id)
   }
 
   #reviewById(id: string): void {
