@@ -7,6 +7,24 @@ import { messageOf, quote, Refusal } from './refusal.ts'
 
 export type Purpose = 'authentication' | 'assertionMethod'
 
+/** The document does not list the key. Unlike a wrong signature, that may be a matter of timing. */
+export class UnlistedKey extends Refusal {
+  constructor(message: string) {
+    super('bad_signature', message)
+  }
+}
+
+/** Thrown in place of a deactivated document, so that no caller can take its keys for current ones. */
+export class Deactivated extends Refusal {
+  /** The DID's last document, which may name a successor. */
+  readonly last: DidDocument
+
+  constructor(last: DidDocument) {
+    super('gone', `${last.did} has been deactivated by its owner; ask them for their current DID`)
+    this.last = last
+  }
+}
+
 /** A DID document that has been checked against its DID. */
 export class DidDocument {
   readonly did: string
@@ -37,14 +55,19 @@ export class DidDocument {
     if (fingerprint?.kind === 'k1' && !this.#authenticatesWith(fingerprint.value)) {
       throw invalid(did, 'no authentication key has the fingerprint that ends the DID')
     }
-    // Only now: whoever merely hosts a fingerprinted document must not be able to end its tasks for good.
-    if (json.deactivated === true) {
-      throw new Refusal('gone', `${did} has been deactivated by its owner; ask them for their current DID`)
-    }
     this.signedAtMs = proof?.createdMs
     this.signedBy = proof?.key.fingerprint
     this.selfCertified =
       signedByRoot || (did.startsWith('did:key:') && this.digest === digestOf(keyDocument(did)))
+    // Only now: whoever merely hosts a fingerprinted document must not be able to end its tasks for good.
+    if (json.deactivated === true) throw new Deactivated(this)
+  }
+
+  /** The DID URLs that it lists for the purpose, in its order, for a signature that names no key. */
+  keyIds(purpose: Purpose): string[] {
+    return list(this.json[purpose])
+      .slice(0, MAX_KEYS_TRIED)
+      .flatMap((entry) => this.#idOf(entry) ?? [])
   }
 
   /** The key with this DID URL, provided that the document lists it for the purpose. */
@@ -56,7 +79,7 @@ export class DidDocument {
       ? entry
       : list(this.json.verificationMethod).find((item) => this.#idOf(item) === keyId)
     if (entry === undefined || !isObject(method) || !keyId.startsWith(`${this.did}#`)) {
-      throw new Refusal('bad_signature', `${this.did} does not list ${quote(keyId, 200)} under ${purpose}`)
+      throw new UnlistedKey(`${this.did} does not list ${quote(keyId, 200)} under ${purpose}`)
     }
     try {
       const key = readPublicKey(method)
@@ -82,7 +105,8 @@ export class DidDocument {
     try {
       verifyProof(signed, (keyId) => this.key(keyId, 'assertionMethod'))
     } catch (error) {
-      throw new Refusal('bad_signature', `${what} is not signed by ${this.did}: ${messageOf(error)}`)
+      const message = `${what} is not signed by ${this.did}: ${messageOf(error)}`
+      throw error instanceof UnlistedKey ? new UnlistedKey(message) : new Refusal('bad_signature', message)
     }
   }
 
@@ -107,16 +131,14 @@ export class DidDocument {
   }
 
   #authenticatesWith(fingerprint: string): boolean {
-    return list(this.json.authentication)
-      .slice(0, MAX_KEYS_TRIED)
-      .some((entry) => {
-        try {
-          const key = this.key(this.#idOf(entry) ?? '', 'authentication')
-          return key.curve === 'secp256k1' && key.fingerprint === fingerprint
-        } catch {
-          return false
-        }
-      })
+    return this.keyIds('authentication').some((keyId) => {
+      try {
+        const key = this.key(keyId, 'authentication')
+        return key.curve === 'secp256k1' && key.fingerprint === fingerprint
+      } catch {
+        return false
+      }
+    })
   }
 }
 

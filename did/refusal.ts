@@ -2,6 +2,10 @@ export type RefusalCode =
   | 'bad_signature'
   | 'clock_skew'
   | 'conflict'
+  | 'credential_invalid'
+  | 'credential_required'
+  | 'credential_revoked'
+  | 'did_superseded'
   | 'did_unresolvable'
   | 'duplicate_key'
   | 'expired'
@@ -22,6 +26,7 @@ export type RefusalCode =
   | 'rate_limited'
   | 'replayed'
   | 'stale'
+  | 'status_unknown'
   | 'terms_required'
   | 'too_deep'
   | 'too_large'
@@ -34,9 +39,11 @@ export type RefusalCode =
 
 const RETRYABLE: ReadonlySet<RefusalCode> = new Set([
   'clock_skew',
+  'did_superseded',
   'did_unresolvable',
   'internal',
   'rate_limited',
+  'status_unknown',
   'unavailable',
   'unreachable',
 ])
