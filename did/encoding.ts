@@ -29,3 +29,9 @@ export function fromBase64url(text: unknown): Uint8Array | undefined {
   const bytes = Buffer.from(text, 'base64url')
   return bytes.toString('base64url') === text ? bytes : undefined
 }
+
+export function fromHex(text: unknown): Uint8Array | undefined {
+  return typeof text === 'string' && /^(?:[0-9a-f]{2}){1,128}$/i.test(text)
+    ? Buffer.from(text, 'hex')
+    : undefined
+}

@@ -1,7 +1,7 @@
-import { createPublicKey, verify } from 'node:crypto'
+import { createPublicKey, ECDH, verify } from 'node:crypto'
 import { hashText } from './digest.ts'
 import { ed25519, isStrongPoint } from './ed25519.ts'
-import { fromBase58, fromBase64url, fromMultibase, toBase64url, toMultibase } from './encoding.ts'
+import { fromBase58, fromBase64url, fromHex, fromMultibase, toBase64url, toMultibase } from './encoding.ts'
 import { canonicalize, isObject, type JsonObject } from './json.ts'
 import { quote, Refusal } from './refusal.ts'
 
@@ -9,10 +9,18 @@ export interface PublicKey {
   curve: 'Ed25519' | 'secp256k1' | 'P-256'
   /** The RFC 7638 thumbprint, which ends a did:wba. */
   fingerprint: string
+  /** The members that the thumbprint covers. */
+  jwk: Record<string, string> & { kty: string }
   verify(signature: Uint8Array, message: Uint8Array): boolean
 }
 
 const ED25519_PREFIX = [0xed, 0x01]
+
+/** `prefix` is the multicodec, as a varint, and `type` the method that names the curve without one. */
+const ECDSA_CURVES = [
+  { crv: 'P-256', openssl: 'prime256v1', prefix: [0x80, 0x24], type: 'EcdsaSecp256r1VerificationKey2019' },
+  { crv: 'secp256k1', openssl: 'secp256k1', prefix: [0xe7, 0x01], type: 'EcdsaSecp256k1VerificationKey2019' },
+] as const
 
 const KEY_TYPES = new Set([
   'Multikey',
@@ -20,8 +28,7 @@ const KEY_TYPES = new Set([
   'Ed25519VerificationKey2020',
   'JsonWebKey',
   'JsonWebKey2020',
-  'EcdsaSecp256k1VerificationKey2019',
-  'EcdsaSecp256r1VerificationKey2019',
+  ...ECDSA_CURVES.map(({ type }) => type),
 ])
 
 export function toMultikey(publicKey: Uint8Array): string {
@@ -29,7 +36,11 @@ export function toMultikey(publicKey: Uint8Array): string {
 }
 
 export function ed25519Fingerprint(publicKey: Uint8Array): string {
-  return hashText(canonicalize({ crv: 'Ed25519', kty: 'OKP', x: toBase64url(publicKey) }))
+  return hashText(canonicalize(ed25519Jwk(publicKey)))
+}
+
+function ed25519Jwk(publicKey: Uint8Array): PublicKey['jwk'] {
+  return { crv: 'Ed25519', kty: 'OKP', x: toBase64url(publicKey) }
 }
 
 /** The signing key of a verification method. */
@@ -43,12 +54,21 @@ export function readPublicKey(method: JsonObject): PublicKey {
     if (jwk.kty === 'OKP' && jwk.crv === 'Ed25519') return ed25519Key(fromBase64url(jwk.x))
     return ecdsaKey(jwk)
   }
-  const bytes = fromMultibase(method.publicKeyMultibase) ?? fromBase58(method.publicKeyBase58)
-  if (bytes?.length === 34 && ED25519_PREFIX.every((byte, at) => bytes[at] === byte)) {
-    return ed25519Key(bytes.subarray(2))
+  const bytes =
+    fromMultibase(method.publicKeyMultibase) ??
+    fromBase58(method.publicKeyBase58) ??
+    fromHex(method.publicKeyHex)
+  if (bytes?.length === 34 && startsWith(bytes, ED25519_PREFIX)) return ed25519Key(bytes.subarray(2))
+  for (const curve of ECDSA_CURVES) {
+    if (bytes?.length === 35 && startsWith(bytes, curve.prefix)) return pointKey(curve, bytes.subarray(2))
+    if (type === curve.type && (bytes?.length === 33 || bytes?.length === 65)) return pointKey(curve, bytes)
   }
   // Only these types say by their name what 32 bare bytes are.
   return ed25519Key(type.startsWith('Ed25519') ? bytes : undefined)
+}
+
+function startsWith(bytes: Uint8Array, prefix: readonly number[]): boolean {
+  return prefix.every((byte, at) => bytes[at] === byte)
 }
 
 function ed25519Key(bytes: Uint8Array | undefined): PublicKey {
@@ -57,8 +77,20 @@ function ed25519Key(bytes: Uint8Array | undefined): PublicKey {
   return {
     curve: 'Ed25519',
     fingerprint: ed25519Fingerprint(bytes),
+    jwk: ed25519Jwk(bytes),
     verify: (signature, message) => ed25519.verify(signature, message, bytes),
   }
+}
+
+/** From a SEC 1 point, compressed or not. */
+function pointKey({ crv, openssl }: (typeof ECDSA_CURVES)[number], point: Uint8Array): PublicKey {
+  let full: Buffer
+  try {
+    full = ECDH.convertKey(point, openssl, undefined, undefined, 'uncompressed') as Buffer
+  } catch {
+    throw unusable(`it is not a point on ${crv}`)
+  }
+  return ecdsaKey({ kty: 'EC', crv, x: toBase64url(full.subarray(1, 33)), y: toBase64url(full.subarray(33)) })
 }
 
 function ecdsaKey({ kty, crv, x, y }: JsonObject): PublicKey {
@@ -71,6 +103,7 @@ function ecdsaKey({ kty, crv, x, y }: JsonObject): PublicKey {
     return {
       curve: crv,
       fingerprint: hashText(canonicalize(jwk)),
+      jwk,
       verify: (signature, message) =>
         signature.length === 64 && verify('sha256', message, { key, dsaEncoding: 'ieee-p1363' }, signature),
     }
