@@ -25,11 +25,13 @@ export function signingInput(options: JsonObject, unsigned: object): Buffer {
   return Buffer.from(hash('sha256', canonicalize(options)) + hash('sha256', canonicalize(unsigned)), 'hex')
 }
 
+/** `options` adds to the proof's members or replaces them, and is signed with them. */
 export async function addProof<T extends object>(
   unsigned: T,
   signer: Signer,
   nowMs: number,
   form: ProofForm = 'multibase',
+  options?: JsonObject,
 ): Promise<Signed<T>> {
   const proof: JsonObject = {
     type: 'DataIntegrityProof',
@@ -37,6 +39,7 @@ export async function addProof<T extends object>(
     created: wholeSeconds(nowMs),
     verificationMethod: signer.keyId,
     proofPurpose: 'assertionMethod',
+    ...options,
   }
   const context = (unsigned as JsonObject)['@context']
   if (form === 'multibase' && context !== undefined) proof['@context'] = context
@@ -55,16 +58,26 @@ export function verifyProof(
   keyOf: (keyId: string) => PublicKey,
   kind: 'object' | 'document' = 'object',
 ): { key: PublicKey; createdMs: number } {
+  if (!isObject(signed.proof)) throw invalid('it has no proof')
+  const createdMs = parseTime(signed.proof.created)
+  if (createdMs === undefined) throw invalid('its proof names no time')
+  return { key: verifyProofFor('assertionMethod', signed, keyOf, kind), createdMs }
+}
+
+/** Checks a proof made for `purpose`, and returns its key. As W3C allows, the proof need not be dated. */
+export function verifyProofFor(
+  purpose: string,
+  signed: JsonObject,
+  keyOf: (keyId: string) => PublicKey,
+  kind: 'object' | 'document' = 'object',
+): PublicKey {
   const { proof, ...unsigned } = signed
   if (!isObject(proof)) throw invalid('it has no proof')
   const { proofValue, ...options } = proof
-  const createdMs = parseTime(options.created)
-  if (options.type !== 'DataIntegrityProof' || options.proofPurpose !== 'assertionMethod') {
-    throw invalid('its proof is not a DataIntegrityProof for assertionMethod')
+  if (options.type !== 'DataIntegrityProof' || options.proofPurpose !== purpose) {
+    throw invalid(`its proof is not a DataIntegrityProof for ${purpose}`)
   }
-  if (typeof options.verificationMethod !== 'string' || createdMs === undefined) {
-    throw invalid('its proof names no key or no time')
-  }
+  if (typeof options.verificationMethod !== 'string') throw invalid('its proof names no key')
   const key = keyOf(options.verificationMethod)
   if (SUITES[key.curve] === undefined || options.cryptosuite !== SUITES[key.curve]) {
     throw invalid(`its proof's cryptosuite does not fit its ${key.curve} key`)
@@ -81,7 +94,7 @@ export function verifyProof(
       holds(multibase, { ...options, '@context': context })) ||
     (kind === 'document' && holds(fromBase64url(proofValue), options))
   if (!valid) throw invalid('its signature does not match its content')
-  return { key, createdMs }
+  return key
 }
 
 function invalid(reason: string): Refusal {
