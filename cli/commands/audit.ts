@@ -23,7 +23,7 @@ const FORMATS = {
   jsonl: { header: '', line: (entry: Entry): string => `${toJsonText(entry)}\n` },
   csv: {
     header: `${['seq', 'at', 'type', ...OWN_COLUMNS, 'facts'].join(',')}\r\n`,
-    line({ seq, at, type, ...facts }: Entry): string {
+    line: ({ seq, at, type, ...facts }: Entry): string => {
       const own = OWN_COLUMNS.map((name) => {
         const value = facts[name]
         if (typeof value !== 'string') return ''

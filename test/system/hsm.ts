@@ -137,8 +137,8 @@ export async function startVault(context: Context, folder: string) {
       })
       return `vault:http://${address}/anp/transit/${name}`
     },
-    down: async () => void (await admin('sys/seal')),
-    up: async () => void (await admin('sys/unseal', { key: unsealKey })),
+    down: () => admin('sys/seal'),
+    up: () => admin('sys/unseal', { key: unsealKey }),
   }
   return { ...device, admin }
 }
