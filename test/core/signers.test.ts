@@ -6,6 +6,8 @@ import { expect, onTestFinished, test } from 'vitest'
 import { ed25519 } from '../../did/ed25519.ts'
 import * as built from '../../dist/node/identity/signers/index.js'
 import { findExternalKey, openExternalKey } from '../../node/identity/signers/index.ts'
+import type { Cryptoki } from '../../node/identity/signers/pkcs11-binding.ts'
+import { Token } from '../../node/identity/signers/pkcs11-token.ts'
 import { parseSignerUri } from '../../node/identity/signers/uri.ts'
 import { createSandbox, listenOnLoopback, until } from '../support/processes.ts'
 import { createCertificate } from '../support/tls.ts'
@@ -67,6 +69,18 @@ test('without pkcs11js, the refusal says how to install it', async () => {
     code: 'unsupported',
     hint: expect.stringContaining('npm install --global pkcs11js'),
   })
+})
+
+// SoftHSM never locks, so a stand-in shows the flag.
+test("a token's last try at a PIN is not spent", () => {
+  const [INITIALIZED, FINAL_TRY] = [0x400, 0x20000]
+  const cryptoki = {
+    C_GetSlotList: () => [Buffer.alloc(8)],
+    C_GetTokenInfo: () => ({ label: 'card', flags: INITIALIZED | FINAL_TRY }),
+    C_OpenSession: () => Buffer.alloc(8),
+    C_Login: () => {},
+  }
+  expect(() => new Token(cryptoki as unknown as Cryptoki, {}).logIn('1234')).toThrow('one wrong PIN away')
 })
 
 type Fault = (response: ServerResponse) => unknown

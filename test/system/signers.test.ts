@@ -115,7 +115,7 @@ test('SoftHSM: a wrong PIN is tried once among all keys, until its file changes'
     await expect(one.sign(MESSAGE)).rejects.toMatchObject(unavailable('refused the PIN'))
   expect(lastLogin()).toBe(tried)
 
-  sandbox.write('pin', Buffer.from(`\ufeff${env.PKCS11_PIN}\r\n`, 'utf16le'))
+  sandbox.write('pin', Buffer.from(`\ufeff${env.PKCS11_PIN} \r\n`, 'utf16le'))
   await recovers(key)
 })
 
