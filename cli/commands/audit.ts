@@ -1,17 +1,13 @@
-import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
-import { existsSync, realpathSync, rmSync, statSync } from 'node:fs'
-import { open, rename } from 'node:fs/promises'
-import { constants } from 'node:os'
-import { dirname, extname, join, resolve } from 'node:path'
+import { extname, resolve } from 'node:path'
 import { type Command, Option } from 'commander'
 import type { Client } from '../../client/client.ts'
-import { codeOf } from '../../did/refusal.ts'
 import type { AuditVerdict } from '../../node/core/audit.ts'
 import { type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { csvRecord, jsonCell } from '../csv.ts'
-import { CliError, printProblem, UsageError } from '../errors.ts'
+import { printProblem, UsageError } from '../errors.ts'
+import { type Write, writeWhole } from '../out-file.ts'
 import { printable, table, toJsonText } from '../print.ts'
 
 type Entry = Awaited<ReturnType<Client['audit']['list']>>['items'][number]
@@ -35,7 +31,6 @@ const FORMATS = {
   },
 }
 type Format = keyof typeof FORMATS
-type Write = (text: string) => Promise<unknown>
 
 /** Gives the number of entries written. It ends where the log did when it began, however busy the node is. */
 async function writeLog({ audit }: Client, format: Format, write: Write): Promise<number> {
@@ -52,34 +47,6 @@ async function writeLog({ audit }: Client, format: Format, write: Write): Promis
     cursor = next
   } while (Number(cursor) < last)
   return written
-}
-
-/** Fills an owner-only file beside `path`, which takes its place only when it is complete. */
-async function writeWhole<T>(path: string, fill: (write: Write) => Promise<T>): Promise<T> {
-  if (existsSync(path) && !statSync(path).isFile()) {
-    throw new UsageError(
-      `${path} is not a regular file`,
-      'Name a file, or leave out --out for standard output.',
-    )
-  }
-  const target = existsSync(path) ? realpathSync(path) : path
-  const partial = join(dirname(target), `.audit-${randomUUID()}.partial`)
-  try {
-    const file = await open(partial, 'wx', 0o600)
-    process.once('exit', () => rmSync(partial, { force: true }))
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
-      process.once(signal, () => process.exit(128 + constants.signals[signal]))
-    }
-    const result = await fill((text) => file.appendFile(text))
-      .then((filled) => file.sync().then(() => filled))
-      .finally(() => file.close())
-    await rename(partial, target)
-    return result
-  } catch (error) {
-    if (!(error instanceof Error && 'syscall' in error)) throw error
-    const hint = 'Check that its folder exists, may be written to and has room.'
-    throw new CliError('system', `cannot write ${path}: ${codeOf(error)}`, hint)
-  }
 }
 
 async function exportLog(
