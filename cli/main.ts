@@ -2,11 +2,14 @@
 import { Command, CommanderError } from 'commander'
 import { VERSION } from '../node/version.ts'
 import { addAudit } from './commands/audit.ts'
+import { addCredential } from './commands/credential.ts'
 import { addDelegate } from './commands/delegate.ts'
 import { addDemo } from './commands/demo.ts'
 import { addDoctor } from './commands/doctor.ts'
 import { addEvents } from './commands/events.ts'
 import { addInit } from './commands/init.ts'
+import { addKey } from './commands/key.ts'
+import { addMove } from './commands/move.ts'
 import { addOffer } from './commands/offer.ts'
 import { addPeer } from './commands/peer.ts'
 import { addStart } from './commands/start.ts'
@@ -14,6 +17,7 @@ import { addStatus } from './commands/status.ts'
 import { addStop } from './commands/stop.ts'
 import { addTask } from './commands/task.ts'
 import { addToken } from './commands/token.ts'
+import { addTrust } from './commands/trust.ts'
 import { addVerify } from './commands/verify.ts'
 import { addWork } from './commands/work.ts'
 import { reportError, UsageError } from './errors.ts'
@@ -48,6 +52,10 @@ for (const add of [
   addTask,
   addVerify,
   addPeer,
+  addCredential,
+  addTrust,
+  addKey,
+  addMove,
   addToken,
   addWork,
   addEvents,

@@ -10,6 +10,8 @@ export interface NodeFlags {
   didMethod?: 'wba' | 'web' | 'key'
   tlsCert?: string
   tlsKey?: string
+  signer?: string
+  rootSigner?: string
 }
 
 function port(text: string): number {
@@ -39,6 +41,11 @@ export function withNodeFlags(command: Command): Command {
       'serve HTTPS with this certificate chain; without it, put a TLS proxy in front',
     )
     .option('--tls-key <file>', "the certificate's private key")
+    .option(
+      '--signer <uri>',
+      'use this pkcs11: or vault: key as the signing key, which then never enters the process',
+    )
+    .option('--root-signer <uri>', 'the same for the root key')
 }
 
 export function settingsOf({
@@ -49,9 +56,11 @@ export function settingsOf({
   didMethod,
   tlsCert,
   tlsKey,
+  signer,
+  rootSigner,
 }: NodeFlags): SettingsInput {
   const tls = { cert: tlsCert && resolve(tlsCert), key: tlsKey && resolve(tlsKey) }
-  return { name, url, port, didMethod, api: { port: apiPort }, tls }
+  return { name, url, port, didMethod, api: { port: apiPort }, tls, keys: { signer, rootSigner } }
 }
 
 export function secretNotice(secretPath: string): string {

@@ -27,7 +27,7 @@ function oneOf<const T extends [string, ...string[]]>(...values: T): z.ZodEnum<{
   return z.enum(values, { error: `must be one of ${values.join(', ')}` })
 }
 
-const publicUrl = text.transform((given, context) => {
+export const PublicUrl = text.transform((given, context) => {
   const url = URL.canParse(given) ? new URL(given) : undefined
   let fault: string | undefined
   if (url === undefined || !/^https?:$/.test(url.protocol))
@@ -66,7 +66,7 @@ const networkList = z
 export const SettingsSchema = z.strictObject({
   name: text.max(200, 'must be at most 200 characters').default('anp-node'),
   description: text.max(2000, 'must be at most 2000 characters').default('An agent served by anp-node'),
-  url: publicUrl.optional(),
+  url: PublicUrl.optional(),
   host: text.optional(),
   port: port.optional(),
   didMethod: oneOf('wba', 'web', 'key').default('wba'),
@@ -75,6 +75,12 @@ export const SettingsSchema = z.strictObject({
   tls: z.strictObject({ cert: text.optional(), key: text.optional() }).prefault({}),
   network: z
     .strictObject({ allow: networkList.prefault([]), ca: text.optional(), timeout: duration.prefault('10s') })
+    .prefault({}),
+  keys: z
+    .strictObject({ signer: text.optional(), rootSigner: text.optional(), grace: duration.prefault('1d') })
+    .prefault({}),
+  trust: z
+    .strictObject({ statusMaxAge: duration.prefault('60s'), statusLifetime: duration.prefault('1h') })
     .prefault({}),
   tasks: z
     .strictObject({
@@ -89,6 +95,10 @@ export const SettingsSchema = z.strictObject({
       depth: count.refine((value) => value >= 16 && value <= 512, 'must be from 16 to 512').prefault(64),
       document: size.prefault('256KiB'),
       description: size.prefault('1MiB'),
+      credential: size.prefault('64KiB'),
+      statusList: size
+        .refine((bytes) => bytes >= 16_384 && bytes <= 2 ** 28, 'must be from 16KiB to 256MiB')
+        .prefault('16MiB'),
       proofAge: duration.prefault('300s'),
       clockAhead: duration.prefault('60s'),
       retention: duration.refine((ms) => ms >= 3_600_000, 'must be an hour or more').prefault('30d'),

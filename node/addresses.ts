@@ -32,10 +32,12 @@ export function publicHost({ host, url, tls }: Settings): string {
 }
 
 export function checkAddresses(settings: Settings, home: Home): void {
-  const { url, didMethod, tls } = settings
+  const { url, didMethod, tls, keys } = settings
   let fault: [message: string, hint: string] | undefined
   if (didMethod === 'key' && url !== undefined)
     fault = ['a did:key node has no URL', 'Leave out --url, or --did-method key.']
+  else if (didMethod === 'key' && (keys.signer ?? keys.rootSigner) !== undefined)
+    fault = ['a did:key node keeps its one key in its home', 'Leave out the signer, or --did-method key.']
   else if ((tls.cert === undefined) !== (tls.key === undefined))
     fault = ['tls.cert and tls.key go together', 'Set both, or neither.']
   else if (tls.cert !== undefined && !url?.startsWith('https:'))

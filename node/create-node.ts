@@ -4,7 +4,6 @@ import { type DelegateOptions, delegateWith } from '../client/delegate.ts'
 import { writePrivateFile } from '../config/home.ts'
 import type { Json } from '../did/json.ts'
 import { timestamp } from '../did/time.ts'
-import { publicHost } from './addresses.ts'
 import { createApiApp } from './core/api/app.ts'
 import { OPERATOR } from './core/api/tokens.ts'
 import { type Core, createCore } from './core/core.ts'
@@ -14,6 +13,7 @@ import { createPublicApp } from './core/public-app.ts'
 import { httpsTransport } from './core/transport.ts'
 import { sleep } from './core/world.ts'
 import { addIdentity } from './identity/index.ts'
+import { addMove } from './move.ts'
 import { type OpenHome, openHome } from './open-home.ts'
 import { nodeOperations } from './operations.ts'
 import type { NodeOptions } from './options.ts'
@@ -25,9 +25,11 @@ import {
   type Task,
   type Tasks,
 } from './tasks/index.ts'
+import { addTrust } from './trust/index.ts'
 import { VERSION } from './version.ts'
 
 export interface AnpNode {
+  /** It changes with a new root or a move, as `url` does with the latter. */
   readonly did: string
   /** A did:key node has none. */
   readonly url: string | undefined
@@ -83,19 +85,20 @@ export async function startNode(opened: OpenHome, options: NodeOptions): Promise
 }
 
 async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
-  const { self, settings, home, log, clock } = core
+  const { self, home, log, clock } = core
   const { listeners } = opened
   core.api.url = listeners.api?.url ?? ''
   await core.api.tokens.load()
-  const identity = await addIdentity(core, opened.keys)
-  const tasks = await addTasks(core, identity)
+  await core.lineage.load(core.store)
+  const identity = await addIdentity(core, opened.self)
+  const trust = await addTrust(core, identity)
+  const tasks = await addTasks(core, identity, trust)
+  addMove({ identity, listeners: listeners.public })
 
   let stop = (): void => {}
   const closed = new Promise<void>((resolve) => (stop = resolve)).then(() => shutDown(core, tasks, opened))
-  const scheme = settings.tls.cert === undefined ? 'http' : 'https'
-  const host = publicHost(settings).replace(/.*:.*/, '[$&]')
-  const listensAt = listeners.public && `${scheme}://${host}:${listeners.public.port}`
-  core.api.add(nodeOperations, { identity, tasks, startedAt: timestamp(clock.now()), listensAt, stop })
+  const startedAt = timestamp(clock.now())
+  core.api.add(nodeOperations, { identity, tasks, startedAt, listeners: listeners.public, stop })
 
   await core.intake.start()
   await core.retention.start()
@@ -107,7 +110,7 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   tasks.runner.start()
   tasks.follower.start()
   await core.outbox.start()
-  listeners.public?.serve(publicApp.fetch)
+  listeners.public.serve(publicApp.fetch)
   listeners.api?.serve(createApiApp(core, VERSION).fetch)
   log.info('node.started', {
     did: self.did,
@@ -120,8 +123,12 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
     core.api.invoke(name, input, { principal: OPERATOR, signal }),
   )
   return {
-    did: self.did,
-    url: self.url,
+    get did() {
+      return self.did
+    },
+    get url() {
+      return self.url
+    },
     apiUrl: listeners.api?.url,
     api,
     async offer(name, handler, options) {

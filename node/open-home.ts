@@ -5,14 +5,14 @@ import { loadSettings, saveSettings } from '../config/load.ts'
 import { readPassphrase } from '../config/passphrase.ts'
 import type { Settings } from '../config/settings.ts'
 import { messageOf } from '../did/refusal.ts'
-import { checkAddresses, listenApi, listenPublic, publicPort, publicUrl } from './addresses.ts'
-import type { Self } from './core/core.ts'
+import { checkAddresses, listenApi, publicPort, publicUrl } from './addresses.ts'
 import type { Listener } from './core/http.ts'
 import { checkFormat } from './core/store/format.ts'
 import { openLevelStore } from './core/store/level.ts'
 import type { Store } from './core/store/store.ts'
 import { type Clock, type Random, systemClock, systemRandom } from './core/world.ts'
-import { createKeys, type Keys, openKeys, openSelf, readPublished } from './identity/index.ts'
+import { Keyring, type Own, openSelf, type Published, readPublished } from './identity/index.ts'
+import { PublicListeners } from './listeners.ts'
 import type { NodeOptions } from './options.ts'
 
 export interface OpenHome {
@@ -21,11 +21,10 @@ export interface OpenHome {
   clock: Clock
   random: Random
   store: Store
-  self: Self
-  keys: Pick<Keys, 'public' | 'secretPath'>
+  self: Own
   /** Whether this call made the node. */
   isNew: boolean
-  listeners: { public?: Listener; api?: Listener & { url: string } }
+  listeners: { public: PublicListeners; api?: Listener & { url: string } }
   close(): Promise<void>
 }
 
@@ -38,12 +37,13 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
   const home = locateHome(options.home, env)
   const settings = loadSettings(home, options.settings ?? {}, env)
   checkAddresses(settings, home)
-  const passphrase = options.passphrase || readPassphrase(env)
+  const keyOptions = { home, env, random, passphrase: options.passphrase || readPassphrase(env) }
   makeFolder(home)
   const store = options.store ?? (await openLevelStore(home.store))
-  const listeners: OpenHome['listeners'] = {}
+  const listeners: OpenHome['listeners'] = { public: new PublicListeners(settings, home) }
+  let keyring: Keyring | undefined
   const close = async (): Promise<void> => {
-    await Promise.all([listeners.public?.close(), listeners.api?.close()])
+    await Promise.all([listeners.public.close(), listeners.api?.close(), keyring?.close()])
     await store.close()
   }
   try {
@@ -54,48 +54,49 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
       const hint = 'Put that file back. New keys would be another identity, which needs a new --home.'
       throw new ConfigError('not_found', `this home is ${published.did}, but ${home.keys} is missing`, hint)
     }
-    const opened = hasKeys ? await openKeys(home, passphrase) : undefined
+    if (hasKeys) keyring = await Keyring.open(keyOptions)
+    if (published !== undefined) followMoves(settings, published)
 
     const didPort =
       settings.url === undefined && published?.url ? Number(new URL(published.url).port || 80) : undefined
-    let port = publicPort(settings) || (didPort ?? 0)
+    let port = publicPort(settings) || (published?.port ?? didPort ?? 0)
     if (settings.didMethod !== 'key' && (listen || port === 0)) {
-      listeners.public = await listenPublic(settings, home, port, port === didPort)
-      port = listeners.public.port
+      port = listeners.public.port = await listeners.public.open(port, port === didPort)
+    }
+    for (const former of listen ? (published?.former ?? []) : []) {
+      // The node works without an earlier port, and the doctor says if one is not served.
+      if (former.port !== undefined)
+        await listeners.public.open(former.port, true, former.url).catch(() => {})
     }
     if (listen) listeners.api = await listenApi(settings, home)
 
     if (published === undefined) {
       // What decides the DID is saved wherever it came from, so that a bare start finds the same node.
       const { url, didMethod } = settings
+      // Where the keys are is the key file's to say, since a rotation changes it.
+      const keys = { grace: options.settings?.keys?.grace }
       saveSettings(home, {
         ...options.settings,
+        keys,
         url,
         didMethod,
         port: didMethod === 'key' ? undefined : port,
       })
     }
-    const keys = opened ?? (await createKeys(home, passphrase, settings.didMethod === 'key', random))
-    const self = await openSelf({ store, settings, clock }, publicUrl(settings, port), keys)
-    // Only the public halves go on, so that the running node cannot reach the root.
-    const { public: publicKeys, secretPath } = keys
-    const isNew = published === undefined
-    return {
-      home,
-      settings,
-      clock,
-      random,
-      store,
-      self,
-      keys: { public: publicKeys, secretPath },
-      isNew,
-      listeners,
-      close,
-    }
+    keyring ??= await Keyring.create(keyOptions, settings)
+    const self = await openSelf({ home, store, settings, clock }, publicUrl(settings, port), keyring)
+    return { home, settings, clock, random, store, self, isNew: published === undefined, listeners, close }
   } catch (error) {
     await close()
     throw error
   }
+}
+
+/** A flag, a unit file or a crash may leave the settings at a URL that the node has since moved from. */
+function followMoves(settings: Settings, { url, port, former = [] }: Published): void {
+  if (former.every((one) => one.url === url)) return
+  if (settings.url === undefined || former.some((one) => one.url === settings.url)) settings.url = url
+  if (former.some((one) => one.port !== undefined && one.port === publicPort(settings))) settings.port = port
 }
 
 function makeFolder({ path }: Home): void {

@@ -2,7 +2,10 @@ import { z } from 'zod'
 import { TaskState } from '../protocol/task.ts'
 import { defineOperation } from './core/api/operation.ts'
 import { examine, type Identity, type identityOperations } from './identity/index.ts'
+import type { PublicListeners } from './listeners.ts'
+import type { moveOperations } from './move.ts'
 import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
+import type { trustOperations } from './trust/index.ts'
 import { VERSION } from './version.ts'
 
 /** The running node as a whole. */
@@ -10,8 +13,7 @@ export interface Whole {
   identity: Identity
   tasks: Tasks
   startedAt: string
-  /** Where the public listener is bound. */
-  listensAt: string | undefined
+  listeners: PublicListeners
   stop(): void
 }
 
@@ -79,8 +81,8 @@ export const nodeOperations = {
         }),
       ),
     }),
-    async handle(_input, _asker, { identity, tasks, listensAt }: Whole) {
-      const checks = [...(await examine(identity, listensAt)), ...(await examineOffers(tasks))]
+    async handle(_input, _asker, { identity, tasks, listeners }: Whole) {
+      const checks = [...(await examine(identity, listeners.address)), ...(await examineOffers(tasks))]
       return { ok: checks.every(({ status }) => status !== 'fail'), checks }
     },
   }),
@@ -99,4 +101,8 @@ export const nodeOperations = {
 }
 
 /** Every operation of the local API. The client's types come from this. */
-export type Operations = typeof nodeOperations & typeof identityOperations & typeof tasksOperations
+export type Operations = typeof nodeOperations &
+  typeof moveOperations &
+  typeof identityOperations &
+  typeof trustOperations &
+  typeof tasksOperations

@@ -2,8 +2,8 @@ import type { Home } from '../config/home.ts'
 import { loadSettings } from '../config/load.ts'
 import { documentUrl, parseHostedDid } from '../did/did.ts'
 import type { DidDocument } from '../did/document.ts'
-import { fetchDocument } from './core/documents.ts'
 import { createEgress, createPolicy } from './core/egress/create.ts'
+import { fetchDocument } from './core/egress/fetch-document.ts'
 
 /** Resolves DIDs with no node running. Those in a file are a stranger's, so the home's egress guard applies. */
 export async function withResolver<T>(

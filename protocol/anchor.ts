@@ -1,4 +1,4 @@
-import { type DidDocument, keyOfDid, type Purpose } from '../did/document.ts'
+import { Deactivated, type DidDocument, keyOfDid, type Purpose } from '../did/document.ts'
 import { messageOf } from '../did/refusal.ts'
 
 /** Why a document inside a file may be believed. Offline, a file proves keys and never domains. */
@@ -36,7 +36,11 @@ export async function findAnchor(
   const fallback = selfCertified ? 'self-certified' : 'none'
   if (resolve === undefined || did.startsWith('did:key:')) return { anchor: fallback }
   try {
-    const current = await resolve(did)
+    // A DID that has ended still says which root was its own.
+    const current = await resolve(did).catch((error: unknown) => {
+      if (error instanceof Deactivated) return error.last
+      throw error
+    })
     const sameRoot = signedBy !== undefined && current.signedBy === signedBy
     if (
       sameRoot ||

@@ -21,6 +21,7 @@ const RPC_CODES: Partial<Record<RefusalCode, RpcCode>> = {
   rate_limited: [1011, 'anp.rate_limited'],
   unavailable: UNAVAILABLE,
   wrong_recipient: [1014, 'anp.invalid_target_binding'],
+  did_superseded: [1019, 'anp.did_superseded'],
   too_large: [9001, 'anpnode.too_large'],
   too_deep: [9002, 'anpnode.too_deep'],
   duplicate_key: [9003, 'anpnode.duplicate_key'],
@@ -32,12 +33,17 @@ const RPC_CODES: Partial<Record<RefusalCode, RpcCode>> = {
   terms_required: [9009, 'anpnode.terms_required'],
   expired: [9010, 'anpnode.expired'],
   conflict: [9011, 'anpnode.conflict'],
+  credential_required: [9012, 'anpnode.credential_required'],
+  credential_invalid: [9013, 'anpnode.credential_invalid'],
+  credential_revoked: [9014, 'anpnode.credential_revoked'],
+  status_unknown: [9015, 'anpnode.status_unknown'],
 }
 
 interface WireOptions extends RefusalOptions {
   rpc?: RpcCode | undefined
   retryable?: boolean
   recorded?: boolean
+  details?: JsonObject | undefined
 }
 
 /** A refusal as it travels between nodes. */
@@ -48,12 +54,15 @@ export class WireRefusal extends Refusal {
    * attempts too; any other refusal says no more than that this one had no effect.
    */
   readonly recorded: boolean
+  /** What travels in `error.data.details` beside the code. */
+  readonly details: JsonObject | undefined
   readonly #retryable: boolean | undefined
 
   constructor(code: RefusalCode, message: string, options: WireOptions = {}) {
     super(code, message, options)
     this.rpc = options.rpc
     this.recorded = options.recorded ?? false
+    this.details = options.details
     this.#retryable = options.retryable
   }
 
@@ -65,7 +74,10 @@ export class WireRefusal extends Refusal {
 export function toRpcError(refusal: Refusal, recorded = false): JsonObject {
   const own = refusal instanceof WireRefusal ? refusal.rpc : undefined
   const [code, name] = own ?? RPC_CODES[refusal.code] ?? OTHER
-  const details: JsonObject = { code: refusal.code }
+  const details: JsonObject = {
+    ...(refusal instanceof WireRefusal ? refusal.details : {}),
+    code: refusal.code,
+  }
   if (recorded) details.recorded = true
   if (refusal.retryAfterMs !== undefined) details.retry_after_ms = String(Math.ceil(refusal.retryAfterMs))
   return {
@@ -92,6 +104,8 @@ export function fromRpcError(error: Json | undefined, retryAfterMs?: number): Wi
       rpc: typeof number === 'number' && typeof name === 'string' ? [number, name] : undefined,
       retryable: retryable === true,
       recorded: recorded === true,
+      details:
+        isObject(details) && details.required !== undefined ? { required: details.required } : undefined,
       retryAfterMs: typeof after === 'string' && /^\d{1,9}$/.test(after) ? Number(after) : retryAfterMs,
     },
   )

@@ -3,6 +3,7 @@ import { digestOf } from '../did/digest.ts'
 import { DidDocument } from '../did/document.ts'
 import { isObject, type Json, type JsonObject } from '../did/json.ts'
 import { Refusal } from '../did/refusal.ts'
+import { isSucceededBy, MAX_SUCCESSIONS, readLastDocument } from '../did/succession.ts'
 import { type Anchor, type AnchorOptions, findAnchor } from './anchor.ts'
 import { readEnvelope } from './envelope.ts'
 import { checkContent, meaningDigest, readOriginClaim, verifyOrigin } from './origin-proof.ts'
@@ -20,7 +21,15 @@ export const Evidence = z.object({
   request: AnyObject,
   receipt: AnyObject,
   output: AnyJson.optional(),
-  documents: z.object({ requester: AnyObject, worker: AnyObject }),
+  documents: z.object({
+    requester: AnyObject,
+    /** As it stood when the receipt was signed. */
+    worker: AnyObject,
+    /** As it stood when the task was agreed, if that was another. */
+    workerBefore: AnyObject.optional(),
+    /** The last documents of the worker's DIDs in between, oldest first. */
+    successions: z.array(AnyObject).max(MAX_SUCCESSIONS).optional(),
+  }),
 })
 export type Evidence = z.output<typeof Evidence>
 
@@ -74,17 +83,18 @@ function checkSignatures(
   { terms, request, receipt, output, documents }: Evidence,
   check: <T>(name: string, run: () => T) => T,
 ): { task: ReceiptSubject; parties: Party[] } {
-  const [worker, requester] = check('documents', () => {
+  const { worker, requester, agreed, former } = check('documents', () => {
     const { issuer, credentialSubject } = readShape(Receipt, receipt, 'the receipt')
-    return [
-      new DidDocument(issuer, documents.worker),
-      new DidDocument(credentialSubject.id, documents.requester),
-    ]
+    const worker = new DidDocument(issuer, documents.worker)
+    const former = readSuccessions(documents.successions ?? [], worker)
+    const { workerBefore = documents.worker } = documents
+    const agreed = new DidDocument((former[0] ?? worker).did, workerBefore)
+    return { worker, former, agreed, requester: new DidDocument(credentialSubject.id, documents.requester) }
   })
   const { envelope, claim, body } = check('request', () => {
     const envelope = readEnvelope(request)
     const claim = readOriginClaim(envelope)
-    if (envelope.method !== 'anpnode.task.submit' || claim.target.did !== worker.did) {
+    if (envelope.method !== 'anpnode.task.submit' || claim.target.did !== agreed.did) {
       throw new Refusal('wrong_recipient', 'the request is not a submit to the signer of the receipt')
     }
     checkContent(envelope, claim)
@@ -95,7 +105,7 @@ function checkSignatures(
     if (body.terms_digest !== (terms && digestOf(terms))) {
       throw new Refusal('bad_signature', 'the terms are not those that the request cites')
     }
-    return terms === undefined ? FREE : verifyTerms(terms, worker, requester.did, body.capability).price
+    return terms === undefined ? FREE : verifyTerms(terms, agreed, requester.did, body.capability).price
   })
   const task = check('receipt', () =>
     verifyReceipt(receipt, worker, {
@@ -109,14 +119,29 @@ function checkSignatures(
       outputDigest: output === undefined ? undefined : digestOf(output),
     }),
   )
-  const asserted = (terms === undefined ? [receipt] : [receipt, terms]).map(keyIdOf)
+  // The receipt names the terms by digest, so an earlier document that they came under needs no anchor.
+  const asserted = terms === undefined || agreed.digest !== worker.digest ? [receipt] : [receipt, terms]
+  const party = (document: DidDocument, signed: JsonObject[]): Party => ({
+    role: 'worker',
+    document,
+    keyIds: signed.map((one) => [keyIdOf(one), 'assertionMethod']),
+  })
   return {
     task,
     parties: [
-      { role: 'worker', document: worker, keyIds: asserted.map((id) => [id, 'assertionMethod']) },
+      party(worker, asserted),
+      ...former.map((last) => party(last, [last.json])),
       { role: 'requester', document: requester, keyIds: [[claim.input.keyId, 'authentication']] },
     ],
   }
+}
+
+/** The worker's earlier DIDs, each of which must hand over to the next. */
+function readSuccessions(documents: JsonObject[], worker: DidDocument): DidDocument[] {
+  const former = documents.map((json) => readLastDocument(typeof json.id === 'string' ? json.id : '', json))
+  const broken = former.find((last, at) => !isSucceededBy(last, former[at + 1] ?? worker))
+  if (broken === undefined) return former
+  throw new Refusal('bad_signature', `${broken.did} does not hand over to the signer of the receipt`)
 }
 
 function keyIdOf({ proof }: JsonObject): string {

@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { Asks, Shown } from './credential-rule.ts'
 import { AnyObject } from './shape.ts'
 import { Capability } from './terms.ts'
 
@@ -22,6 +23,9 @@ export const NegotiateBody = z.object({
   requiredCapabilities: Words.optional(),
   callerCapabilities: z.object({ supportedProfiles: Words.optional() }).optional(),
   constraints: z.object({ requiredSecurityProfile: z.string().optional() }).optional(),
+  credentials: Shown,
+  /** What the worker is to prove of itself, in its terms. */
+  x_require: Asks.optional(),
 })
 export type NegotiateBody = z.output<typeof NegotiateBody>
 

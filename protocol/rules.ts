@@ -1,7 +1,7 @@
 import { parseHostedDid } from '../did/did.ts'
 import { quote, Refusal } from '../did/refusal.ts'
 
-/** A rule is its text: a DID, `domain:<host>[:port][/path]` or `anyone`. */
+/** A rule is its text: a DID, `domain:<host>[:port][/path]`, `anyone`, or one of ./credential-rule.ts. */
 export const ANYONE = 'anyone'
 
 const DOMAIN = /^domain:([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?(?::\d{1,5})?)((?:\/[\w.-]+)*)\/?$/i
@@ -9,14 +9,9 @@ const DOMAIN = /^domain:([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?(?::\d{1,5})?)((?:\/[\w
 /** A hub keeps the DIDs of others under this segment, so its domain does not vouch for them. */
 const TENANTS = 'tenants'
 
-/** The rule in its stored spelling, or `undefined` where the text names one peer instead. */
+/** The rule in its stored spelling, or `undefined` where the text names a peer or a credential instead. */
 export function readGroupRule(text: string): string | undefined {
   if (text === ANYONE) return text
-  if (text.startsWith('credential:')) {
-    throw new Refusal('unsupported', 'this version cannot check credentials', {
-      hint: 'Admit by DID, domain:<host> or anyone.',
-    })
-  }
   if (!text.startsWith('domain:')) return undefined
   const [, host, path] = DOMAIN.exec(text) ?? []
   if (host !== undefined) return `domain:${host.toLowerCase()}${path}`
@@ -39,8 +34,4 @@ export function matches(rule: string, did: string): boolean {
   if (rule === ANYONE || rule === did) return true
   const hosted = rule.startsWith('domain:') ? parseHostedDid(did) : undefined
   return hosted !== undefined && coversPlace(rule, hosted.host, hosted.segments.map(decodeURIComponent))
-}
-
-export function matchesAny(rules: readonly string[], did: string): boolean {
-  return rules.some((rule) => matches(rule, did))
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { Shown } from './credential-rule.ts'
 import { AnyJson, AnyObject, Decimal, Digest, Name, Time } from './shape.ts'
 
 export const TASK_PROFILE = 'anpnode.task.v1'
@@ -80,6 +81,7 @@ export const SubmitBody = z.object({
   deadline: Time.optional(),
   wait_ms: Decimal.optional(),
   attachments: z.array(AnyJson).optional(),
+  credentials: Shown,
   grants: z.array(AnyJson).optional(),
 })
 export type SubmitBody = z.output<typeof SubmitBody>

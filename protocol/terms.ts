@@ -3,6 +3,7 @@ import { digestOf } from '../did/digest.ts'
 import type { DidDocument } from '../did/document.ts'
 import type { Json, JsonObject } from '../did/json.ts'
 import { quote, Refusal } from '../did/refusal.ts'
+import { Shown } from './credential-rule.ts'
 import { Price } from './price.ts'
 import { AnyJson, AnyObject, Did, Digest, Name, readShape, Time } from './shape.ts'
 
@@ -44,6 +45,8 @@ export const Terms = z.object({
   /** How long the worker may take, from the moment it accepts a task. */
   deadline: Span,
   validUntil: Time,
+  /** The worker's own, where the requester asked for any. */
+  credentials: Shown,
   proof: AnyObject,
 })
 export type Terms = z.output<typeof Terms>

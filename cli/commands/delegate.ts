@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { Command } from 'commander'
 import { hasEnded } from '../../client/delegate.ts'
-import { duration, readValue, type ValueFlags, withValueFlags } from '../arguments.ts'
+import { collect, duration, readValue, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { CliError, toProblem } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
@@ -11,6 +11,7 @@ interface Flags extends ValueFlags {
   detach?: boolean
   maxPrice?: string
   deadline?: string
+  require?: string[]
 }
 
 export function addDelegate(program: Command): void {
@@ -27,11 +28,16 @@ export function addDelegate(program: Command): void {
       'give up sooner than the deadline in the terms, which is the most that a task gets',
       duration,
     )
+    .option(
+      '--require <who>',
+      'what the worker must be before any input leaves, such as credential:Audited@ISSUER; repeatable',
+      collect,
+    )
     .addHelpText('after', '\nExample:\n  anp-node delegate http://localhost:7410 count --text @README.md')
     .action(
       action(async (context, peer: string, capability: string, flags: Flags) => {
-        const { key = randomUUID(), detach, maxPrice, deadline } = flags
-        const request = { peer, capability, input: await readValue(flags), key, maxPrice, deadline }
+        const { key = randomUUID(), detach, maxPrice, deadline, require } = flags
+        const request = { peer, capability, input: await readValue(flags), key, maxPrice, deadline, require }
         const task = await context.client.tasks
           .create({ ...request, wait: detach ? undefined : QUIET_WAIT })
           .catch((error: unknown) => {

@@ -21,7 +21,7 @@ export function addInit(program: Command): void {
         const opened = await openHome({ home: home.path, settings: settingsOf(flags), listen: false })
         await opened.close()
         const { did, url = null } = opened.self
-        const { secretPath } = opened.keys
+        const { secretPath } = opened.self.keyring
         if (secretPath !== undefined) note(secretNotice(secretPath))
         print({ did, url, home: home.path, secretPath }, () => fields({ did, url, home: home.path }))
       }),

@@ -84,7 +84,7 @@ export function addOffer(program: Command): void {
     .option('--pull', 'let the agent claim tasks from the local API')
     .option(
       '--allow <who>',
-      "admit a DID, a node's URL, a saved peer, domain:<host>[/path] or anyone; repeatable",
+      "admit a DID, a node's URL, a saved peer, domain:<host>[/path], credential:<Type>@<issuer> or anyone; repeatable",
       collect,
     )
     .option('--description <text>', 'what it does')

@@ -55,7 +55,7 @@ async function serve(
   // A second Ctrl-C ends it at once, which loses nothing that was acknowledged.
   process.once('SIGINT', () => process.once('SIGINT', () => process.exit(130)))
   process.stderr.on('error', () => {})
-  const secretPath = opened.isNew ? opened.keys.secretPath : undefined
+  const secretPath = opened.isNew ? opened.self.keyring.secretPath : undefined
   onReady({
     did: node.did,
     url: node.url ?? null,

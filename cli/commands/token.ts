@@ -13,7 +13,11 @@ export function addToken(program: Command): void {
         .choices(['agent', 'admin'])
         .makeOptionMandatory(),
     )
-    .option('--peer <who>', 'whom an agent may delegate to; repeatable (default: the saved peers)', collect)
+    .option(
+      '--peer <who>',
+      'whom an agent may delegate to, as in offer add --allow; repeatable (default: the saved peers)',
+      collect,
+    )
     .action(
       action(
         async (

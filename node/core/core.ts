@@ -13,8 +13,10 @@ import { Gate } from './gate/gate.ts'
 import { pruneNonces } from './gate/nonces.ts'
 import { Intake } from './intake.ts'
 import { Jobs } from './jobs.ts'
+import { Lineage } from './lineage.ts'
 import type { Log } from './log.ts'
 import { Outbox } from './outbox/outbox.ts'
+import type { Page, PageRequest } from './public-app.ts'
 import { Retention } from './retention.ts'
 import { Decoder } from './store/decoder.ts'
 import type { Store } from './store/store.ts'
@@ -23,16 +25,18 @@ import { Wire } from './wire.ts'
 import { createTransact, type Transact } from './work.ts'
 import type { Clock, Random } from './world.ts'
 
-/** Who this node is. */
+/** Who this node is. A rotation or a move changes it while the node runs, so read its members together. */
 export interface Self {
   readonly did: string
   /** A did:key node has none. */
   readonly url: string | undefined
+  readonly formerUrls: readonly string[]
   /** The root key as a did:key, by which others can pin this node. */
   readonly rootKey: string
   readonly document: DidDocument
   readonly signer: Signer
-  /** Refuses an object that this node did not sign, now or under an earlier document. */
+  readonly isDeactivated: boolean
+  /** Refuses an object that this node did not sign, now or under an earlier key or DID. */
   verifyPast(signed: JsonObject, what: string): Promise<void>
 }
 
@@ -53,6 +57,7 @@ export interface Base extends World {
   jobs: Jobs
   transact: Transact
   decoder: Decoder
+  lineage: Lineage
 }
 
 /** How the operator knows a DID: by itself, or only as one of a group such as a domain. */
@@ -69,8 +74,8 @@ export interface Core extends Base {
   outbox: Outbox
   gate: Gate
   api: Api
-  /** Public documents by path. */
-  pages: Map<string, () => Promise<string> | string>
+  /** Features say here which public documents they serve. */
+  pages: ((request: PageRequest) => Page | undefined)[]
   /** Features say here which DIDs they know. */
   acquaintances: ((did: string) => Standing)[]
   standing(did: string): Standing
@@ -81,13 +86,16 @@ export function createCore(world: World, transports: Transport[]): Core {
   const base: Base = {
     ...world,
     decoder,
+    lineage: new Lineage(),
     jobs: new Jobs(world.clock, world.log),
     transact: createTransact(world.store, world.clock, decoder),
   }
   const acquaintances: Core['acquaintances'] = []
   const standing = (did: string): Standing => {
     let best: Standing
-    for (const ask of acquaintances) if (best !== 'named') best = ask(did) ?? best
+    for (const name of base.lineage.namesOf(did)) {
+      for (const ask of acquaintances) if (best !== 'named') best = ask(name) ?? best
+    }
     return best
   }
   const retention = new Retention(base)
@@ -105,7 +113,7 @@ export function createCore(world: World, transports: Transport[]): Core {
     wire: new Wire(base, documents, transports),
     outbox: new Outbox(base, retention),
     api: new Api(base),
-    pages: new Map(),
+    pages: [] as Core['pages'],
     acquaintances,
     standing,
   } as Core

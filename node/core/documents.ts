@@ -1,12 +1,15 @@
 import { LRUCache } from 'lru-cache'
-import type { Settings } from '../../config/settings.ts'
 import { hashText } from '../../did/digest.ts'
-import type { DidDocument } from '../../did/document.ts'
+import { Deactivated, type DidDocument, UnlistedKey } from '../../did/document.ts'
 import { Refusal } from '../../did/refusal.ts'
-import { resolveDid } from '../../did/resolve.ts'
+import { successorOf } from '../../did/succession.ts'
+import { WireRefusal } from '../../protocol/errors.ts'
+import { Coalescer } from './coalesce.ts'
 import type { Base } from './core.ts'
-import type { Egress } from './egress/egress.ts'
-import { fetchJson, withLocalHttp } from './egress/fetch-json.ts'
+import { fetchDocument } from './egress/fetch-document.ts'
+import type { Tie } from './lineage.ts'
+import { traceBack, walkForward } from './successions.ts'
+import { isWithin } from './world.ts'
 
 const MAX_AGE_MS = 5 * 60_000
 const FAILURE_AGE_MS = 2000
@@ -14,38 +17,33 @@ const FAILURE_AGE_MS = 2000
 const REFRESH_COOLDOWN_MS = 10_000
 const MAX_CACHED = 10_000
 const MAX_CACHED_BYTES = 32 * 2 ** 20
+const EXPIRED = Number.NEGATIVE_INFINITY
 
 interface Cached {
   document: DidDocument
   atMs: number
   refreshedAtMs?: number
+  doubtedAtMs?: number
 }
 
-/** One look-up through the egress guard, with no cache. */
-export function fetchDocument(
-  did: string,
-  egress: Egress,
-  { limits, network }: Settings,
-): Promise<DidDocument> {
-  return resolveDid(did, (url) =>
-    fetchJson(
-      withLocalHttp(egress),
-      { url, maxBytes: limits.document, timeoutMs: network.timeout },
-      limits.depth,
-    ),
-  )
+function superseded(did: string, successor: string): Refusal {
+  return new Refusal('did_superseded', `${did} has been succeeded by ${successor}`)
 }
 
 /** Peers' DID documents: cached, looked up once at a time, and never rolled back. */
 export class Documents {
   readonly #base: Base
   readonly #isKnown: (did: string) => boolean
-  readonly #lookups = new Map<string, Promise<DidDocument>>()
+  readonly #lookups = new Coalescer<DidDocument>()
+  readonly #walks = new Coalescer<DidDocument>()
+  readonly #listeners: ((document: DidDocument) => void)[] = []
   readonly #failures = new LRUCache<string, { refusal: Refusal; atMs: number }>({ max: MAX_CACHED })
   readonly #cache = new LRUCache<string, Cached>({
     max: MAX_CACHED,
     maxSize: MAX_CACHED_BYTES,
-    sizeCalculation: ({ document }) => JSON.stringify(document.json).length,
+    sizeCalculation: ({ document }) =>
+      JSON.stringify([document.json, this.#base.lineage.unstored(document.did)]).length,
+    dispose: (_cached, did, reason) => reason === 'evict' && this.#base.lineage.forget(did),
   })
 
   constructor(base: Base, isKnown: (did: string) => boolean) {
@@ -56,81 +54,166 @@ export class Documents {
   /** The document, if it is at hand without a look-up. */
   peek(did: string): DidDocument | undefined {
     const cached = this.#cache.get(did)
-    return cached !== undefined && this.#isWithin(cached.atMs, MAX_AGE_MS) ? cached.document : undefined
+    return cached !== undefined && isWithin(this.#base.clock, cached.atMs, MAX_AGE_MS)
+      ? cached.document
+      : undefined
   }
 
+  /** The document of exactly this DID. One that has a successor is refused as `did_superseded`. */
   async resolve(did: string): Promise<DidDocument> {
     const cached = this.peek(did)
     if (cached !== undefined) return cached
+    const successor = this.#base.lineage.successorOf(did)
+    if (successor !== undefined) throw superseded(did, successor)
     const failure = this.#failures.get(did)
-    if (failure !== undefined && this.#isWithin(failure.atMs, FAILURE_AGE_MS)) throw failure.refusal
+    if (failure !== undefined && isWithin(this.#base.clock, failure.atMs, FAILURE_AGE_MS))
+      throw failure.refusal
     return this.#lookUp(did)
   }
 
-  /** Runs a check of a signature. If it fails on a cached document, the key may be new: look once more. */
-  async check<T>(did: string, verify: (document: DidDocument) => T): Promise<T> {
-    const cached = this.peek(did)
-    if (cached === undefined) return verify(await this.resolve(did))
+  /** The present document of the party that has, or had, this DID. */
+  async follow(did: string): Promise<DidDocument> {
+    const latest = this.#base.lineage.latest(did)
     try {
-      return verify(cached)
+      return await this.resolve(latest)
     } catch (error) {
-      const fresh =
-        error instanceof Refusal && error.code === 'bad_signature' ? this.#refresh(did) : undefined
-      if (fresh === undefined) throw error
-      return verify(await fresh)
+      if (!(error instanceof Refusal) || error.code !== 'did_superseded') throw error
+      return this.#walks.run(latest, () => this.#walk(latest))
     }
   }
 
-  /** Stores the date of a cached document, for a peer that was still a stranger when it was looked up. */
+  /** Runs a check of a signature. If it fails on a cached document, the key may be new: look once more. */
+  async check<T>(did: string, verify: (document: DidDocument) => T | Promise<T>): Promise<T> {
+    const cached = this.peek(did)
+    if (cached === undefined) return verify(await this.resolve(did))
+    try {
+      return await verify(cached)
+    } catch (error) {
+      if (!(error instanceof Refusal) || error.code !== 'bad_signature') throw error
+      const fresh = this.#refresh(did)
+      if (fresh !== undefined) return verify(await fresh)
+      // Without a fresh look, a key that is a moment old cannot be told from one that never was.
+      if (error instanceof UnlistedKey) throw new WireRefusal(error.code, error.message, { retryable: true })
+      throw error
+    }
+  }
+
+  /** Stores the date and ties of a cached document, for a peer that was a stranger when it was looked up. */
   async remember(did: string): Promise<void> {
     const cached = this.#cache.get(did)
-    if (cached !== undefined) await this.#checkDate(cached.document, true)
+    if (cached === undefined) return
+    await this.#checkDate(cached.document, true)
+    await this.#storeTies(did)
+  }
+
+  /** Tells of each document that a look-up finds new or changed. */
+  onChange(listener: (document: DidDocument) => void): void {
+    this.#listeners.push(listener)
+  }
+
+  /** Looks a cached document up early if it would not last this long. A failure leaves it as it is. */
+  async freshen(did: string, forMs: number): Promise<void> {
+    const cached = this.#cache.get(did)
+    const lastsMs = MAX_AGE_MS - Math.min(forMs, MAX_AGE_MS / 2)
+    if (this.peek(did) !== undefined && !isWithin(this.#base.clock, cached?.atMs, lastsMs))
+      await this.#lookUp(did).catch(() => {})
+  }
+
+  /** As `expire`, on a peer's word, and so no more often than a failed signature would. */
+  doubt(did: string): void {
+    const { clock } = this.#base
+    const cached = this.#cache.get(did)
+    if (cached === undefined || isWithin(clock, cached.doubtedAtMs, REFRESH_COOLDOWN_MS)) return
+    cached.doubtedAtMs = clock.now()
+    cached.atMs = EXPIRED
   }
 
   /** Makes the next use look it up again. Its date is still remembered. */
   expire(did: string): void {
     const cached = this.#cache.get(did)
-    if (cached !== undefined) cached.atMs = Number.NEGATIVE_INFINITY
+    if (cached !== undefined) cached.atMs = EXPIRED
   }
 
   #refresh(did: string): Promise<DidDocument> | undefined {
-    const cached = this.#cache.get(did) as Cached
-    if (this.#isWithin(cached.refreshedAtMs, REFRESH_COOLDOWN_MS)) return this.#lookups.get(did)
-    cached.refreshedAtMs = this.#base.clock.now()
+    const { clock } = this.#base
+    const cached = this.#cache.get(did)
+    if (isWithin(clock, cached?.refreshedAtMs, REFRESH_COOLDOWN_MS)) return this.#lookups.running(did)
+    if (cached !== undefined) cached.refreshedAtMs = clock.now()
     return this.#lookUp(did)
   }
 
   #lookUp(did: string): Promise<DidDocument> {
-    let lookup = this.#lookups.get(did)
-    if (lookup === undefined) {
-      lookup = this.#fetch(did).finally(() => this.#lookups.delete(did))
-      this.#lookups.set(did, lookup)
-    }
-    return lookup
+    return this.#lookups.run(did, () => this.#fetch(did).catch((error: unknown) => this.#fail(did, error)))
   }
 
   async #fetch(did: string): Promise<DidDocument> {
-    const { egress, settings, clock } = this.#base
+    const { egress, settings, clock, lineage } = this.#base
     // The age counts from the asking, so that a slow answer cannot stretch it.
     const atMs = clock.now()
-    try {
-      const document = await fetchDocument(did, egress, settings)
-      await this.#checkDate(document, this.#isKnown(did))
-      this.#cache.set(did, { document, atMs, refreshedAtMs: this.#cache.get(did)?.refreshedAtMs })
-      this.#failures.delete(did)
-      return document
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error
-      if (error.code === 'gone') this.expire(did)
-      const refusal = ['gone', 'did_unresolvable', 'unavailable'].includes(error.code)
-        ? new Refusal(error.code, error.message, { hint: error.hint })
-        : new Refusal('did_unresolvable', `cannot resolve ${did}: ${error.message}`, {
-            hint: error.hint,
-            cause: error,
-          })
-      this.#failures.set(did, { refusal, atMs: clock.now() })
-      throw refusal
+    const document = await fetchDocument(did, egress, settings).catch((error: unknown) =>
+      error instanceof Deactivated ? this.#retire(error) : Promise.reject(error as Error),
+    )
+    const { ties, contested } = await traceBack(this.#base, document)
+    // Taken for a stranger, it would be told that its tasks do not exist.
+    if (contested !== undefined && this.#isKnown(contested) && !this.#isKnown(did)) {
+      const message = `${did} claims to succeed ${contested}, whose address still serves an active document`
+      throw new Refusal('did_unresolvable', message)
     }
+    await this.#checkDate(document, [did, ...ties.map((tie) => tie.did)].some(this.#isKnown))
+    const successor = lineage.successorOf(did)
+    if (successor !== undefined) throw superseded(did, successor)
+    this.#failures.delete(did)
+    await this.#keep({ ...this.#cache.get(did), document, atMs }, ties)
+    return document
+  }
+
+  /** The last document takes the place of the cached one, so that its date bars all earlier ones. */
+  async #retire(error: Deactivated): Promise<never> {
+    const { last } = error
+    await this.#checkDate(last, this.#isKnown(last.did))
+    this.#cache.set(last.did, { document: last, atMs: EXPIRED })
+    const successor = successorOf(last)
+    throw successor === undefined ? error : superseded(last.did, successor)
+  }
+
+  async #walk(did: string): Promise<DidDocument> {
+    const ties = await walkForward(this.#base, did).catch((error: unknown) => {
+      throw explain(did, error)
+    })
+    this.#failures.delete(did)
+    const document = await this.resolve(ties.at(-1)?.successor ?? did)
+    await this.#keep({ atMs: EXPIRED, ...this.#cache.get(document.did), document }, ties)
+    if (this.#base.lineage.same(did, document.did)) return document
+    throw new Refusal('did_unresolvable', `the successions of ${did} contradict those seen before`)
+  }
+
+  async #keep(cached: Cached, ties: Tie[]): Promise<void> {
+    const { did, digest } = cached.document
+    const isNew = ties.length > 0 || this.#cache.get(did)?.document.digest !== digest
+    for (const tie of ties) {
+      this.#base.lineage.learn(tie)
+      this.expire(tie.did)
+    }
+    this.#cache.set(did, cached)
+    if (this.#isKnown(did)) await this.#storeTies(did)
+    if (isNew) for (const listener of this.#listeners) listener(cached.document)
+  }
+
+  async #storeTies(did: string): Promise<void> {
+    const { lineage, transact } = this.#base
+    await transact((work) => {
+      for (const tie of lineage.unstored(did).reverse()) {
+        lineage.store(work, tie)
+        work.audit('peer.succeeded', { peer: tie.did, successor: tie.successor })
+      }
+    })
+  }
+
+  #fail(did: string, error: unknown): never {
+    const refusal = explain(did, error)
+    if (refusal.code === 'gone') this.expire(did)
+    this.#failures.set(did, { refusal, atMs: this.#base.clock.now() })
+    throw refusal
   }
 
   /** An old document may list a key that has since been retired. */
@@ -153,9 +236,13 @@ export class Documents {
       if (signedAtMs > stored && (stored > 0 || isKnown)) work.put(key, signedAtMs)
     })
   }
+}
 
-  #isWithin(sinceMs: number | undefined, spanMs: number): boolean {
-    const ageMs = this.#base.clock.now() - (sinceMs ?? Number.NEGATIVE_INFINITY)
-    return ageMs >= 0 && ageMs < spanMs
-  }
+/** A failed look-up, in one of the few codes that callers act on. */
+function explain(did: string, error: unknown): Refusal {
+  if (!(error instanceof Refusal)) throw error
+  const { code, message, hint } = error
+  return ['gone', 'did_superseded', 'did_unresolvable', 'unavailable'].includes(code)
+    ? new Refusal(code, message, { hint })
+    : new Refusal('did_unresolvable', `cannot resolve ${did}: ${message}`, { hint, cause: error })
 }

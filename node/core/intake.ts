@@ -22,7 +22,12 @@ export class Intake {
 
   /** Why new work would be refused just now, if it would. */
   obstacle(): Refusal | undefined {
-    const { store, settings, home } = this.#base
+    const { store, settings, home, self } = this.#base
+    if (self.isDeactivated) {
+      return new Refusal('gone', `${self.did} has been deactivated`, {
+        hint: 'Make a new node with another --home.',
+      })
+    }
     const floor = settings.limits.freeSpace
     let reason: string
     if (this.draining) reason = 'it is stopping'

@@ -1,27 +1,52 @@
 import type { HttpBindings } from '@hono/node-server'
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { type Context, Hono } from 'hono'
+import { codeOf } from '../../did/refusal.ts'
 import type { Core } from './core.ts'
 import { readBody } from './http.ts'
+import { memoize } from './memo.ts'
 
 export const MESSAGES_PATH = '/anp'
+
+/** Makes the JSON text of a public document. */
+export type Page = () => Promise<string> | string
+
+export interface PageRequest {
+  /** The path under the node's URL. */
+  path: string
+  /** The path as it came. */
+  whole: string
+  /** The sender's word, which may choose among our own documents and nothing else. */
+  host: string
+}
 
 type Env = { Bindings: Partial<HttpBindings> | undefined }
 
 const JSON_HEADERS = { 'content-type': 'application/json', 'x-content-type-options': 'nosniff' }
 const STATUSES: Record<string, 413 | 429 | 503> = { too_large: 413, rate_limited: 429, unavailable: 503 }
 
-/** What the world can reach: the public documents, and the gate. Nothing here depends on `Host`. */
+const parseUrl = memoize((url) => new URL(url))
+
+export const basePathOf = memoize((url) => new URL(url).pathname.replace(/\/$/, ''))
+
+/** What the world can reach: the public documents, and the gate. */
 export function createPublicApp(core: Core): Hono<Env> {
   const { settings, self } = core
-  const url = new URL(self.url ?? 'http://localhost')
-  const base = url.pathname.replace(/\/$/, '')
-  const behindProxy = url.protocol === 'https:' && settings.tls.cert === undefined
+
+  // A proxy may or may not strip the path of the node's URL, and after a move, peers still use earlier ones.
+  const spellingsOf = (whole: string): string[] => {
+    const bases = self.url === undefined ? [] : [self.url, ...self.formerUrls].map(basePathOf)
+    const under = bases
+      .filter((base) => whole.startsWith(base))
+      .map((base) => whole.slice(base.length) || '/')
+    return [...under, whole]
+  }
 
   // Behind a proxy every request comes from it, and only the entry that it added last can be believed.
   const sourceOf = ({ env }: Context<Env>): string | undefined => {
+    const url = parseUrl(self.url ?? 'http://localhost')
     if (url.hostname === 'localhost') return undefined
-    if (!behindProxy) return env?.incoming?.socket.remoteAddress
+    if (settings.tls.cert !== undefined) return env?.incoming?.socket.remoteAddress
     return (
       String(env?.incoming?.headers['x-forwarded-for'] ?? '')
         .split(',')
@@ -31,8 +56,9 @@ export function createPublicApp(core: Core): Hono<Env> {
   }
 
   const app = new Hono<Env>()
-  // A proxy may or may not strip the path of the node's URL, so both spellings are served.
-  app.on('POST', [...new Set([base + MESSAGES_PATH, MESSAGES_PATH])], async (context) => {
+  app.post('*', async (context) => {
+    const { path } = context.req
+    if (path !== MESSAGES_PATH && !spellingsOf(path).includes(MESSAGES_PATH)) return context.notFound()
     const bytes = await readBody(context.req.raw, context.env?.incoming, settings.limits.envelope)
     const { text, refusal } = await core.gate.receive(bytes, sourceOf(context))
     const status = STATUSES[refusal?.code ?? ''] ?? 200
@@ -50,16 +76,25 @@ export function createPublicApp(core: Core): Hono<Env> {
     return RESPONSE_ALREADY_SENT
   })
   app.get('*', async (context) => {
-    const { path } = context.req
-    const under = path.startsWith(base) ? path.slice(base.length) || '/' : path
-    const page = core.pages.get(under) ?? core.pages.get(path)
-    if (page === undefined) return context.notFound()
-    return context.body(await page(), 200, { ...JSON_HEADERS, 'cache-control': 'no-cache' })
+    const { path: whole, url } = context.req
+    const host = (context.req.header('x-forwarded-host') ?? new URL(url).host)
+      .replace(/:443$/, '')
+      .toLowerCase()
+    for (const path of spellingsOf(whole)) {
+      for (const find of core.pages) {
+        const page = find({ path, whole, host })
+        if (page !== undefined)
+          return context.body(await page(), 200, { ...JSON_HEADERS, 'cache-control': 'no-cache' })
+      }
+    }
+    return context.notFound()
   })
   app.notFound((context) =>
     context.json({ error: { code: 'not_found', message: 'nothing is served here' } }, 404),
   )
   app.onError((error, context) => {
+    if (codeOf(error) === 'gone')
+      return context.json({ error: { code: 'gone', message: error.message } }, 410)
     core.log.debug('request.broken', { reason: error.message })
     return context.json({ error: { code: 'unavailable', message: 'try again shortly' } }, 503)
   })

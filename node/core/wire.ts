@@ -26,6 +26,7 @@ export interface Sealed {
   to: string
   id: string
   text: string
+  keyId: string
   /** How long the peer was asked to hold its answer. */
   waitMs: number
 }
@@ -58,8 +59,12 @@ export class Wire {
     return this.#transports.some((transport) => transport.reaches(peer))
   }
 
-  async sign({ to, method, profile, body, operation }: Outgoing): Promise<Sealed> {
-    const { self, clock, random } = this.#base
+  /** Addresses the peer by its latest DID. */
+  async sign({ to: known, method, profile, body, operation }: Outgoing): Promise<Sealed> {
+    const { self, clock, random, lineage } = this.#base
+    if (self.isDeactivated) throw new Refusal('gone', `this node, ${self.did}, has been deactivated`)
+    const { signer } = self
+    const to = lineage.latest(known)
     const now = clock.now()
     const meta: Meta = {
       profile,
@@ -72,19 +77,47 @@ export class Wire {
     const envelope: Envelope = { method, meta, body }
     const created = Math.floor(now / 1000)
     const proof = { created, expires: created + PROOF_LIFETIME_S, nonce: randomHex(random, 16) }
-    envelope.auth = await signOrigin(envelope, self.signer, proof)
+    envelope.auth = await signOrigin(envelope, signer, proof)
     const id = String(++this.#sent)
-    return { to, id, text: JSON.stringify(frame(envelope, id)), waitMs: Number(body.wait_ms ?? 0) }
+    return {
+      to,
+      id,
+      text: JSON.stringify(frame(envelope, id)),
+      keyId: signer.keyId,
+      waitMs: Number(body.wait_ms ?? 0),
+    }
   }
 
   async call(outgoing: Outgoing): Promise<Json> {
-    return this.send(await this.sign(outgoing))
+    try {
+      return await this.send(await this.sign(outgoing))
+    } catch (error) {
+      if (!(error instanceof Refusal) || error.code !== 'did_superseded') throw error
+      return this.send(await this.sign(outgoing))
+    }
   }
 
   /** The peer's result. Its refusal is thrown as a `WireRefusal`. */
-  async send({ to, id, text, waitMs }: Sealed): Promise<Json> {
+  async send(sealed: Sealed): Promise<Json> {
+    try {
+      return await this.#carry(sealed)
+    } catch (error) {
+      if (!(error instanceof WireRefusal)) throw error
+      if (error.code === 'did_superseded') {
+        // The answer is only a hint. The old DID's own document says who follows it.
+        this.#documents.doubt(sealed.to)
+        await this.#documents.follow(sealed.to).catch(() => {})
+      }
+      // This node changed its key while the request was on its way.
+      if (error.code !== 'bad_signature' || sealed.keyId === this.#base.self.signer.keyId) throw error
+      throw new WireRefusal(error.code, error.message, { retryable: true })
+    }
+  }
+
+  async #carry({ to, id, text, waitMs }: Sealed): Promise<Json> {
     const { limits, network } = this.#base.settings
-    const peer = await this.#documents.resolve(to)
+    const peer = this.#documents.peek(to) ?? (await this.#documents.follow(to))
+    if (peer.did !== to) throw new Refusal('did_superseded', `${to} has been succeeded by ${peer.did}`)
     const timeoutMs = network.timeout + waitMs
     let failure: DeliveryFailure | undefined
     for (const transport of this.#transports) {

@@ -75,3 +75,9 @@ export function within<T>(clock: Clock, ms: number, promise: Promise<T>): Promis
     promise.then(resolve, reject).finally(cancel)
   })
 }
+
+/** Whether a wall time lies less than `spanMs` back. After the clock is set back, it does not. */
+export function isWithin(clock: Clock, sinceMs: number | undefined, spanMs: number): boolean {
+  const ageMs = clock.now() - (sinceMs ?? Number.NEGATIVE_INFINITY)
+  return ageMs >= 0 && ageMs < spanMs
+}

@@ -1,35 +1,50 @@
-import { canonicalize, type JsonObject } from '../../did/json.ts'
+import { canonicalize, type Json, type JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
+import type { Ask } from '../../protocol/credential-rule.ts'
 import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
 import { NEGOTIATION_PROFILE } from '../../protocol/negotiation.ts'
 import { TASK_PROFILE } from '../../protocol/task.ts'
 import type { Capability } from '../../protocol/terms.ts'
 import type { Core } from '../core/core.ts'
 import { MESSAGES_PATH } from '../core/public-app.ts'
-import { DESCRIPTION_PATH } from './self.ts'
+import { DESCRIPTION_PATH } from './own-document.ts'
 
 export const TASK_INTERFACE = 'interface.tasks'
+
+export interface Listing {
+  capabilities: Capability[]
+  /** Credentials that would show the caller more. */
+  asks: Ask[]
+}
 
 /** The node's signed ad.json. */
 export class Description {
   /** What to list for a caller, or for the public. The feature that owns offers sets this. */
-  capabilities: (caller?: string) => Capability[] = () => []
+  list: (caller?: string, shown?: Json[]) => Promise<Listing> = async () => ({ capabilities: [], asks: [] })
   readonly #core: Core
-  #public: { capabilities: Capability[]; signed: Promise<JsonObject> } | undefined
+  #public: { capabilities: Capability[]; keyId: string; signed: Promise<JsonObject> } | undefined
 
   constructor(core: Core) {
     this.#core = core
   }
 
   /** Anyone can ask for it, so it is signed once for each set of offers. */
-  async for(caller?: string): Promise<JsonObject> {
-    const capabilities = this.capabilities(caller)
+  async for(caller?: string, shown?: Json[]): Promise<JsonObject> {
+    const { capabilities, asks } = await this.list(caller, shown)
+    const { self, clock } = this.#core
+    const { keyId } = self.signer
     const last = this.#public
-    const same = last?.capabilities.length === capabilities.length
+    const same =
+      last?.keyId === keyId && last.capabilities.length === capabilities.length && asks.length === 0
     if (same && capabilities.every((one, at) => one === last.capabilities[at])) return last.signed
-    const signed = addProof(this.#draft(capabilities), this.#core.self.signer, this.#core.clock.now())
-    if (caller === undefined) this.#public = { capabilities, signed }
-    return signed
+    const draft = this.#draft(capabilities)
+    if (asks.length > 0) draft.x_required = asks
+    const signed = addProof(draft, self.signer, clock.now())
+    if (caller === undefined) this.#public = { capabilities, keyId, signed }
+    return signed.catch((error: unknown) => {
+      if (this.#public?.signed === signed) this.#public = undefined
+      throw error
+    })
   }
 
   /** About how many bytes a description of these capabilities takes. */

@@ -2,11 +2,14 @@ import { X509Certificate } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { readTextFile } from '../../config/text-file.ts'
+import { Deactivated } from '../../did/document.ts'
 import { ed25519 } from '../../did/ed25519.ts'
-import { Refusal } from '../../did/refusal.ts'
+import { messageOf, Refusal } from '../../did/refusal.ts'
 import { CORE_PROFILE } from '../../protocol/negotiation.ts'
-import { fetchDocument } from '../core/documents.ts'
+import { fetchDocument } from '../core/egress/fetch-document.ts'
+import { sourceOf } from './change.ts'
 import type { Identity } from './identity.ts'
+import { outlineOf } from './published.ts'
 
 export interface Finding {
   name: string
@@ -48,7 +51,7 @@ const LOCAL_CHECKS: Record<string, Check> = {
     intake.check()
     return ok(`it takes writes, with ${(intake.freeBytes / 2 ** 30).toFixed(1)} GiB free`)
   },
-  keys({ core: { home }, keys }) {
+  keys({ core: { home }, own: { keyring: keys } }) {
     const paths = [home.keys, home.adminToken, ...(keys.secretPath === undefined ? [] : [keys.secretPath])]
     const open = paths.find((path) => ((statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o077) !== 0)
     if (open !== undefined && process.platform !== 'win32') {
@@ -56,6 +59,22 @@ const LOCAL_CHECKS: Record<string, Check> = {
     }
     return ok(
       `encrypted under ${keys.secretPath === undefined ? 'a passphrase' : `the secret at ${keys.secretPath}`}`,
+    )
+  },
+  async signer({ own: { signer, keyring, published, url }, core: { settings } }) {
+    await signer.sign(Buffer.from('anp-node doctor'))
+    const { root, signing } = keyring.current
+    if (url !== undefined && published.source !== sourceOf(outlineOf(published), settings.documentProof)) {
+      const message =
+        'the document is behind this version or its settings, since the root was not at hand to sign a new one'
+      return {
+        status: 'warn',
+        message,
+        hint: 'Run "anp-node key rotate" with the root, or restart with its signer up.',
+      }
+    }
+    return ok(
+      `the signing key is ${signing.place ?? 'local'} and signs; the root is ${root.place ?? 'local'}`,
     )
   },
   signatures: () =>
@@ -84,6 +103,24 @@ const certificate: Check = ({ core: { settings, home, clock } }) => {
   return { status: leftMs > 0 ? 'warn' : 'fail', message, hint: 'Renew it, then restart the node.' }
 }
 
+const predecessors: Check = async ({ own: { published }, core: { egress, settings } }) => {
+  const { former = [] } = published
+  for (const { did } of former) {
+    const outcome = await fetchDocument(did, egress, settings).catch((error: unknown) => error)
+    if (outcome instanceof Deactivated) continue
+    const reason =
+      outcome instanceof Error
+        ? messageOf(outcome)
+        : 'it serves an active document, which peers believe first'
+    return {
+      status: 'warn',
+      message: `the earlier DID ${did} does not lead peers here: ${reason}`,
+      hint: 'Keep its URL pointing at this node, with the Host header passed on, for as long as anyone may know only that.',
+    }
+  }
+  return ok(`${former.length} earlier ${former.length === 1 ? 'DID leads' : 'DIDs lead'} here`)
+}
+
 const noAddress: Check = () => ({
   status: 'warn',
   message: 'a did:key node has no address: it can delegate, and polls for results, but cannot be called',
@@ -93,9 +130,15 @@ const noAddress: Check = () => ({
 /** `listensAt` is where the public listener is bound, which is what a proxy must be aimed at. */
 export async function examine(identity: Identity, listensAt: string | undefined): Promise<Finding[]> {
   const { self, settings } = identity.core
+  if (self.isDeactivated) {
+    const hint =
+      'Keep it running while peers should learn that. For new work, make a node with another --home.'
+    return [{ name: 'identity', status: 'fail', message: `${self.did} has been deactivated`, hint }]
+  }
   const checks = {
     ...(self.url === undefined ? { address: noAddress } : PUBLIC_CHECKS),
     ...(settings.tls.cert === undefined ? {} : { certificate }),
+    ...(self.formerUrls.length === 0 ? {} : { predecessors }),
     ...LOCAL_CHECKS,
   }
   const mismatch = `The setting url is ${self.url}, and the node listens at ${listensAt}: make the first lead to the second, with paths and bodies unchanged.`
@@ -104,9 +147,9 @@ export async function examine(identity: Identity, listensAt: string | undefined)
     try {
       findings.push({ name, ...(await check(identity)) })
     } catch (error) {
-      const { message, hint } = error as Refusal
+      const { code, message, hint } = error as Refusal
       // A certificate that is not trusted has its own cure. Any other failure is in the way to the node.
-      const isMisrouted = name in PUBLIC_CHECKS && !hint?.includes('network.ca')
+      const isMisrouted = name in PUBLIC_CHECKS && code !== 'unavailable' && !hint?.includes('network.ca')
       findings.push({ name, status: 'fail', message, hint: isMisrouted ? mismatch : hint })
     }
   }

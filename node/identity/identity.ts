@@ -1,11 +1,17 @@
+import type { Json } from '../../did/json.ts'
 import type { Core } from '../core/core.ts'
+import type { Outgoing } from '../core/wire.ts'
 import type { Description } from './description.ts'
-import type { Keys } from './keys.ts'
 import type { Peers } from './peers.ts'
+import type { Own } from './self.ts'
+import type { Steward } from './steward.ts'
 
 export interface Identity {
   core: Core
-  keys: Pick<Keys, 'public' | 'secretPath'>
+  own: Own
+  steward: Steward
   peers: Peers
   description: Description
+  /** Puts a question to a peer. The feature that holds credentials sets this, to show those that are asked for. */
+  ask: (outgoing: Outgoing) => Promise<Json>
 }

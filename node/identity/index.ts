@@ -1,41 +1,54 @@
-import { documentUrl } from '../../did/did.ts'
 import type { Core } from '../core/core.ts'
 import { Description } from './description.ts'
 import type { Identity } from './identity.ts'
 import { describe } from './methods/describe.ts'
 import { getCapabilities } from './methods/get-capabilities.ts'
 import { auditOperations } from './operations/audit.ts'
+import { keyOperations } from './operations/keys.ts'
 import { peerOperations } from './operations/peers.ts'
 import { tokenOperations } from './operations/tokens.ts'
+import { findIdentityPage } from './pages.ts'
 import { Peers } from './peers.ts'
-import { DESCRIPTION_PATH } from './self.ts'
+import type { Own } from './self.ts'
+import { Steward } from './steward.ts'
 
+export { planChange } from './change.ts'
 export { type Description, TASK_INTERFACE } from './description.ts'
 export { examine, type Finding } from './doctor.ts'
 export type { Identity } from './identity.ts'
-export { createKeys, type Keys, openKeys } from './keys.ts'
+export { Keyring } from './keys/keyring.ts'
+export { Changed, report } from './operations/keys.ts'
 export { Peer, Who } from './operations/peers.ts'
-export { checkReach, isUrl, type Peers } from './peers.ts'
-export { openSelf, readPublished } from './self.ts'
+export { didAt } from './own-document.ts'
+export { isUrl, outOfReach, type Peers } from './peers.ts'
+export { outlineOf, type Published, readPublished } from './published.ts'
+export { type Own, openSelf } from './self.ts'
+export { SIGNER_SECRETS } from './signers/index.ts'
 
-export const identityOperations = { ...peerOperations, ...tokenOperations, ...auditOperations }
+export const identityOperations = {
+  ...peerOperations,
+  ...tokenOperations,
+  ...keyOperations,
+  ...auditOperations,
+}
 
-export async function addIdentity(core: Core, keys: Identity['keys']): Promise<Identity> {
-  const { self, pages, gate, api } = core
-  const identity: Identity = { core, keys, peers: new Peers(core), description: new Description(core) }
-  await identity.peers.load()
+export async function addIdentity(core: Core, own: Own): Promise<Identity> {
+  const { pages, gate, api, wire } = core
+  const peers = new Peers(core)
+  const identity: Identity = {
+    core,
+    own,
+    peers,
+    steward: new Steward(core, own),
+    description: new Description(core),
+    ask: (outgoing) => wire.call(outgoing),
+  }
+  await peers.load()
   gate.add(getCapabilities, identity)
   gate.add(describe, identity)
   api.add(identityOperations, identity)
-
-  if (self.url !== undefined) {
-    identity.peers.trust(self.url)
-    const documentPath = new URL(documentUrl(self.did)).pathname
-    const base = new URL(self.url).pathname.replace(/\/$/, '')
-    pages.set(documentPath.slice(base.length), () => JSON.stringify(self.document.json))
-    for (const path of ['/', DESCRIPTION_PATH]) {
-      pages.set(path, async () => JSON.stringify(await identity.description.for()))
-    }
-  }
+  pages.push((request) => findIdentityPage(identity, request))
+  identity.steward.contacts.push(() => peers.saved.all().map(({ did }) => did))
+  if (own.url !== undefined) for (const url of [own.url, ...own.formerUrls]) peers.trust(url)
   return identity
 }

@@ -2,9 +2,10 @@ import { LRUCache } from 'lru-cache'
 import { isDid } from '../../did/did.ts'
 import { isObject } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { readLastDocument } from '../../did/succession.ts'
 import type { Core } from '../core/core.ts'
 import { fetchJson } from '../core/egress/fetch-json.ts'
-import { DESCRIPTION_PATH, DESCRIPTION_SERVICE } from './self.ts'
+import { DESCRIPTION_PATH, DESCRIPTION_SERVICE } from './own-document.ts'
 
 const MAX_AGE_MS = 5 * 60_000
 const MAX_CACHED = 1000
@@ -40,7 +41,7 @@ export class Locator {
   }
 
   async #fetch(url: string): Promise<string> {
-    const { egress, documents, settings } = this.#core
+    const { egress, documents, settings, lineage } = this.#core
     const { limits, network } = settings
     const ask = { url, maxBytes: limits.description, timeoutMs: network.timeout }
     const description = await fetchJson(egress, ask, limits.depth)
@@ -51,7 +52,10 @@ export class Locator {
     return documents.check(did, (document) => {
       // Anyone can serve a copy of another's description. Only that DID's own document can say where it lives.
       const home = document.service(DESCRIPTION_SERVICE)
-      if (home !== url && home !== url + DESCRIPTION_PATH) {
+      const former = lineage
+        .tiesTo(did)
+        .map((tie) => readLastDocument(tie.did, tie.document).service(DESCRIPTION_SERVICE))
+      if (![home, ...former].some((one) => one === url || one === url + DESCRIPTION_PATH)) {
         const message = `it claims to be ${did}, whose document does not point back to it but to ${home ?? 'nothing'}`
         throw new Refusal('bad_signature', message, {
           hint: 'Use the URL that the document gives, or the DID.',

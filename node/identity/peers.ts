@@ -1,7 +1,8 @@
 import { documentUrl, parseHostedDid } from '../../did/did.ts'
 import { keyOfDid } from '../../did/document.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
-import { ANYONE, coversPlace, matches, matchesAny, readGroupRule } from '../../protocol/rules.ts'
+import { isCredentialRule, parseCredentialRule } from '../../protocol/credential-rule.ts'
+import { ANYONE, coversPlace, matches, readGroupRule } from '../../protocol/rules.ts'
 import type { Principal } from '../core/api/operation.ts'
 import type { Core } from '../core/core.ts'
 import { memoize } from '../core/memo.ts'
@@ -21,14 +22,20 @@ export class Peers {
   readonly saved = new Table<SavedPeer>('peer/')
   readonly blocked = new Table<{ rule: string; blockedAt: string }>('block/')
   readonly locator: Locator
+  /** The feature that checks credentials sets this. */
+  readCredentialRule: (who: string, principal: Principal) => Promise<string> = async (who) => who
   readonly #core: Core
   readonly #trusted = new Set<string>()
+  /** The issuers that rules have named. */
+  readonly #issuers = new Set<string>()
   #savedDids = new Set<string>()
 
   constructor(core: Core) {
     this.#core = core
     this.locator = new Locator(core)
-    core.acquaintances.push((did) => (this.#savedDids.has(did) ? 'named' : undefined))
+    core.acquaintances.push((did) =>
+      this.#savedDids.has(did) ? 'named' : this.#issuers.has(did) ? 'grouped' : undefined,
+    )
     this.saved.onChange((peer) => {
       this.#savedDids = new Set(this.saved.all().map(({ did }) => did))
       if (peer !== undefined) this.trust(peer.did)
@@ -41,18 +48,32 @@ export class Peers {
     for (const { peers } of this.#core.api.tokens.list()) for (const rule of peers) this.trust(rule)
   }
 
+  /** A block follows a party to each new DID, from whichever domain it was on. */
   isBlocked(did: string): boolean {
-    return this.blocked.some(({ rule }) => matches(rule, did))
+    return this.blocked.some(({ rule }) =>
+      this.#core.lineage.namesOf(did).some((name) => matches(rule, name)),
+    )
   }
 
-  /** Whether these rules let the DID in. The block list wins over all of them. */
+  /** Whether a rule names the party. A DID follows it, but a domain does not vouch for one who has left. */
+  covers(rule: string, did: string): boolean {
+    const { lineage } = this.#core
+    return rule.startsWith('did:') ? lineage.same(rule, did) : matches(rule, lineage.latest(did))
+  }
+
+  /** Whether these rules let the DID in without a credential. The block list wins over all of them. */
   admits(rules: readonly string[], did: string): boolean {
-    return matchesAny(rules, did) && !this.isBlocked(did)
+    return rules.some((rule) => this.covers(rule, did)) && !this.isBlocked(did)
   }
 
-  /** Lets the egress guard dial what the operator typed: a URL, a DID or a domain rule. */
+  /** Lets the egress guard dial what the operator typed: a URL, a DID, a domain or a rule's issuer. */
   trust(typed: string): void {
     if (this.#trusted.size === this.#trusted.add(typed).size) return
+    if (isCredentialRule(typed)) {
+      const { issuer } = parseCredentialRule(typed)
+      this.#issuers.add(issuer)
+      return this.trust(issuer)
+    }
     const host = typed.startsWith('domain:') ? typed.slice('domain:'.length) : parseHostedDid(typed)?.host
     const url = isUrl(typed) ? typed : host && `https://${host}`
     if (url !== undefined && URL.canParse(url)) this.#core.policy.trust(url)
@@ -73,7 +94,7 @@ export class Peers {
   }
 
   async didAt(address: string): Promise<string> {
-    return isUrl(address) ? this.locator.identify(address) : address
+    return this.#core.lineage.latest(isUrl(address) ? await this.locator.identify(address) : address)
   }
 
   /** The DID of a PEER, for a principal who may reach it. A URL is asked afresh. */
@@ -82,20 +103,29 @@ export class Peers {
     const rules = this.authorize(principal, address)
     this.locator.forget(address)
     const did = await this.didAt(address)
-    checkReach(rules, did)
+    if (rules?.some((rule) => this.covers(rule, did)) === false) throw outOfReach(did)
     return did
+  }
+
+  /** The DID of a PEER that is only named, such as an issuer. Only a URL has to be asked, and so reached. */
+  async identify(peer: string, principal: Principal): Promise<string> {
+    const address = this.addressOf(peer)
+    return isUrl(address) || principal.scope === 'admin' ? this.resolve(peer, principal) : this.didAt(address)
   }
 
   /** A WHO that the operator typed, as a rule. */
   async readRule(who: string, principal: Principal): Promise<string> {
     try {
-      return readGroupRule(who) ?? (await this.resolve(who, principal))
+      if (isCredentialRule(who)) return await this.readCredentialRule(who, principal)
+      return readGroupRule(who) ?? (await this.identify(who, principal))
     } catch (error) {
       if (!(error instanceof Refusal) || !['not_found', 'unreachable'].includes(error.code)) throw error
       const hint =
         error.code === 'unreachable'
           ? 'A URL stands for the DID of the node there, so that node must be running. Or give its DID.'
-          : `${error.hint} A rule can also be domain:<host> or anyone.`
+          : isCredentialRule(who)
+            ? error.hint
+            : `${error.hint} A rule can also be domain:<host>, credential:<Type>@<issuer> or anyone.`
       throw new Refusal(error.code, error.message, { hint })
     }
   }
@@ -105,29 +135,36 @@ export class Peers {
     if (principal.scope === 'admin') return undefined
     if (principal.scope === 'attempt') return []
     const rules = principal.peers.length > 0 ? principal.peers : [...this.#savedDids]
-    if (!isUrl(address)) return rules.filter((rule) => matches(rule, address))
+    if (!isUrl(address)) return rules.filter((rule) => this.covers(rule, address))
     // Before a URL's DID is known, all that can be checked is that a rule names its host.
     const { host, pathname } = new URL(address)
     const segments = pathname.split('/').slice(1)
+    const isThere = (did: string): boolean => parseHostedDid(did)?.host === host
     return rules.filter(
-      (rule) => rule === ANYONE || coversPlace(rule, host, segments) || parseHostedDid(rule)?.host === host,
+      (rule) =>
+        rule === ANYONE ||
+        coversPlace(rule, host, segments) ||
+        this.#core.lineage.namesOf(rule).some(isThere),
     )
   }
 
-  /** Refuses, before anything is sent, an address that the principal may not reach. Returns `reach`. */
-  authorize(principal: Principal, address: string): string[] | undefined {
+  /**
+   * Refuses, before anything is sent, an address that the principal may not reach. Returns `reach`. A caller
+   * that will hold the peer to the principal's credential rules says so, and gets those too.
+   */
+  authorize(principal: Principal, address: string, checksCredentials = false): string[] | undefined {
     const rules = this.reach(principal, address)
+    // A DID that a plain rule covers has nothing to prove. A URL may still turn out to be another's.
+    if (checksCredentials && principal.scope === 'agent' && (rules?.length === 0 || isUrl(address))) {
+      rules?.push(...principal.peers.filter(isCredentialRule))
+    }
     if (rules?.length === 0) throw outOfReach(address)
     if (rules === undefined) this.trust(address)
     return rules
   }
 }
 
-export function checkReach(rules: string[] | undefined, did: string): void {
-  if (rules !== undefined && !matchesAny(rules, did)) throw outOfReach(did)
-}
-
-function outOfReach(address: string): Refusal {
+export function outOfReach(address: string): Refusal {
   return new Refusal('forbidden', `this token may not reach ${address}`, {
     hint: 'A token reaches the peers named with "token create --peer", or else those saved with "peer add".',
   })

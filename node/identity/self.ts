@@ -1,133 +1,141 @@
 import { ConfigError } from '../../config/error.ts'
-import type { Settings } from '../../config/settings.ts'
-import { hostedDid } from '../../did/did.ts'
 import { digestOf } from '../../did/digest.ts'
 import { DidDocument, keyDocument } from '../../did/document.ts'
 import type { JsonObject } from '../../did/json.ts'
-import { addProof } from '../../did/proof.ts'
-import { readPublicKey } from '../../did/public-key.ts'
-import { seedSigner } from '../../did/signer.ts'
-import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
-import { CORE_PROFILE, DISCOVERY_PROFILE, NEGOTIATION_PROFILE } from '../../protocol/negotiation.ts'
-import { TASK_PROFILE } from '../../protocol/task.ts'
+import { verifyProof } from '../../did/proof.ts'
+import type { PublicKey } from '../../did/public-key.ts'
+import { messageOf, quote, Refusal } from '../../did/refusal.ts'
+import type { Signer } from '../../did/signer.ts'
 import type { Self, World } from '../core/core.ts'
-import { MESSAGES_PATH } from '../core/public-app.ts'
-import { type Reader, readJson } from '../core/store/store.ts'
-import { MESSAGE_SERVICE } from '../core/transport.ts'
 import { createTransact } from '../core/work.ts'
-import type { Keys } from './keys.ts'
+import { afterChange, planChange, signWith, sourceOf, unsignedParts } from './change.ts'
+import type { Keyring } from './keys/keyring.ts'
+import { didAt, keysOf, readMultikey, signingKeyId } from './own-document.ts'
+import { CURRENT, outlineOf, type Published, putPublished, readPublished } from './published.ts'
 
-export const DESCRIPTION_PATH = '/ad.json'
-export const DESCRIPTION_SERVICE = 'AgentDescription'
+/** The node's identity. It follows the store, so all its members change in the commit that changes them. */
+export class Own implements Self {
+  did = ''
+  url: string | undefined
+  formerUrls: string[] = []
+  rootKey = ''
+  document!: DidDocument
+  signer!: Signer
+  isDeactivated = false
+  published!: Published
+  readonly keyring: Keyring
+  readonly #pastKeys = new Map<string, PublicKey>()
 
-const CURRENT = 'identity/current'
-/** Every document that this node has published, since what it signed in the past is checked against them. */
-const HISTORY_PREFIX = 'identity/history/'
+  constructor(keyring: Keyring, published: Published) {
+    this.keyring = keyring
+    this.adopt(published)
+  }
 
-interface Published {
-  did: string
-  url?: string | undefined
-  /** The digest of the unsigned document and its proof form. A new one is signed only when this changes. */
-  source: string
-  document: JsonObject
-}
+  adopt(published: Published): void {
+    const { did, url, document, former = [], last } = published
+    const { root, signing } = keysOf(document)
+    const keyId = signingKeyId(did, signing)
+    if (this.signer?.keyId !== keyId) this.signer = this.keyring.signer('signing', signing, keyId) as Signer
+    this.published = published
+    this.did = did
+    this.url = url
+    this.formerUrls = former.map((one) => one.url)
+    this.rootKey = `did:key:${root}`
+    this.document = new DidDocument(did, document)
+    this.isDeactivated = last !== undefined
+  }
 
-export function readPublished(store: Reader): Promise<Published | undefined> {
-  return readJson<Published>(store, CURRENT)
-}
+  // By the keyring, not the stored documents: whoever can edit the store could add a document to it.
+  async verifyPast(signed: JsonObject, what: string): Promise<void> {
+    try {
+      verifyProof(signed, (keyId) => this.#pastKeys.get(keyId) ?? this.#findPastKey(keyId))
+    } catch (error) {
+      throw new Refusal('bad_signature', `${what} is not signed by ${this.did}: ${messageOf(error)}`)
+    }
+  }
 
-const fingerprintOf = (multikey: string): string =>
-  readPublicKey({ type: 'Multikey', publicKeyMultibase: multikey }).fingerprint
-
-function didOf({ didMethod }: Settings, url: string | undefined, keys: Keys): string {
-  if (didMethod === 'key' || url === undefined) return `did:key:${keys.public.root}`
-  return hostedDid(didMethod, url, fingerprintOf(keys.public.root))
-}
-
-// A key's id comes from the key, so that no id ever stands for two.
-function signingKeyId(did: string, keys: Keys): string {
-  if (did.startsWith('did:key:')) return `${did}#${keys.public.root}`
-  return `${did}#key-${fingerprintOf(keys.public.signing).slice(0, 12)}`
-}
-
-function draftDocument(did: string, url: string, keys: Keys): JsonObject {
-  const methods = [
-    {
-      id: signingKeyId(did, keys),
-      type: 'Multikey',
-      controller: did,
-      publicKeyMultibase: keys.public.signing,
-    },
-    { id: `${did}#root`, type: 'Multikey', controller: did, publicKeyMultibase: keys.public.root },
-  ]
-  // ANP wants the fingerprinted key in both lists, though it signs only this document.
-  const ids = methods.map(({ id }) => id)
-  return {
-    '@context': [
-      'https://www.w3.org/ns/did/v1',
-      'https://w3id.org/security/data-integrity/v2',
-      'https://w3id.org/security/multikey/v1',
-    ],
-    id: did,
-    verificationMethod: methods,
-    authentication: ids,
-    assertionMethod: ids,
-    service: [
-      { id: `${did}#ad`, type: DESCRIPTION_SERVICE, serviceEndpoint: url + DESCRIPTION_PATH },
-      {
-        id: `${did}#messages`,
-        type: MESSAGE_SERVICE,
-        serviceEndpoint: url + MESSAGES_PATH,
-        serviceDid: did,
-        profiles: [CORE_PROFILE, NEGOTIATION_PROFILE, DISCOVERY_PROFILE, TASK_PROFILE],
-        securityProfiles: [SECURITY_PROFILE],
-      },
-    ],
+  #findPastKey(keyId: string): PublicKey {
+    const dids = [this.did, ...(this.published.former ?? []).map(({ did }) => did)]
+    const entry = this.keyring
+      .all()
+      .find(
+        ({ role, publicKey }) =>
+          role === 'signing' && dids.some((did) => signingKeyId(did, publicKey) === keyId),
+      )
+    if (entry === undefined)
+      throw new Refusal('bad_signature', `${quote(keyId, 200)} was never its signing key`)
+    const key = readMultikey(entry.publicKey)
+    this.#pastKeys.set(keyId, key)
+    return key
   }
 }
 
+type Opening = Pick<World, 'home' | 'store' | 'settings' | 'clock'>
+
 /** The node's identity, with its document signed and stored if it is new. */
-export async function openSelf(
-  { store, settings, clock }: Pick<World, 'store' | 'settings' | 'clock'>,
-  url: string | undefined,
-  keys: Keys,
-): Promise<Self> {
-  const did = didOf(settings, url, keys)
+export async function openSelf(world: Opening, url: string | undefined, keyring: Keyring): Promise<Own> {
+  const { home, store, settings, clock } = world
   const before = await readPublished(store)
+  if (before !== undefined) await keyring.settle(keysOf(before.document), clock.now())
+  await keyring.relocate('root', settings.keys.rootSigner)
+  await keyring.relocate('signing', settings.keys.signer)
+  // An older key file must not bring back a key that was retired, perhaps because it was stolen.
+  const lost =
+    before &&
+    Object.values(keysOf(before.document)).find(
+      (key) => key !== undefined && !keyring.all().some(({ publicKey }) => publicKey === key),
+    )
+  if (lost !== undefined) {
+    const message = `this home's document lists the key ${lost}, which ${home.keys} does not hold`
+    throw new ConfigError(
+      'not_found',
+      message,
+      'Put back the copy of that file from after the last rotation.',
+    )
+  }
+  const published = (await republish(world, before, url, keyring)) ?? (before as Published)
+  if (published !== before) await createTransact(store, clock)((work) => putPublished(work, published))
+  const own = new Own(keyring, published)
+  store.watch(CURRENT, (_key, text) => text !== undefined && own.adopt(JSON.parse(text) as Published))
+  return own
+}
+
+/** What these settings and keys would publish, unless that stands already or cannot be signed just now. */
+async function republish(
+  { settings, clock }: Opening,
+  before: Published | undefined,
+  url: string | undefined,
+  keyring: Keyring,
+): Promise<Published | undefined> {
+  const { didMethod, documentProof: form } = settings
+  const keys = { root: keyring.current.root.publicKey, signing: keyring.current.signing.publicKey }
+  const did =
+    didMethod === 'key' || url === undefined ? `did:key:${keys.root}` : didAt(didMethod, url, keys.root)
   if (before !== undefined && before.did !== did) {
     throw new ConfigError(
       'invalid_setting',
       `this home is ${before.did}, but these settings and keys would make it ${did}`,
-      `A DID holds its address and method, and peers know the old one. Keep ${before.url ?? 'the did:key'}, or start a new node with another --home.`,
+      before.url === undefined
+        ? 'A did:key has no address. Keep it, or start a new node with another --home.'
+        : `A DID holds its address and method, and peers know the old one. Keep ${before.url}; once started, "anp-node move --url URL" takes the peers along.`,
     )
   }
-  const draft = url === undefined ? keyDocument(did) : draftDocument(did, url, keys)
-  const source = digestOf([draft, settings.documentProof])
-  let document = before?.document ?? draft
-  if (before?.source !== source) {
-    // Peers refuse a document older than one that they have seen, so a clock set back must not date it.
-    const at = Math.max(
-      clock.now(),
-      ((before && new DidDocument(did, before.document).signedAtMs) ?? 0) + 1000,
-    )
-    const root = seedSigner(keys.seed('root'), `${did}#root`)
-    document = url === undefined ? draft : await addProof(draft, root, at, settings.documentProof)
-    await createTransact(
-      store,
-      clock,
-    )((work) => {
-      work.put(CURRENT, { did, url, source, document } satisfies Published)
-      work.put(HISTORY_PREFIX + digestOf(document), document)
-      work.audit('identity.published', { did, document: digestOf(document) })
-    })
-  }
-  const checked = new DidDocument(did, document)
-  return {
-    did,
-    url,
-    rootKey: `did:key:${keys.public.root}`,
-    document: checked,
-    signer: seedSigner(keys.seed('signing'), signingKeyId(did, keys)),
-    verifyPast: async (signed, what) => checked.verify(signed, what),
-  }
+  if (url === undefined)
+    return before ? undefined : { did, source: digestOf(did), document: keyDocument(did) }
+  const outline = { predecessor: undefined, ...(before && outlineOf(before)), did, url, keys }
+  if (before?.last !== undefined || before?.source === sourceOf(outline, form)) return undefined
+  const nowMs = clock.now()
+  const change = planChange(before, outline, { form, nowMs, graceMs: (before?.grace?.untilMs ?? 0) - nowMs })
+  // With the root away, a document that has the right keys serves on, and the doctor says that it is behind.
+  const canWait = before !== undefined && keysOf(before.document).signing === keys.signing
+  await signWith(keyring, change).catch((error: unknown) => {
+    if (!canWait) throw error
+  })
+  if (unsignedParts(change).length === 0) return afterChange(before, change, nowMs)
+  if (canWait) return undefined
+  throw new ConfigError(
+    'conflict',
+    "this home's store is older than its keys, and the root is offline, so no document can be signed for them",
+    'Put back the copy of the store from after the last rotation.',
+  )
 }

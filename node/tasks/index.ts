@@ -1,5 +1,7 @@
 import type { Core } from '../core/core.ts'
 import type { Identity } from '../identity/index.ts'
+import type { Trust } from '../trust/index.ts'
+import { listFor } from './access.ts'
 import { clearWorkspaces } from './handlers/workspace.ts'
 import { answer } from './methods/answer.ts'
 import { cancel } from './methods/cancel.ts'
@@ -16,13 +18,12 @@ import { steerOperations } from './operations/steer.ts'
 import { taskOperations } from './operations/tasks.ts'
 import { workOperations } from './operations/work.ts'
 import { pruneTasks } from './prune.ts'
-import type { TaskRecord } from './record.ts'
 import { Follower } from './requester/follower.ts'
 import { Plans } from './requester/plans.ts'
 import { Submitter } from './requester/submitter.ts'
 import { SharedObjects } from './shared-objects.ts'
 import type { Tasks } from './tasks.ts'
-import { maySee } from './view.ts'
+import { maySee, type Seen } from './view.ts'
 import { authenticateAttempt } from './worker/leases.ts'
 import { Reporter } from './worker/reporter.ts'
 import { Runner } from './worker/runner.ts'
@@ -44,12 +45,18 @@ export const tasksOperations = {
 }
 
 /** Registers the feature and loads its open tasks. Nothing runs until `runner` and `follower` start. */
-export async function addTasks(core: Core, { peers, description }: Identity): Promise<Tasks> {
+export async function addTasks(
+  core: Core,
+  { peers, description, steward, own }: Identity,
+  trust: Trust,
+): Promise<Tasks> {
   const { gate, api, store } = core
   const tasks = {
     core,
     peers,
     description,
+    trust,
+    hasDeviceKey: () => own.keyring.hasDeviceKey,
     offers: new Offers(peers),
     open: new OpenTasks(core),
     objects: new SharedObjects(store),
@@ -73,13 +80,19 @@ export async function addTasks(core: Core, { peers, description }: Identity): Pr
   api.add(tasksOperations, tasks)
   api.authenticators.push((token) => authenticateAttempt(tasks, token))
   api.eventFilters.push(
-    (principal, { task, role, peer }) =>
-      task === undefined ||
-      maySee(tasks, principal, { id: task, role, peer } as Pick<TaskRecord, 'id' | 'role' | 'peer'>),
+    (principal, { task, role, peer, reach }) =>
+      task === undefined || maySee(tasks, principal, { id: task, role, peer, reach } as Seen),
   )
   // A worker that this node has hired is no stranger when it reports.
   core.acquaintances.push((did) => (tasks.open.hasHired(did) ? 'named' : tasks.offers.standing(did)))
   core.retention.add((cutoffMs) => pruneTasks(tasks, cutoffMs))
-  description.capabilities = (caller) => tasks.offers.visibleTo(caller).map(({ capability }) => capability)
+  description.list = async (caller, shown) => {
+    const { offers, asks } = await listFor(tasks, caller, shown)
+    return { capabilities: offers.map(({ capability }) => capability), asks }
+  }
+  steward.contacts.push(
+    () => tasks.open.all().map(({ peer }) => peer),
+    () => tasks.offers.all().flatMap(({ allow }) => allow),
+  )
   return tasks
 }

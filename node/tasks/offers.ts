@@ -1,5 +1,5 @@
 import type { Json } from '../../did/json.ts'
-import { quote, Refusal } from '../../did/refusal.ts'
+import { isCredentialRule } from '../../protocol/credential-rule.ts'
 import { ANYONE, matches } from '../../protocol/rules.ts'
 import { type Capability, conditionsOf, toSpan } from '../../protocol/terms.ts'
 import type { Standing } from '../core/core.ts'
@@ -32,6 +32,7 @@ export interface OfferRecord {
 export interface Offer extends OfferRecord {
   capability: Capability
   conditions: ReturnType<typeof conditionsOf>
+  credentialRules: string[]
 }
 
 export function deriveOffer(record: OfferRecord): Offer {
@@ -47,26 +48,29 @@ export function deriveOffer(record: OfferRecord): Offer {
     inputSchema,
     outputSchema,
   }
-  return { ...record, capability, conditions: conditionsOf(capability) }
+  return {
+    ...record,
+    capability,
+    conditions: conditionsOf(capability),
+    credentialRules: record.allow.filter(isCredentialRule),
+  }
 }
 
 /** What this node's agent provides, and to whom. */
 export class Offers {
   readonly table = new Table<OfferRecord>('offer/')
-  readonly #peers: Peers
   #byName = new Map<string, Offer>()
   #rules = new Set<string>()
   #domains: string[] = []
 
   constructor(peers: Peers) {
-    this.#peers = peers
     this.table.onChange((changed) => {
       const derive = (record: OfferRecord): Offer =>
         (record !== changed && this.get(record.name)) || deriveOffer(record)
       const all = this.table.all().sort((a, b) => (a.name < b.name ? -1 : 1))
       this.#byName = new Map(all.map((record) => [record.name, derive(record)]))
       this.#rules = new Set(all.flatMap(({ allow }) => allow).filter((rule) => rule !== ANYONE))
-      this.#domains = [...this.#rules].filter((rule) => !rule.startsWith('did:'))
+      this.#domains = [...this.#rules].filter((rule) => rule.startsWith('domain:'))
       for (const rule of changed?.allow ?? []) peers.trust(rule)
     })
   }
@@ -82,31 +86,5 @@ export class Offers {
   standing(did: string): Standing {
     if (this.#rules.has(did)) return 'named'
     return this.#domains.some((rule) => matches(rule, did)) ? 'grouped' : undefined
-  }
-
-  usableBy(did: string): Offer[] {
-    return this.all().filter(({ allow }) => this.#peers.admits(allow, did))
-  }
-
-  /** What a caller, or the public, may know of. */
-  visibleTo(did: string | undefined): Offer[] {
-    return this.all().filter(
-      ({ unlisted, allow }) => !unlisted || (did !== undefined && this.#peers.admits(allow, did)),
-    )
-  }
-
-  /** The offer, if the caller may use it. To anyone else an unlisted offer does not exist. */
-  admit(name: string, did: string): Offer {
-    const offer = this.get(name)
-    if (offer !== undefined && this.#peers.admits(offer.allow, did)) return offer
-    if (offer !== undefined && !offer.unlisted)
-      throw new Refusal('forbidden', `the offer ${name} does not admit ${did}`)
-    const names = this.visibleTo(did).map((other) => other.name)
-    const others =
-      names.length === 0 ? 'nothing is offered' : `the offers are ${names.slice(0, 10).join(', ')}`
-    throw new Refusal(
-      'not_found',
-      `there is no offer named ${quote(name)}; ${others}${names.length > 10 ? ', …' : ''}`,
-    )
   }
 }

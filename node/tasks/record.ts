@@ -1,3 +1,4 @@
+import { isCredentialRule } from '../../protocol/credential-rule.ts'
 import {
   isFinal,
   MAX_MESSAGE_LENGTH,
@@ -38,7 +39,8 @@ interface Common {
   /** These name objects that tasks share: see `SharedObjects`. */
   termsDigest?: string | undefined
   outputSchemaDigest?: string | undefined
-  documents?: { requester: string; worker: string } | undefined
+  /** The worker's is that of the receipt. `workerBefore` is that of the terms, if it was another. */
+  documents?: { requester: string; worker: string; workerBefore?: string } | undefined
   /** Whose limits the task counts against, and how many stored bytes it is charged. */
   account: string
   bytes: number
@@ -69,6 +71,15 @@ export interface WorkerTask extends Common {
   /** Set after the handler could not be started: when to look again, which is 0 once it seems ready. */
   retry?: { at: number; count: number } | undefined
   lease?: Lease | undefined
+  /** Set once it has ended, for as long as the signer is down. Without `failure`, it completed. */
+  unsigned?:
+    | {
+        failure?: { state: 'failed' | 'canceled' | 'expired'; error: TaskError } | undefined
+        at: number
+        tries: number
+        retryAt: number
+      }
+    | undefined
   /** The latest attempt's token. It outlasts the lease, so that its holder can be told how that ended. */
   token?: { lease: string; hash: string } | undefined
   /** The lease under which the agent ended the task, so that it may safely say so twice. */
@@ -81,6 +92,10 @@ export interface RequesterTask extends Common {
   address: string
   /** The rules of the token that asked, which the DID behind a URL must still meet. */
   reach?: string[] | undefined
+  /** Rules that the worker must meet, each of them. */
+  require?: string[] | undefined
+  /** The handles of this node's credentials that go with each submit. */
+  shown?: string[] | undefined
   maxPrice?: string | undefined
   /** The requester's own deadline, and once the task is accepted, the worker's. */
   deadline?: number | undefined
@@ -102,7 +117,7 @@ export const OPEN_PREFIX = 'task-open/'
 export const ORDER_PREFIX = 'task-order/'
 
 /** Contents lie beside the record, so that a change of state does not write them again. */
-export const PARTS = ['input', 'request', 'answer', 'result'] as const
+export const PARTS = ['input', 'request', 'answer', 'output', 'result'] as const
 
 export const taskKey = (id: string): string => TASK_PREFIX + id
 export const partKey = (id: string, part: (typeof PARTS)[number]): string => `task-part/${id}/${part}`
@@ -133,7 +148,19 @@ export function advance(
   if (state !== 'input_required') task.question = undefined
   if (task.timeline.push({ at, state, message }) > MAX_MOMENTS) task.timeline.splice(KEPT_AT_START, 1)
   const { id, role, peer, capability, attempt, error } = task
-  work.event(type, { task: id, role, peer, capability, state, attempt, message, code: error?.code })
+  // Which tokens may hear of it cannot be told from the peer alone, where that was reached by a credential.
+  const reach =
+    task.role === 'requester' && task.reach?.some(isCredentialRule)
+      ? task.reach.filter(isCredentialRule)
+      : undefined
+  work.event(type, { task: id, role, peer, capability, state, attempt, message, code: error?.code, reach })
+}
+
+/** Notes the worker's document at the time of the receipt. */
+export function noteWorkerDocument({ documents }: TaskRecord, digest: string): void {
+  if (documents === undefined || documents.worker === digest) return
+  if (documents.worker !== '') documents.workerBefore = documents.worker
+  documents.worker = digest
 }
 
 /** Writes a new task with its indexes. */

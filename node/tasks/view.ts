@@ -2,6 +2,7 @@ import { z } from 'zod'
 import type { Json, JsonObject } from '../../did/json.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
+import { isCredentialRule } from '../../protocol/credential-rule.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import { AnyJson, AnyObject } from '../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../protocol/task.ts'
@@ -82,14 +83,18 @@ function explain(trouble: Refusal | undefined): Task['waiting'] {
   }
 }
 
-/** An agent sees the work that it was given, and the tasks sent to peers within its token's reach. */
-export function maySee(
-  { peers }: Tasks,
-  principal: Principal,
-  task: Pick<TaskRecord, 'id' | 'role' | 'peer'>,
-): boolean {
+export type Seen = Pick<TaskRecord, 'id' | 'role' | 'peer'> & { reach?: string[] | undefined }
+
+/**
+ * An agent sees the work that it was given, the tasks sent to peers within its token's reach, and those
+ * sent under a credential rule that its token has.
+ */
+export function maySee({ peers }: Tasks, principal: Principal, task: Seen): boolean {
   if (principal.scope === 'attempt') return principal.taskId === task.id
-  return task.role === 'worker' || peers.reach(principal, task.peer)?.length !== 0
+  if (task.role === 'worker' || peers.reach(principal, task.peer)?.length !== 0) return true
+  const own = principal.scope === 'agent' ? principal.peers.filter(isCredentialRule) : []
+  const used = task.reach?.filter(isCredentialRule) ?? []
+  return used.length > 0 && used.every((rule) => own.includes(rule))
 }
 
 export async function requireVisible(tasks: Tasks, principal: Principal, id: string): Promise<TaskRecord> {

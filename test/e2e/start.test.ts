@@ -5,7 +5,7 @@ import { Level } from 'level'
 import { expect, onTestFinished, test } from 'vitest'
 import { isAlive } from '../../cli/context.ts'
 import { locateHome } from '../../config/home.ts'
-import { openKeys } from '../../node/identity/keys.ts'
+import { KeyFile, openLock, readKeyFile, unseal } from '../../node/identity/keys/key-file.ts'
 import {
   createSandbox,
   finished,
@@ -57,9 +57,10 @@ test('a passphrase is needed to start, and no file holds it or a key', async () 
       hint: expect.stringContaining('ANP_NODE_PASSPHRASE'),
     })
   }
-  const keys = await openKeys(locateHome(node.home, {}), passphrase)
+  const { keys, ...lock } = readKeyFile(KeyFile, locateHome(node.home, {}).keys)
+  const key = await openLock(lock, ['root', keys.root], passphrase, node.home)
   const secrets = (['root', 'signing', 'libp2p'] as const).flatMap((role) => {
-    const seed = Buffer.from(keys.seed(role))
+    const seed = Buffer.from(unseal(key, role, keys[role]) as Uint8Array)
     return [seed, seed.toString('hex'), seed.toString('base64url'), seed.toString('base64').slice(0, 42)]
   })
   const leaks = filesIn(sandbox.folder).filter((path) =>

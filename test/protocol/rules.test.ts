@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { matches, matchesAny, readGroupRule } from '../../protocol/rules.ts'
+import { matches, readGroupRule } from '../../protocol/rules.ts'
 import { refusalOf } from '../did/fixtures.ts'
 
 test.each([
@@ -35,11 +35,6 @@ test.each([
   ['domain:hub.example/tenants/bob', 'did:wba:hub.example:tenants:eve:e1_x', false],
 ])('whether %s admits %s: %s', (rule, did, admitted) => {
   expect(matches(rule, did)).toBe(admitted)
-})
-
-test('no rule admits nobody, and one that matches is enough', () => {
-  expect(matchesAny([], 'did:web:a.example')).toBe(false)
-  expect(matchesAny(['domain:b.example', 'domain:a.example'], 'did:web:a.example')).toBe(true)
 })
 
 test.each([

@@ -6,8 +6,8 @@ import type { Json, JsonObject } from '../../did/json.ts'
 import { toMultikey } from '../../did/public-key.ts'
 import { type Signer, seedSigner } from '../../did/signer.ts'
 import { timestamp } from '../../did/time.ts'
-import { randomHex } from '../../node/core/world.ts'
-import { openKeys } from '../../node/identity/index.ts'
+import { randomHex, systemRandom } from '../../node/core/world.ts'
+import { Keyring } from '../../node/identity/index.ts'
 import type { FunctionHandler, OfferOptions } from '../../node/tasks/index.ts'
 import { type Envelope, frame, SECURITY_PROFILE } from '../../protocol/envelope.ts'
 import { CORE_PROFILE, DISCOVERY_PROFILE, NEGOTIATION_PROFILE } from '../../protocol/negotiation.ts'
@@ -118,8 +118,14 @@ export function documentOf(node: TestNode) {
 }
 
 export async function signerOf(node: TestNode, role: 'signing' | 'root' = 'signing') {
-  const keys = await openKeys(locateHome(node.home, {}), undefined)
-  return seedSigner(keys.seed(role), documentOf(node).verificationMethod[role === 'root' ? 1 : 0].id)
+  const keyring = await Keyring.open({
+    home: locateHome(node.home, {}),
+    passphrase: undefined,
+    env: {},
+    random: systemRandom,
+  })
+  const { id, publicKeyMultibase } = documentOf(node).verificationMethod[role === 'root' ? 1 : 0]
+  return keyring.signer(role, publicKeyMultibase, id) as Signer
 }
 
 export async function callerOf(net: TestNetwork, node: TestNode) {

@@ -16,6 +16,8 @@ const STATUSES: Partial<Record<RefusalCode, number>> = {
   unauthorized: 401,
   price_exceeded: 402,
   forbidden: 403,
+  credential_required: 403,
+  credential_revoked: 403,
   not_found: 404,
   conflict: 409,
   idempotency_conflict: 409,
@@ -28,6 +30,7 @@ const STATUSES: Partial<Record<RefusalCode, number>> = {
   unreachable: 502,
   did_unresolvable: 502,
   unavailable: 503,
+  status_unknown: 503,
 }
 
 const LOOPBACK_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i

@@ -28,14 +28,15 @@ function rangeOf(address: Address, bits: number): [Address, number] {
 
 /** Decides where the node may connect. A peer must not be able to aim it at a private network. */
 export class EgressPolicy {
-  readonly #isLocalNode: boolean
+  /** Whether the node's own URL is on localhost. A move can change it. */
+  isLocalNode: boolean
   readonly #names = new Set<string>()
   readonly #ranges: [Address, number][] = []
   readonly #typed = new Set<string>()
 
-  /** `allow` holds host names, addresses and ranges. A local node is one whose own URL is on localhost. */
+  /** `allow` holds host names, addresses and ranges. */
   constructor(allow: readonly string[], isLocalNode: boolean) {
-    this.#isLocalNode = isLocalNode
+    this.isLocalNode = isLocalNode
     for (const entry of allow) {
       if (entry.includes('/')) this.#ranges.push(rangeOf(...ipaddr.parseCIDR(entry)))
       else if (isIP(entry) !== 0)
@@ -54,7 +55,7 @@ export class EgressPolicy {
     if (this.#names.has(url.hostname)) return 'any'
     const place = placeOf(url)
     if (this.#typed.has(place) && place === placeOf(source)) return 'any'
-    const allLocal = this.#isLocalNode && url.hostname === 'localhost' && source.hostname === 'localhost'
+    const allLocal = this.isLocalNode && url.hostname === 'localhost' && source.hostname === 'localhost'
     return allLocal ? 'loopback' : 'public'
   }
 

@@ -55,6 +55,11 @@ export class Gate {
     return [...new Set([...this.#methods.values()].map(({ method }) => method.profile))]
   }
 
+  /** Takes one look-up of a DID that a stranger chose from the strangers' budget. */
+  chargeLookup(): void {
+    this.#rates.take('lookupRate')
+  }
+
   /** `bytes` is `undefined` for a request over the size limit. `source` is its address, where that is known. */
   async receive(bytes: Uint8Array | undefined, source?: string): Promise<Reply> {
     const { limits } = this.#core.settings
@@ -74,6 +79,8 @@ export class Gate {
       const json = parseJson(text, limits.depth)
       id = requestId(json)
       const envelope = readEnvelope(json)
+      const { isDeactivated, did } = this.#core.self
+      if (isDeactivated) throw new Refusal('gone', `${did} has been deactivated by its owner`)
       const served = this.#find(envelope)
       if (envelope.auth === undefined && served.method.anonymous !== undefined) {
         this.#admitLoad(false)
@@ -133,8 +140,12 @@ export class Gate {
     claim: OriginClaim,
     { method }: Served,
   ): Promise<Call<unknown>> {
-    const { self, settings, clock, documents, outbox } = this.#core
+    const { self, settings, clock, documents, outbox, lineage } = this.#core
     const { sender, target } = claim
+    if (target.did !== self.did && lineage.same(target.did, self.did)) {
+      const details = { requested_did: target.did, current_did: self.did }
+      throw new WireRefusal('did_superseded', `${target.did} has been succeeded by ${self.did}`, { details })
+    }
     if (target.did !== self.did || (target.kind !== 'agent' && method.anonymous === undefined)) {
       throw new Refusal(
         'wrong_recipient',
@@ -153,7 +164,7 @@ export class Gate {
     const atHand = sender.startsWith('did:key:') || documents.peek(sender) !== undefined
     const trusted = standing === 'named' || (standing === 'grouped' && atHand)
     this.#admitLoad(trusted)
-    if (!trusted && !atHand) this.#rates.take('lookupRate')
+    if (!trusted && !atHand) this.chargeLookup()
     const caller = await documents.check(sender, (document) => {
       verifyOrigin(envelope, claim, document)
       return document
@@ -163,9 +174,11 @@ export class Gate {
       this.#rates.take('peerRate', sender)
       this.#rates.take('rate')
     }
-    outbox.wake(sender)
+    for (const name of lineage.namesOf(sender)) outbox.wake(name)
     const meaning = method.changesState ? meaningDigest(envelope.body) : ''
-    return { caller, known: standing !== undefined, input, envelope, received, meaning }
+    // Its document may just have shown it to be the successor of a known peer.
+    const known = (standing ?? this.#core.standing(sender)) !== undefined
+    return { caller, known, input, envelope, received, meaning }
   }
 
   /** Nonce, idempotence and the method, as one unit of work. A refusal spends the nonce too. */
@@ -195,9 +208,19 @@ export class Gate {
     return outcome
   }
 
-  #record(work: Work, { caller, known, envelope }: Call<unknown>, { code, retryable }: Refusal): void {
-    const facts = { peer: caller.did, method: envelope.method, code }
-    if (retryable || !(known || this.#rates.allows('lookupRate', 'audit', STRANGER_AUDIT_COST))) return
+  #record(work: Work, { caller, known, envelope }: Call<unknown>, refusal: Refusal): void {
+    const { code } = refusal
+    const { credential, issuer } = ((refusal instanceof WireRefusal && refusal.details) || {}) as Record<
+      string,
+      string
+    >
+    const facts = { peer: caller.did, method: envelope.method, code, credential, issuer }
+    // A status that cannot be had passes, but it is a decision on trust all the same.
+    if (
+      (refusal.retryable && code !== 'status_unknown') ||
+      !(known || this.#rates.allows('lookupRate', 'audit', STRANGER_AUDIT_COST))
+    )
+      return
     work.audit('request.refused', facts)
     work.onEnd((committed) => committed && this.#core.log.info('request.refused', facts))
   }

@@ -53,7 +53,10 @@ export function keepOutcome(
   call: Call<unknown>,
   outcome: Outcome,
 ): void {
-  const stored: Stored = { meaning: call.meaning, ...outcome }
+  const stored: Stored = {
+    meaning: call.meaning,
+    ...('error' in outcome ? { error: withoutAsks(outcome.error) } : outcome),
+  }
   if (call.brief || 'error' in outcome) work.keep(key, stored, briefMs(base))
   else
     work.keep(
@@ -62,6 +65,13 @@ export function keepOutcome(
       base.settings.limits.retention,
       String(Math.min(firstSentMs(call, work), work.now)),
     )
+}
+
+// A large set of issuers would let strangers store far more than they sent.
+function withoutAsks(error: JsonObject): JsonObject {
+  const data = error.data as { details: JsonObject }
+  const { required: _required, ...details } = data.details
+  return { ...error, data: { ...data, details } }
 }
 
 function firstSentMs({ envelope }: Call<unknown>, work: Work): number {

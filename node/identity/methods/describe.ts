@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { Shown } from '../../../protocol/credential-rule.ts'
 import { DISCOVERY_PROFILE } from '../../../protocol/negotiation.ts'
 import { defineMethod } from '../../core/gate/method.ts'
 import type { Identity } from '../identity.ts'
@@ -7,8 +8,9 @@ import type { Identity } from '../identity.ts'
 export const describe = defineMethod({
   name: 'anpnode.describe',
   profile: DISCOVERY_PROFILE,
-  input: z.object({}),
+  input: z.object({ credentials: Shown }),
   changesState: false,
   anonymous: ({ description }: Identity) => description.for(),
-  handle: ({ caller }, _work, { description }: Identity) => description.for(caller.did),
+  handle: ({ caller, input }, _work, { description }: Identity) =>
+    description.for(caller.did, input.credentials),
 })

@@ -11,7 +11,11 @@ import type { Identity } from '../identity.ts'
 import { describe } from '../methods/describe.ts'
 
 export const Peer = z.string().min(1).max(2048).describe('A DID, the URL of a node, or a saved name')
-export const Who = z.string().min(1).max(2048).describe('A peer, domain:<host>[/path] or anyone')
+export const Who = z
+  .string()
+  .min(1)
+  .max(2048)
+  .describe('A peer, domain:<host>[/path], credential:<Type>@<issuer>[,<condition>]… or anyone')
 
 const Saved = z.object({ name: z.string(), did: z.string(), addedAt: z.string() })
 const Block = z.object({ rule: z.string(), blockedAt: z.string() })
@@ -32,7 +36,7 @@ export const peerOperations = {
       const key = peers.saved.keyOf(name)
       return core.transact(async (work) => {
         const before = await work.get<z.output<typeof Saved>>(key)
-        if (before?.did === did) return before
+        if (before !== undefined && core.lineage.same(before.did, did)) return { ...before, did }
         if (before !== undefined) {
           throw new Refusal('conflict', `${name} is already the name of ${before.did}`, {
             hint: `Choose another name, or first run "anp-node peer remove ${name}".`,
@@ -52,9 +56,13 @@ export const peerOperations = {
     scope: 'agent',
     input: z.strictObject(Paging),
     output: listOf(Saved.extend({ blocked: z.boolean() })),
-    handle(paging, { principal }, { peers }: Identity) {
+    handle(paging, { principal }, { core, peers }: Identity) {
       const shown = peers.saved.all().filter(({ did }) => peers.reach(principal, did)?.length !== 0)
-      const rows = shown.map((peer) => ({ ...peer, blocked: peers.isBlocked(peer.did) }))
+      const rows = shown.map((peer) => ({
+        ...peer,
+        did: core.lineage.latest(peer.did),
+        blocked: peers.isBlocked(peer.did),
+      }))
       return pageOf(rows, ({ name }) => name, paging)
     },
   }),
@@ -65,14 +73,10 @@ export const peerOperations = {
     scope: 'agent',
     input: z.strictObject({ peer: Peer }),
     output: Described.extend({ did: z.string(), blocked: z.boolean(), document: AnyObject }),
-    async handle({ peer }, { principal }, { core, peers }: Identity) {
-      const did = await peers.resolve(peer, principal)
-      const signed = await core.wire.call({
-        to: did,
-        method: describe.name,
-        profile: DISCOVERY_PROFILE,
-        body: {},
-      })
+    async handle({ peer }, { principal }, { core, peers, ask }: Identity) {
+      const to = await peers.resolve(peer, principal)
+      const signed = await ask({ to, method: describe.name, profile: DISCOVERY_PROFILE, body: {} })
+      const did = core.lineage.latest(to)
       if (!isObject(signed) || signed.did !== did)
         throw new Refusal('bad_signature', `${did} described another agent`)
       return core.documents.check(did, (document) => {
@@ -137,7 +141,9 @@ export const peerOperations = {
     input: z.strictObject({ who: Who }),
     output: Block,
     async handle({ who }, { principal }, { core, peers }: Identity) {
-      const rule = await peers.readRule(who, principal)
+      const typed = await peers.readRule(who, principal)
+      // It may have been blocked under an earlier DID.
+      const rule = core.lineage.namesOf(typed).find((name) => peers.blocked.get(name) !== undefined) ?? typed
       return core.transact(async (work) => {
         const block = await work.get<z.output<typeof Block>>(peers.blocked.keyOf(rule))
         if (block === undefined) {

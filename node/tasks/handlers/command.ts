@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import type { Readable } from 'node:stream'
 import { parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
+import { SIGNER_SECRETS } from '../../identity/index.ts'
 import { maxPayloadBytes, tooLarge } from '../payload.ts'
 import type { Outcome, Run } from './handler.ts'
 import { signalGroup, spawnGroup } from './process-group.ts'
@@ -79,8 +80,10 @@ function environment(
   folder: string,
   user: string | undefined,
 ): NodeJS.ProcessEnv {
+  const isOurs = (name: string): boolean =>
+    /^(ANP_|NODE_CHANNEL)/.test(name) || (tasks.hasDeviceKey() && SIGNER_SECRETS.includes(name))
   const inherited = Object.entries(process.env).filter(([name]) =>
-    user === undefined ? !/^(ANP_|NODE_CHANNEL)/.test(name) : /^(PATH|LANG|LC_\w+|TZ)$/.test(name),
+    user === undefined ? !isOurs(name) : /^(PATH|LANG|LC_\w+|TZ)$/.test(name),
   )
   return {
     ...Object.fromEntries(inherited),

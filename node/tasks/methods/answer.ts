@@ -15,7 +15,7 @@ export const answer = defineMethod({
   changesState: true,
   async handle(call, work, tasks: Tasks) {
     const { caller, input } = call
-    const { task } = await findTask(work, caller.did, input.task_id)
+    const { task } = await findTask(tasks.core, work, caller.did, input.task_id)
     if (task === undefined) throw noSuchTask(input.task_id)
     if (tasks.peers.isBlocked(caller.did))
       throw new Refusal('forbidden', `the worker no longer admits ${caller.did}`)

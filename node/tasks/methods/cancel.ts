@@ -16,7 +16,7 @@ export const cancel = defineMethod({
     const { core } = tasks
     // Cancelling twice does no more than once, so the stored result guards nothing for long.
     call.brief = true
-    const { task, isBarred } = await findTask(work, caller.did, input.task_id)
+    const { task, isBarred } = await findTask(tasks.core, work, caller.did, input.task_id)
     if (task !== undefined) {
       if (!isFinal(task.state)) await finish(tasks, work, task, cancellation('requester'))
       return task.id

@@ -10,8 +10,8 @@ export const get = defineMethod({
   profile: TASK_PROFILE,
   input: TaskIdBody,
   changesState: false,
-  async handle({ caller, input }, work, _tasks: Tasks) {
-    const { task, isBarred } = await findTask(work, caller.did, input.task_id)
+  async handle({ caller, input }, work, tasks: Tasks) {
+    const { task, isBarred } = await findTask(tasks.core, work, caller.did, input.task_id)
     if (task === undefined && !isBarred) throw noSuchTask(input.task_id)
     return task?.id ?? null
   },

@@ -10,6 +10,7 @@ import { defineMethod } from '../../core/gate/method.ts'
 import { MESSAGES_PATH } from '../../core/public-app.ts'
 import { randomHex } from '../../core/world.ts'
 import { TASK_INTERFACE } from '../../identity/index.ts'
+import { admit, sift } from '../access.ts'
 import type { Tasks } from '../tasks.ts'
 
 const MAX_CANDIDATES = 20
@@ -47,19 +48,31 @@ export const negotiate = defineMethod({
   profile: NEGOTIATION_PROFILE,
   input: NegotiateBody,
   changesState: false,
-  async handle({ caller, input }, work, { core, offers, terms: book }: Tasks) {
+  async handle({ caller, input }, work, tasks: Tasks) {
+    const { core, offers, terms: book, trust } = tasks
     checkSupport(input)
     const [name] = input.requiredCapabilities ?? []
-    const offer = name === undefined ? undefined : offers.admit(name, caller.did)
-    const usable = (): Capability[] => offers.usableBy(caller.did).map(({ capability }) => capability)
-    const candidates = offer
-      ? [offer.capability]
-      : rankCandidates(input.intent, usable()).slice(0, MAX_CANDIDATES)
+    const admitted = name === undefined ? undefined : await admit(tasks, name, caller.did, input.credentials)
+    const { usable, asks } = await sift(tasks, admitted ? [] : offers.all(), caller.did, input.credentials)
+    const required = asks.length === 0 ? undefined : asks
+    const candidates = admitted
+      ? [admitted.offer.capability]
+      : rankCandidates(
+          input.intent,
+          usable.map(({ capability }) => capability),
+        ).slice(0, MAX_CANDIDATES)
     const [best, ...others] = candidates
     const negotiationId = input.negotiation_id ?? randomHex(core.random, 16)
     if (best === undefined) {
       const reason = 'no offer that admits the caller matches the intent'
-      return { negotiationId, status: 'rejected', reason, alternatives: [], x_candidates: [] }
+      return {
+        negotiationId,
+        status: 'rejected',
+        reason,
+        alternatives: [],
+        x_candidates: [],
+        x_required: required,
+      } as JsonObject
     }
 
     const select = ({ id }: Capability): object => ({
@@ -71,7 +84,8 @@ export const negotiate = defineMethod({
       contentType: 'application/json',
       url: core.self.url && core.self.url + MESSAGES_PATH,
     })
-    const terms = offer && (await book.issue(work, caller.did, offer))
+    const own = trust.wallet.secured(trust.wallet.select(input.x_require ?? []))
+    const terms = admitted && (await book.issue(work, caller.did, admitted, own))
     return {
       negotiationId,
       status: 'accepted',
@@ -82,6 +96,7 @@ export const negotiate = defineMethod({
       negotiationDigest: terms && digestOf(terms),
       x_candidates: candidates,
       x_terms: terms,
+      x_required: required,
     } as unknown as JsonObject
   },
 })

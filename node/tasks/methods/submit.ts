@@ -6,6 +6,8 @@ import { SubmitBody, TASK_PROFILE } from '../../../protocol/task.ts'
 import { spanMs } from '../../../protocol/terms.ts'
 import { type Call, defineMethod } from '../../core/gate/method.ts'
 import type { Work } from '../../core/work.ts'
+import { factsOf } from '../../trust/index.ts'
+import { admit } from '../access.ts'
 import { checkSchema } from '../payload.ts'
 import { charge, checkRoom, STRANGERS, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type WorkerTask } from '../record.ts'
@@ -39,7 +41,7 @@ export const submit = defineMethod({
   async handle(call, work, tasks: Tasks) {
     const { caller, input, meaning } = call
     // Before any rule: a requester whose right has lapsed must still learn what became of its task.
-    const { task, isBarred, id } = await findTask(work, caller.did, input.task_id)
+    const { task, isBarred, id } = await findTask(tasks.core, work, caller.did, input.task_id)
     if (task !== undefined && task.requestDigest !== meaning) {
       throw new Refusal('idempotency_conflict', `the task id ${input.task_id} was used for another request`)
     }
@@ -54,9 +56,14 @@ export const submit = defineMethod({
 })
 
 async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: string): Promise<void> {
-  const { core, offers, objects } = tasks
+  const { core, objects } = tasks
   const { caller, input: body, received } = call
-  const offer = offers.admit(body.capability, caller.did)
+  // First, since this refusal is recorded and settles a task that would wait on a status list for ever.
+  const asked = body.deadline === undefined ? Number.POSITIVE_INFINITY : Date.parse(body.deadline)
+  if (asked <= work.now) throw new Refusal('expired', 'the deadline had passed when the task arrived')
+  const { offer, proof } = await admit(tasks, body.capability, caller.did, body.credentials)
+  // It is the document that lists the key of any terms which are honoured below.
+  const { document } = core.self
   if (body.attachments?.length || body.grants?.length) {
     throw new Refusal('unsupported', 'this worker takes no attachments or grants; send the task without them')
   }
@@ -68,9 +75,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   }
   const terms =
     body.terms_digest && (await tasks.terms.honour(body.terms_digest, caller.did, offer, work.now))
-  const asked = body.deadline === undefined ? Number.POSITIVE_INFINITY : Date.parse(body.deadline)
-  if (asked <= work.now) throw new Refusal('expired', 'the deadline had passed when the task arrived')
-  const account = call.known ? caller.did : STRANGERS
+  const account = call.known || proof !== undefined ? caller.did : STRANGERS
   await checkRoom(tasks, 'worker', account)
   const { inputSchemaDigest, outputSchemaDigest, deadline } = offer.conditions
   checkSchema('input', body.input, offer.inputSchema, inputSchemaDigest)
@@ -94,18 +99,25 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
     requestDigest: call.meaning,
     termsDigest: body.terms_digest,
     outputSchemaDigest: outputSchemaDigest ?? undefined,
-    documents: { requester: caller.digest, worker: core.self.document.digest },
+    documents: { requester: caller.digest, worker: document.digest },
     account,
     bytes: 0,
   }
   let bytes = TASK_OVERHEAD_BYTES + Buffer.byteLength(received.text)
   bytes += objects.keep(work, task, caller.digest, caller.json)
+  bytes += objects.keep(work, task, document.digest, document.json)
   if (terms) bytes += objects.keep(work, task, task.termsDigest as string, terms)
   if (outputSchemaDigest) bytes += objects.keep(work, task, outputSchemaDigest, offer.outputSchema as Json)
   charge(work, task, bytes)
   if (id !== task.wireId) work.put(aliasKey(task.peer, task.wireId), id)
   work.putWarm(partKey(id, 'request'), received.json, received.text)
-  work.audit('task.accepted', { task: id, peer: caller.did, capability: offer.name, terms: task.termsDigest })
+  work.audit('task.accepted', {
+    task: id,
+    peer: caller.did,
+    capability: offer.name,
+    terms: task.termsDigest,
+    ...factsOf(proof),
+  })
   advance(work, task, 'accepted')
   tasks.reporter.hold(work, id)
   tasks.runner.beginIfFree(work, task, offer)

@@ -14,7 +14,7 @@ export const update = defineMethod({
   async handle(call, work, tasks: Tasks) {
     const { caller, input } = call
     const task = await work.get<TaskRecord>(taskKey(input.task_id))
-    if (task?.role !== 'requester' || task.peer !== caller.did || !task.sent) {
+    if (task?.role !== 'requester' || !tasks.core.lineage.same(task.peer, caller.did) || !task.sent) {
       throw new Refusal('not_found', `no task ${input.task_id} was sent to ${caller.did}`)
     }
     // Updates are numbered, so a repeat has no effect whether or not its result is still kept.

@@ -18,7 +18,7 @@ export const evidenceOperations = {
     input: z.strictObject({ id: Id }),
     output: Evidence,
     async handle({ id }, { principal }, tasks: Tasks) {
-      const { store } = tasks.core
+      const { store, lineage } = tasks.core
       const task = await requireVisible(tasks, principal, id)
       const result = await readJson<{ output?: Json; receipt: JsonObject }>(store, partKey(id, 'result'))
       if (result === undefined || task.documents === undefined) {
@@ -31,6 +31,9 @@ export const evidenceOperations = {
       }
       const object = (digest: string | undefined): Promise<JsonObject | undefined> =>
         tasks.objects.get(task, digest)
+      const worker = (await object(task.documents.worker)) as JsonObject
+      const workerBefore = await object(task.documents.workerBefore)
+      const successions = lineage.between((workerBefore ?? worker).id as string, worker.id as string)
       return {
         type: 'TaskEvidence' as const,
         version: '1' as const,
@@ -39,7 +42,9 @@ export const evidenceOperations = {
         ...result,
         documents: {
           requester: (await object(task.documents.requester)) as JsonObject,
-          worker: (await object(task.documents.worker)) as JsonObject,
+          worker,
+          workerBefore,
+          successions: successions.length === 0 ? undefined : successions,
         },
       }
     },

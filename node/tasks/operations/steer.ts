@@ -4,8 +4,8 @@ import { AnyJson } from '../../../protocol/shape.ts'
 import { defineOperation, Wait } from '../../core/api/operation.ts'
 import { toPayload } from '../payload.ts'
 import { charge } from '../quota.ts'
-import { advance, partKey, readOpen, save, type TaskRecord } from '../record.ts'
-import { CANCELED_UNSENT, conclude, letterFor } from '../requester/letters.ts'
+import { partKey, readOpen, save, type TaskRecord } from '../record.ts'
+import { askToCancel, CANCELED_UNSENT, conclude, letterFor } from '../requester/letters.ts'
 import type { Tasks } from '../tasks.ts'
 import { openQuestion, requireVisible, Task, viewOf } from '../view.ts'
 import { cancellation, finish } from '../worker/finish.ts'
@@ -19,7 +19,7 @@ export const steerOperations = {
     input: z.strictObject({ id: Id, wait: Wait }),
     output: Task,
     async handle({ id, wait }, { principal, signal }, tasks: Tasks) {
-      const { transact, outbox } = tasks.core
+      const { transact } = tasks.core
       await requireVisible(tasks, principal, id)
       await transact(async (work) => {
         const task = await readOpen(work, id)
@@ -27,13 +27,7 @@ export const steerOperations = {
         work.audit('task.cancel_asked', { task: id, by: principal.name })
         if (task.role === 'worker') return finish(tasks, work, task, cancellation('worker'))
         if (!task.sent) return conclude(tasks, work, task, 'canceled', CANCELED_UNSENT)
-        // The cancel goes in place of the submit. If that never arrived, the worker bars its id.
-        outbox.withdraw(work, letterFor(task, 'submit'))
-        outbox.withdraw(work, letterFor(task, 'answer'))
-        outbox.post(work, letterFor(task, 'cancel'))
-        task.cancelRequested = true
-        advance(work, task, task.state, 'the requester asked to cancel')
-        save(work, task)
+        askToCancel(tasks, work, task, 'the requester asked to cancel')
       })
       return viewOf(tasks, (await tasks.open.wait(id, () => false, wait, signal)) as TaskRecord)
     },

@@ -4,7 +4,7 @@ import { AnyJson, Name } from '../../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../../protocol/task.ts'
 import { defineOperation, listOf, Paging, PositiveDuration, Wait } from '../../core/api/operation.ts'
 import { pages } from '../../core/store/store.ts'
-import { Peer } from '../../identity/index.ts'
+import { Peer, Who } from '../../identity/index.ts'
 import { readInput } from '../payload.ts'
 import { idInOrderKey } from '../prune.ts'
 import { ORDER_PREFIX, type TaskRecord } from '../record.ts'
@@ -38,6 +38,11 @@ export const taskOperations = {
       input: AnyJson,
       maxPrice: TypedPrice.optional().describe('Needed for a priced offer, such as "0.05 USD"'),
       deadline: PositiveDuration.optional().describe('From now, such as 10m. The terms may give less'),
+      require: z
+        .array(Who)
+        .max(8)
+        .optional()
+        .describe('Rules that the worker must meet, all of them, before any input leaves'),
       key: z.string().min(1).max(1000).optional().describe('Repeating it returns the same task'),
       wait: Wait,
     }),

@@ -17,6 +17,8 @@ export interface Delegation {
   capability: string
   input: unknown
   maxPrice?: string | undefined
+  /** WHOs, each of which the worker must be. */
+  require?: string[] | undefined
   /** Milliseconds from now. */
   deadline?: number | undefined
   key?: string | undefined
@@ -36,7 +38,12 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
   const { core, peers } = tasks
   const address = peers.addressOf(request.peer)
   const { capability, maxPrice } = request
-  const wish: Wish = { address, reach: peers.authorize(principal, address), capability, maxPrice }
+  const reach = peers.authorize(principal, address, true)
+  const require = request.require?.length
+    ? await Promise.all(request.require.map((who) => peers.readRule(who, principal)))
+    : undefined
+  if (principal.scope === 'admin') for (const rule of require ?? []) peers.trust(rule)
+  const wish: Wish = { address, reach, require, capability, maxPrice }
   const input = toPayload(request.input, 'input', core.settings.limits)
   const key = request.key === undefined ? undefined : `task-key/${hashText(request.key)}`
   const meaning = key === undefined ? '' : digestOf([capability, input.digest])
@@ -44,8 +51,8 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
   if (earlier !== undefined) return repeat(tasks, earlier, meaning, address)
 
   const deadline = request.deadline === undefined ? undefined : core.clock.now() + request.deadline
-  const plan = await preflight(tasks, wish, input)
-  const peer = plan?.worker ?? address
+  const plan = await preflight(tasks, wish, input, principal)
+  const peer = plan?.worker.did ?? address
   await checkRoom(tasks, 'requester', peer)
   return core.transact(async (work) => {
     const raced = key === undefined ? undefined : await work.get<KeyUse>(key)
@@ -70,11 +77,13 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
     }
     charge(work, task, TASK_OVERHEAD_BYTES + input.bytes)
     // Read back from its text, since an embedding program could change its own value after this returns.
-    if (plan && core.outbox.isClear(peer))
-      await tasks.submitter.presign(work, task, plan, JSON.parse(input.text))
-    else work.putText(partKey(task.id, 'input'), input.text)
+    const isSigned =
+      plan &&
+      core.outbox.isClear(peer) &&
+      (await tasks.submitter.presign(work, task, plan, JSON.parse(input.text)))
+    if (!isSigned) work.putText(partKey(task.id, 'input'), input.text)
     if (key !== undefined) work.put(key, { id: task.id, meaning } satisfies KeyUse)
-    work.audit('task.delegated', { task: task.id, peer, capability, maxPrice, by: principal.name })
+    work.audit('task.delegated', { task: task.id, peer, capability, maxPrice, require, by: principal.name })
     advance(work, task, 'queued')
     insert(work, task)
     core.outbox.post(work, letterFor(task, 'submit'))
@@ -83,7 +92,12 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
 }
 
 /** Terms, if the peer gives them soon. A peer that is down is no reason to refuse; a plain "no" is. */
-async function preflight(tasks: Tasks, wish: Wish, input: Payload): Promise<Plan | undefined> {
+async function preflight(
+  tasks: Tasks,
+  wish: Wish,
+  input: Payload,
+  { name }: Principal,
+): Promise<Plan | undefined> {
   const { core, plans } = tasks
   try {
     return await within(core.clock, PREFLIGHT_MS, plans.make(wish, input.value))
@@ -91,6 +105,17 @@ async function preflight(tasks: Tasks, wish: Wish, input: Payload): Promise<Plan
     if (!(error instanceof Refusal)) throw error
     if (error.code !== 'did_unresolvable' || error instanceof WireRefusal) {
       if (error.retryable) return undefined
+      const { address: peer, capability, require } = wish
+      if (error.code.startsWith('credential_') || (error.code === 'forbidden' && require !== undefined)) {
+        const facts = {
+          peer,
+          capability,
+          require,
+          code: error.code,
+          refusedBy: error instanceof WireRefusal ? 'worker' : 'requester',
+        }
+        await core.transact((work) => work.audit('task.refused', { ...facts, by: name }))
+      }
       throw new Refusal(error.code, error.message, { hint: hintFor(tasks, wish.capability, error) })
     }
     const cause = error.cause instanceof Refusal ? error.cause : undefined
@@ -100,7 +125,7 @@ async function preflight(tasks: Tasks, wish: Wish, input: Payload): Promise<Plan
 }
 
 async function repeat(
-  { open, peers }: Tasks,
+  { open, peers, core }: Tasks,
   use: KeyUse,
   meaning: string,
   address: string,
@@ -108,7 +133,9 @@ async function repeat(
   const task = (await open.read(use.id)) as RequesterTask | undefined
   const names = [task?.address, task?.peer]
   // The same peer may be named by its URL once and by its DID the next time.
-  const samePeer = names.includes(address) || (isUrl(address) && names.includes(await peers.didAt(address)))
+  const isAmong = (one: string): boolean =>
+    names.some((name) => name !== undefined && core.lineage.same(name, one))
+  const samePeer = isAmong(address) || (isUrl(address) && isAmong(await peers.didAt(address)))
   if (use.meaning === meaning && samePeer) return use.id
   throw new Refusal(
     'idempotency_conflict',

@@ -36,7 +36,8 @@ export class Follower {
     open.onChange((task) => task.role === 'requester' && this.#review(task, 0))
     for (const task of open.all()) {
       if (task.role !== 'requester') continue
-      if (task.reach === undefined) peers.trust(task.address)
+      if (task.reach === undefined)
+        for (const typed of [task.address, ...(task.require ?? [])]) peers.trust(typed)
       this.#review(task, 0)
     }
   }
@@ -72,10 +73,12 @@ export class Follower {
     await core.transact(async (work) => {
       const task = await readOpen<RequesterTask>(work, id)
       if (task === undefined || task.sent) return
-      const why = core.outbox.trouble(id)?.message
+      const trouble = core.outbox.trouble(id)
+      const why = trouble?.message
       const limit = task.deadline === undefined ? 'within tasks.deliverWithin' : 'before its deadline'
       const message = `the task could not be delivered ${limit}${why === undefined ? '' : `: ${why}`}`
-      conclude(this.#tasks, work, task, 'expired', { code: 'expired', message })
+      const code = trouble?.code === 'status_unknown' ? trouble.code : 'expired'
+      conclude(this.#tasks, work, task, 'expired', { code, message })
     })
   }
 

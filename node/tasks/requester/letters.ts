@@ -41,8 +41,22 @@ export function conclude(
 
 /** What the operator can do about a refusal. A peer's own carries no hint. */
 export function hintFor({ core }: Tasks, capability: string, refusal: Refusal): string | undefined {
-  if (!(refusal instanceof WireRefusal) || refusal.code !== 'forbidden') return refusal.hint
+  if (!(refusal instanceof WireRefusal)) return refusal.hint
+  if (refusal.code.startsWith('credential_')) {
+    return `Have the issuer run: anp-node credential issue ${core.self.did} --type TYPE --out FILE. Then run "anp-node credential add FILE" here.`
+  }
+  if (refusal.code !== 'forbidden') return refusal.hint
   return `Its operator can admit this node: anp-node offer add ${capability} … --allow ${core.self.did}`
+}
+
+/** The cancel goes in place of the submit. If that never arrived, the worker bars its id. */
+export function askToCancel({ core: { outbox } }: Tasks, work: Work, task: RequesterTask, why: string): void {
+  outbox.withdraw(work, letterFor(task, 'submit'))
+  outbox.withdraw(work, letterFor(task, 'answer'))
+  outbox.post(work, letterFor(task, 'cancel'))
+  task.cancelRequested = true
+  advance(work, task, task.state, why)
+  save(work, task)
 }
 
 export const CANCELED_UNSENT: TaskError = {

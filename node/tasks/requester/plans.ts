@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache'
 import { digestOf } from '../../../did/digest.ts'
+import type { DidDocument } from '../../../did/document.ts'
 import type { Json, JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
@@ -13,37 +14,45 @@ import {
   type Terms,
   verifyTerms,
 } from '../../../protocol/terms.ts'
-import { checkReach } from '../../identity/index.ts'
+import { Coalescer } from '../../core/coalesce.ts'
+import type { Proof } from '../../trust/index.ts'
 import { checkSchema, validatorOf } from '../payload.ts'
 import type { Tasks } from '../tasks.ts'
+import { type Demands, screen, vet } from './vetting.ts'
 
 /** Verified terms for one offer of one worker, with the schemas that they name. */
 export interface Plan {
-  worker: string
+  /** The worker's document, under which the terms were verified. */
+  worker: DidDocument
   offer: Capability
   terms: Terms
   /** The terms exactly as signed, with any members that this version does not know. */
   signed: JsonObject
   digest: string
   usableUntil: number
+  /** The handles of this node's credentials that the worker asked for. */
+  shown: string[]
+  /** What the worker proved, for one task. */
+  proofs?: Proof[]
 }
 
-export interface Wish {
+export interface Wish extends Demands {
   address: string
-  reach?: string[] | undefined
   capability: string
   maxPrice?: string | undefined
 }
 
-const MAX_PLANS = 256
+const MAX_OFFERS = 256
+const MAX_PLANS_EACH = 8
 // Terms are renewed a little early, so that they do not lapse between here and the worker.
 const SHARE_OF_LIFETIME = 0.9
 
 /** Finds the worker, agrees terms, and checks them against the requester's own limits. */
 export class Plans {
   readonly #tasks: Tasks
-  readonly #cache = new LRUCache<string, Plan>({ max: MAX_PLANS })
-  readonly #pending = new Map<string, Promise<Plan>>()
+  /** By worker and capability, then by what the worker was asked to prove. */
+  readonly #cache = new LRUCache<string, Map<string, Plan>>({ max: MAX_OFFERS })
+  readonly #negotiations = new Coalescer<Plan>()
 
   constructor(tasks: Tasks) {
     this.#tasks = tasks
@@ -57,32 +66,42 @@ export class Plans {
   async #make(wish: Wish, input: Json, mayFollow: boolean): Promise<Plan> {
     const { peers, core } = this.#tasks
     const worker = await peers.didAt(wish.address)
-    checkReach(wish.reach, worker)
-    if (peers.isBlocked(worker)) {
-      throw new Refusal('forbidden', `${worker} is on this node's block list`, {
-        hint: 'Lift it with "anp-node peer unblock".',
-      })
-    }
-    const cached = this.#cache.get(`${worker} ${wish.capability}`)
-    if (cached !== undefined && cached.usableUntil > core.clock.now()) {
+    const toProve = screen(this.#tasks, wish, worker)
+    const cached = this.#cache.get(`${worker} ${wish.capability}`)?.get(toProve.join())
+    if (
+      cached !== undefined &&
+      cached.usableUntil > core.clock.now() &&
+      cached.terms.requester === core.self.did
+    ) {
       try {
-        return check(cached, wish, input)
+        return await this.#check(cached, wish, toProve, input)
       } catch {
-        // The offer may have changed since. Only fresh terms are a reason to refuse.
+        // The offer, or the worker's credentials, may have changed since. Only fresh terms are a reason to refuse.
       }
     }
     try {
-      return check(await this.agree(worker, wish.capability), wish, input)
+      const plan = await this.agree(worker, wish.capability, toProve)
+      // The worker may have turned out to have a new DID, on another domain.
+      return await this.#check(plan, wish, screen(this.#tasks, wish, plan.worker.did), input)
     } catch (error) {
       // A new node may have taken the place of the one that the URL led to.
       const replaced =
-        error instanceof WireRefusal && error.code === 'wrong_recipient' && worker !== wish.address
+        error instanceof WireRefusal && error.code === 'wrong_recipient' && !wish.address.startsWith('did:')
       if (!replaced) throw error
       this.forget(wish, worker)
       // Only once: a URL can name another DID each time it is asked.
       if (!mayFollow || (await peers.didAt(wish.address)) === worker) throw error
       return this.#make(wish, input, false)
     }
+  }
+
+  #check(plan: Plan, wish: Wish, toProve: string[][], input: Json): Promise<Plan> | Plan {
+    checkLimits(plan, wish, input)
+    if (toProve.length === 0) return plan
+    return vet(this.#tasks, toProve, plan.worker.did, plan.terms.credentials).then((proofs) => ({
+      ...plan,
+      proofs,
+    }))
   }
 
   forget({ address, capability }: Wish, worker: string): void {
@@ -92,14 +111,10 @@ export class Plans {
   }
 
   /** Fresh terms. Those who ask at the same time share one negotiation. */
-  agree(worker: string, capability: string): Promise<Plan> {
-    const key = `${worker} ${capability}`
-    let pending = this.#pending.get(key)
-    if (pending === undefined) {
-      pending = this.#negotiate(worker, capability).finally(() => this.#pending.delete(key))
-      this.#pending.set(key, pending)
-    }
-    return pending
+  agree(worker: string, capability: string, toProve: string[][] = []): Promise<Plan> {
+    return this.#negotiations.run(`${worker} ${capability} ${toProve.join()}`, () =>
+      this.#negotiate(worker, capability, toProve),
+    )
   }
 
   /** The worker's offers that meet a need and admit this node, best first. */
@@ -107,56 +122,52 @@ export class Plans {
     return (await this.#ask(worker, { intent: { description: need } })).x_candidates
   }
 
-  async #negotiate(worker: string, capability: string): Promise<Plan> {
-    const { documents, self, clock } = this.#tasks.core
-    const key = `${worker} ${capability}`
-    this.#cache.delete(key)
-    const result = await this.#ask(worker, {
-      intent: { name: capability },
-      requiredCapabilities: [capability],
-    })
-    const {
-      x_terms: signed,
-      x_candidates: [offer],
-    } = result
+  async #negotiate(to: string, capability: string, toProve: string[][]): Promise<Plan> {
+    const { core, trust } = this.#tasks
+    const { documents, self, clock, lineage } = core
+    this.#cache.get(`${to} ${capability}`)?.delete(toProve.join())
+    const requester = self.did
+    const body: JsonObject = { intent: { name: capability }, requiredCapabilities: [capability] }
+    if (toProve.length > 0) body.x_require = trust.admission.asksOf(toProve.flat())
+    const { x_terms: signed, x_candidates: offers, shown } = await this.#ask(to, body)
+    const [offer] = offers
     if (signed === undefined || offer === undefined) {
-      throw new Refusal('unsupported', `${worker} gave no signed terms for ${capability}`)
+      throw new Refusal('unsupported', `${to} gave no signed terms for ${capability}`)
     }
-    const terms = await documents.check(worker, (document) =>
-      verifyTerms(signed, document, self.did, capability),
-    )
+    if (requester !== self.did) throw new Refusal('did_superseded', 'this node took a new DID meanwhile')
+    const { terms, worker } = await documents.check(lineage.latest(to), (worker) => ({
+      worker,
+      terms: verifyTerms(signed, worker, requester, capability),
+    }))
     if (!hasConditions(terms, conditionsOf(offer))) {
       throw new Refusal(
         'bad_signature',
-        `the terms that ${worker} signed are not those of the offer that it described`,
+        `the terms that ${worker.did} signed are not those of the offer that it described`,
       )
     }
-    await documents.remember(worker)
-    const leftMs = Date.parse(terms.validUntil) - clock.now()
-    const plan = {
-      worker,
-      offer,
-      terms,
-      signed,
-      digest: digestOf(signed),
-      usableUntil: clock.now() + leftMs * SHARE_OF_LIFETIME,
-    }
-    this.#cache.set(key, plan)
+    await documents.remember(worker.did)
+    const usableUntil = clock.now() + (Date.parse(terms.validUntil) - clock.now()) * SHARE_OF_LIFETIME
+    const plan: Plan = { worker, offer, terms, signed, digest: digestOf(signed), usableUntil, shown }
+    const key = `${worker.did} ${capability}`
+    const others = [...(this.#cache.get(key) ?? [])].slice(1 - MAX_PLANS_EACH)
+    this.#cache.set(key, new Map(others).set(toProve.join(), plan))
     return plan
   }
 
-  async #ask(to: string, body: JsonObject): Promise<ReturnType<typeof NegotiateResult.parse>> {
-    const result = await this.#tasks.core.wire.call({
-      to,
-      method: 'anp.negotiate',
-      profile: NEGOTIATION_PROFILE,
-      body,
-    })
-    return readShape(NegotiateResult, result, `the answer of ${to} to anp.negotiate`, 'unsupported')
+  async #ask(
+    to: string,
+    body: JsonObject,
+  ): Promise<ReturnType<typeof NegotiateResult.parse> & Pick<Plan, 'shown'>> {
+    const outgoing = { to, method: 'anp.negotiate', profile: NEGOTIATION_PROFILE, body }
+    const { result, shown } = await this.#tasks.trust.presenter.call(outgoing)
+    return {
+      ...readShape(NegotiateResult, result, `the answer of ${to} to anp.negotiate`, 'unsupported'),
+      shown,
+    }
   }
 }
 
-function check(plan: Plan, { capability, maxPrice }: Wish, input: Json): Plan {
+function checkLimits(plan: Plan, { capability, maxPrice }: Wish, input: Json): void {
   const { price, inputSchemaDigest, outputSchemaDigest } = plan.terms
   if (!isWithin(price, maxPrice)) {
     const limit =
@@ -168,5 +179,4 @@ function check(plan: Plan, { capability, maxPrice }: Wish, input: Json): Plan {
   checkSchema('input', input, plan.offer.inputSchema, inputSchemaDigest)
   // An output schema that cannot be enforced must be refused now, not once the work has been paid for.
   validatorOf(plan.offer.outputSchema, outputSchemaDigest)
-  return plan
 }

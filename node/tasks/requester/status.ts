@@ -1,15 +1,17 @@
 import { digestOf } from '../../../did/digest.ts'
-import type { Json } from '../../../did/json.ts'
+import { type DidDocument, UnlistedKey } from '../../../did/document.ts'
+import type { Json, JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
+import { WireRefusal } from '../../../protocol/errors.ts'
 import { FREE } from '../../../protocol/price.ts'
-import { verifyReceipt } from '../../../protocol/receipt.ts'
+import { type ReceiptFacts, verifyReceipt } from '../../../protocol/receipt.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import { isFinal, type TaskError, TaskStatus } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import type { Work } from '../../core/work.ts'
 import { checkSchema } from '../payload.ts'
 import { charge } from '../quota.ts'
-import { advance, partKey, type RequesterTask, readOpen, save } from '../record.ts'
+import { advance, noteWorkerDocument, partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { conclude, letterFor } from './letters.ts'
 
@@ -71,8 +73,11 @@ async function takeResult(
       message: `the worker says that the task is ${state}, but gave no receipt`,
     }
   }
+  // The receipt names this node as it was when the task was sent.
+  const hasMoved = task.documents !== undefined && task.documents.requester !== core.self.document.digest
+  const asThen = hasMoved ? await objects.get<JsonObject>(task, task.documents?.requester) : undefined
   const facts = {
-    id: core.self.did,
+    id: (asThen?.id as string | undefined) ?? core.self.did,
     taskId: task.id,
     capability: task.capability,
     state,
@@ -84,13 +89,10 @@ async function takeResult(
     outputDigest: output === undefined ? undefined : digestOf(output),
   }
   try {
-    const worker = await core.documents.check(task.peer, (document) => {
-      verifyReceipt(receipt, document, facts)
-      return document
-    })
+    const worker = await checkReceipt(tasks, task.peer, receipt, facts)
     // Kept even if the output then breaks its schema: the receipt is the proof that it did.
     const result = work.putWarm(partKey(task.id, 'result'), { output, receipt })
-    if (task.documents !== undefined) task.documents.worker = worker.digest
+    noteWorkerDocument(task, worker.digest)
     charge(work, task, Buffer.byteLength(result) + objects.keep(work, task, worker.digest, worker.json))
     const digest = task.outputSchemaDigest
     if (output !== undefined) checkSchema('output', output, await objects.get(task, digest), digest)
@@ -98,5 +100,32 @@ async function takeResult(
   } catch (error) {
     if (!(error instanceof Refusal) || error.retryable) throw error
     return { code: error.code, message: `the worker says that the task is ${state}, but ${error.message}` }
+  }
+}
+
+/** Returns the document under which the receipt holds. The worker may have changed its key or DID on the way. */
+async function checkReceipt(
+  { core }: Tasks,
+  peer: string,
+  receipt: JsonObject,
+  facts: ReceiptFacts,
+): Promise<DidDocument> {
+  const { documents, lineage } = core
+  if (receipt.issuer !== lineage.latest(peer)) {
+    documents.expire(lineage.latest(peer))
+    await documents.follow(peer)
+  }
+  const worker = lineage.latest(peer)
+  try {
+    return await documents.check(worker, (document) => {
+      verifyReceipt(receipt, document, facts)
+      return document
+    })
+  } catch (error) {
+    const isEarlier =
+      typeof receipt.issuer === 'string' && receipt.issuer !== worker && lineage.same(receipt.issuer, worker)
+    if (!(error instanceof UnlistedKey || isEarlier)) throw error
+    // Asked again, the worker signs with its present key.
+    throw new WireRefusal('bad_signature', (error as Error).message, { retryable: true })
   }
 }

@@ -1,24 +1,29 @@
 import type { Json, JsonObject } from '../../../did/json.ts'
-import { Refusal } from '../../../did/refusal.ts'
+import { codeOf, Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { meaningDigest } from '../../../protocol/origin-proof.ts'
 import { TASK_PROFILE } from '../../../protocol/task.ts'
+import type { Terms } from '../../../protocol/terms.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import { mayHaveArrived, type Sealed } from '../../core/wire.ts'
 import type { Work } from '../../core/work.ts'
+import { factsOf } from '../../trust/index.ts'
 import { readInput } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
-import { abandon, CANCELED_UNSENT, conclude, hintFor, untilSettled } from './letters.ts'
+import { abandon, askToCancel, CANCELED_UNSENT, conclude, hintFor, untilSettled } from './letters.ts'
 import type { Plan } from './plans.ts'
 import { takeAnswer } from './status.ts'
+import { screen, vet } from './vetting.ts'
 
 // Long enough for a quick task to come back in one trip, and short enough not to hide that it was accepted.
 const WAIT_MS = '500'
 // An envelope signed while its task was stored is used only if it leaves about at once.
 const PRESIGNED_FOR_MS = 10_000
+// A negotiation can mend these, with new terms or other credentials. If it cannot, its own refusal ends the task.
+const RENEGOTIABLE = /^(terms_required|wrong_recipient|credential_\w+)$/
 
 /**
  * Gets a task to its worker. `task.sent` is stored before a submit leaves and cleared only when that is
@@ -37,39 +42,70 @@ export class Submitter {
     tasks.open.onChange((task) => task.state === 'queued' || this.#presigned.delete(task.id))
   }
 
-  /** Marks a new task as sent in the write that stores it, which saves the usual case a second sync. */
-  async presign(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<void> {
-    this.#presigned.set(task.id, { envelope: await this.#commitTo(work, task, plan, input), atMs: work.now })
+  /**
+   * Marks a new task as sent in the write that stores it, which saves the usual case a second sync. While the
+   * signer is down it does nothing, and says so.
+   */
+  async presign(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<boolean> {
+    try {
+      this.#presigned.set(task.id, {
+        envelope: await this.#commitTo(work, task, plan, input),
+        atMs: work.now,
+      })
+    } catch (error) {
+      if (codeOf(error) === 'unavailable') return false
+      throw error
+    }
     work.onEnd((committed) => committed || this.#presigned.delete(task.id))
+    return true
   }
 
   /** Binds the task to its terms and signs its submit, which is kept as evidence. */
   async #commitTo(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<Sealed> {
     const { core, objects } = this.#tasks
     const { document } = core.self
-    task.peer = plan.worker
+    const { worker } = plan
+    const shown = plan.shown.length === 0 ? undefined : plan.shown
+    const body = this.#bodyOf(task, input, plan.digest, shown)
+    const envelope = await this.#sign(task, worker.did, body)
+    task.peer = worker.did
     task.price = plan.terms.price
     task.termsDigest = plan.digest
     task.outputSchemaDigest = plan.terms.outputSchemaDigest ?? undefined
-    task.documents = { requester: document.digest, worker: '' }
+    task.documents = { requester: document.digest, worker: worker.digest }
+    task.shown = shown
     task.sent = true
     let bytes =
       objects.keep(work, task, plan.digest, plan.signed) +
-      objects.keep(work, task, document.digest, document.json)
+      objects.keep(work, task, document.digest, document.json) +
+      objects.keep(work, task, worker.digest, worker.json)
     if (task.outputSchemaDigest)
       bytes += objects.keep(work, task, task.outputSchemaDigest, plan.offer.outputSchema as Json)
     charge(work, task, bytes)
-    const body = bodyOf(task, input)
-    const envelope = await this.#sign(task, body)
     task.requestDigest = meaningDigest(body)
     work.putText(partKey(task.id, 'request'), envelope.text)
+    for (const proof of plan.proofs ?? [])
+      work.audit('task.worker_proven', { task: task.id, peer: task.peer, ...factsOf(proof) })
     return envelope
   }
 
-  #sign(task: RequesterTask, body: JsonObject): Promise<Sealed> {
+  #bodyOf(
+    { id, capability, deadline }: RequesterTask,
+    input: Json,
+    termsDigest: string | undefined,
+    shown: string[] | undefined,
+  ): JsonObject {
+    const body: JsonObject = { task_id: id, capability, input, wait_ms: WAIT_MS }
+    if (termsDigest !== undefined) body.terms_digest = termsDigest
+    if (deadline !== undefined) body.deadline = timestamp(deadline)
+    if (shown !== undefined) body.credentials = this.#tasks.trust.wallet.secured(shown)
+    return body
+  }
+
+  #sign(task: RequesterTask, to: string, body: JsonObject): Promise<Sealed> {
     const operation = { id: `${task.id}/${task.round}`, createdAtMs: task.createdAt }
     return this.#tasks.core.wire.sign({
-      to: task.peer,
+      to,
       method: 'anpnode.task.submit',
       profile: TASK_PROFILE,
       body,
@@ -105,7 +141,10 @@ export class Submitter {
   async #prepare(known: RequesterTask): Promise<Sealed | undefined> {
     const { core, plans } = this.#tasks
     const input = (await readInput(core, known.id)) as Json
-    if (known.sent) return this.#sign(known, bodyOf(known, input))
+    if (known.sent) {
+      if (!(await this.#isStillFit(known))) return undefined
+      return this.#sign(known, known.peer, this.#bodyOf(known, input, known.termsDigest, known.shown))
+    }
     let plan: Plan
     try {
       plan = await plans.make(known, input)
@@ -124,6 +163,34 @@ export class Submitter {
     })
   }
 
+  /**
+   * An earlier copy may never have arrived, so a retry can be the first to show the input. If the worker no
+   * longer meets what was required of it, a cancel goes instead, which shows nothing and still learns the outcome.
+   */
+  async #isStillFit(known: RequesterTask): Promise<boolean> {
+    const { core, objects, peers } = this.#tasks
+    if ((known.require ?? known.reach) === undefined || peers.isBlocked(known.peer)) return true
+    try {
+      const terms = await objects.get<Terms & JsonObject>(known, known.termsDigest)
+      await vet(this.#tasks, screen(this.#tasks, known, known.peer), known.peer, terms?.credentials)
+      return true
+    } catch (error) {
+      if (!(error instanceof Refusal) || error.retryable) throw error
+      await core.transact(async (work) => {
+        const task = await readOpen<RequesterTask>(work, known.id)
+        if (task?.state !== 'queued' || task.cancelRequested) return
+        work.audit('task.cancel_asked', { task: task.id, peer: task.peer, code: error.code })
+        askToCancel(
+          this.#tasks,
+          work,
+          task,
+          `it is not sent again, and a cancel goes instead: ${error.message}`,
+        )
+      })
+      return false
+    }
+  }
+
   /** The worker certainly does not have the task. */
   async #refused(id: string, refusal: Refusal): Promise<void> {
     const { core, plans } = this.#tasks
@@ -131,7 +198,9 @@ export class Submitter {
     const round = await core.transact(async (work) => {
       const task = await readOpen<RequesterTask>(work, id)
       if (task?.state !== 'queued') return undefined
-      const needsNewTerms = task.sent && (code === 'terms_required' || code === 'wrong_recipient')
+      // An unlisted offer answers a credential that no longer holds as it does a name that it has not.
+      const needsNewTerms =
+        task.sent && (RENEGOTIABLE.test(code) || (code === 'not_found' && task.shown !== undefined))
       if (!refusal.retryable) plans.forget(task, task.peer)
       task.sent = false
       if (task.cancelRequested) return conclude(this.#tasks, work, task, 'canceled', CANCELED_UNSENT)
@@ -151,11 +220,4 @@ export class Submitter {
     // New terms are fetched at once the first time. A worker that refuses those too is asked more slowly.
     if (round > 1) throw new WireRefusal(code, message, { retryable: true })
   }
-}
-
-function bodyOf({ id, capability, termsDigest, deadline }: RequesterTask, input: Json): JsonObject {
-  const body: JsonObject = { task_id: id, capability, input, wait_ms: WAIT_MS }
-  if (termsDigest !== undefined) body.terms_digest = termsDigest
-  if (deadline !== undefined) body.deadline = timestamp(deadline)
-  return body
 }

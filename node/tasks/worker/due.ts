@@ -17,9 +17,13 @@ interface Situation {
   graceUntil: number
 }
 
-type Cause = 'orphan' | 'withdrawn' | 'deadline' | 'timeout' | 'lapse' | 'retry'
+type Cause = 'orphan' | 'withdrawn' | 'deadline' | 'timeout' | 'lapse' | 'retry' | 'unsigned'
 
-function schedule({ state, lease, deadline, retry }: WorkerTask, situation: Situation): [Cause, number][] {
+function schedule(
+  { state, lease, deadline, retry, unsigned }: WorkerTask,
+  situation: Situation,
+): [Cause, number][] {
+  if (unsigned !== undefined) return [['unsigned', unsigned.retryAt]]
   const due: [Cause, number][] = [['deadline', deadline]]
   if (situation.isOrphan) due.push(['orphan', 0])
   if (state === 'accepted' && !situation.isOffered) due.push(['withdrawn', 0])
@@ -55,6 +59,8 @@ export async function handleDue(
       .filter(([, at]) => at <= work.now)
       .sort((a, b) => a[1] - b[1])[0] ?? []
   switch (cause) {
+    case 'unsigned':
+      return finish(tasks, work, task)
     case 'orphan':
       return interrupt(tasks, work, task, 'its node stopped')
     case 'lapse':

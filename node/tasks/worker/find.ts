@@ -1,5 +1,6 @@
 import { hashText } from '../../../did/digest.ts'
 import { Refusal } from '../../../did/refusal.ts'
+import type { Base } from '../../core/core.ts'
 import type { Work } from '../../core/work.ts'
 import { type TaskRecord, taskKey, type WorkerTask } from '../record.ts'
 
@@ -18,13 +19,20 @@ export interface Found {
  * A task id belongs to its requester. Here a task keeps that id where it is free, so that both operators
  * can speak of it alike, and otherwise gets a suffix that no requester can write.
  */
-export async function findTask(work: Work, caller: string, wireId: string): Promise<Found> {
+export async function findTask(
+  { lineage }: Base,
+  work: Work,
+  caller: string,
+  wireId: string,
+): Promise<Found> {
   const plain = await work.get<TaskRecord>(taskKey(wireId))
-  if (plain?.role === 'worker' && plain.peer === caller) return { task: plain, id: wireId }
+  if (plain?.role === 'worker' && lineage.same(plain.peer, caller)) return { task: plain, id: wireId }
   // Asked even if the plain id is free: it may have been taken when this task came, and pruned since.
-  const alias = await work.get<string | null>(aliasKey(caller, wireId))
-  if (alias === null) return { isBarred: true, id: wireId }
-  if (alias !== undefined) return { task: await work.get<WorkerTask>(taskKey(alias)), id: alias }
+  for (const name of lineage.namesOf(caller)) {
+    const alias = await work.get<string | null>(aliasKey(name, wireId))
+    if (alias === null) return { isBarred: true, id: wireId }
+    if (alias !== undefined) return { task: await work.get<WorkerTask>(taskKey(alias)), id: alias }
+  }
   return { id: plain === undefined ? wireId : `${wireId}~${hashText(caller).slice(0, 22)}` }
 }
 

@@ -1,16 +1,23 @@
+import { digestCanonical } from '../../../did/digest.ts'
+import type { Json } from '../../../did/json.ts'
+import { codeOf } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { signReceipt } from '../../../protocol/receipt.ts'
 import type { TaskError } from '../../../protocol/task.ts'
 import type { Work } from '../../core/work.ts'
+import { backoffMs } from '../../core/world.ts'
 import { checkSchema, type Payload, toPayload } from '../payload.ts'
 import { charge } from '../quota.ts'
-import { advance, partKey, shorten, type WorkerTask } from '../record.ts'
+import { advance, noteWorkerDocument, partKey, save, shorten, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 
 export type Ending =
-  { state: 'completed'; output: Payload } | { state: 'failed' | 'canceled' | 'expired'; error: TaskError }
+  | { state: 'completed'; output: Omit<Payload, 'value'> }
+  | { state: 'failed' | 'canceled' | 'expired'; error: TaskError }
 
 const MAX_ERROR_LENGTH = 1000
+const FIRST_SIGNING_RETRY_MS = 1000
+const LONGEST_SIGNING_RETRY_MS = 15_000
 
 export function failure(code: string, message: string): Ending {
   return { state: 'failed', error: { code, message: shorten(message, MAX_ERROR_LENGTH) } }
@@ -30,29 +37,33 @@ export async function completion(
   checkSchema(
     'output',
     output.value,
-    await objects.get(task, task.outputSchemaDigest),
+    await objects.get<Json>(task, task.outputSchemaDigest),
     task.outputSchemaDigest,
   )
   return { state: 'completed', output }
 }
 
-/** Ends an open task. Its state, output and signed receipt are one write. */
-export async function finish(tasks: Tasks, work: Work, task: WorkerTask, ending: Ending): Promise<void> {
+/**
+ * Ends an open task. Its state, output and signed receipt are one write. While the signer is down the ending
+ * is stored instead, and from then on it is the one that counts, whatever `given` says.
+ */
+export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?: Ending): Promise<void> {
   const { self, log } = tasks.core
+  const ending =
+    task.unsigned === undefined ? (given as Ending) : await readUnsigned(work, task.id, task.unsigned)
+  const finishedAt = task.unsigned?.at ?? work.now
   const output = ending.state === 'completed' ? ending.output : undefined
-  task.error = ending.state === 'completed' ? undefined : ending.error
-  task.lease = undefined
-  advance(work, task, ending.state)
+  const error = ending.state === 'completed' ? undefined : ending.error
   const subject = {
     id: task.peer,
     taskId: task.wireId,
     capability: task.capability,
     state: ending.state,
-    errorCode: task.error?.code,
+    errorCode: error?.code,
     attempt: String(task.attempt),
     acceptedAt: timestamp(task.createdAt),
     startedAt: task.startedAt === undefined ? undefined : timestamp(task.startedAt),
-    finishedAt: timestamp(work.now),
+    finishedAt: timestamp(finishedAt),
     price: task.price,
     requestDigest: task.requestDigest,
     termsDigest: task.termsDigest,
@@ -61,24 +72,60 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, ending:
     attachmentDigests: [],
     grants: [],
   }
-  const receipt = JSON.stringify(await signReceipt(self.did, subject, self.signer, work.now))
+  const { did, signer, document } = self
+  task.lease = undefined
+  let receipt: string
+  try {
+    receipt = JSON.stringify(await signReceipt(did, subject, signer, work.now))
+  } catch (fault) {
+    if (codeOf(fault) !== 'unavailable') throw fault
+    return keepUnsigned(tasks, work, task, ending)
+  }
+  if (task.unsigned !== undefined) work.delete(partKey(task.id, 'output'))
+  task.unsigned = undefined
+  task.error = error
+  advance(work, task, ending.state)
   work.putText(
     partKey(task.id, 'result'),
     `{${output ? `"output":${output.text},` : ''}"receipt":${receipt}}`,
   )
-  if (task.documents !== undefined) task.documents.worker = self.document.digest
-  charge(
-    work,
-    task,
-    (output?.bytes ?? 0) + tasks.objects.keep(work, task, self.document.digest, self.document.json),
-  )
+  noteWorkerDocument(task, document.digest)
+  charge(work, task, (output?.bytes ?? 0) + tasks.objects.keep(work, task, document.digest, document.json))
   tasks.reporter.report(work, task)
-  const { id, peer, capability, state, attempt, error } = task
+  const { id, peer, capability, state, attempt } = task
   const level = state === 'completed' ? 'debug' : 'info'
   work.onEnd(
     (done) =>
       done && log[level]('task.finished', { task: id, peer, capability, state, attempt, code: error?.code }),
   )
+}
+
+function keepUnsigned({ core, reporter }: Tasks, work: Work, task: WorkerTask, ending: Ending): void {
+  const tries = (task.unsigned?.tries ?? 0) + 1
+  const retryAt = work.now + backoffMs(core.random, tries, FIRST_SIGNING_RETRY_MS, LONGEST_SIGNING_RETRY_MS)
+  if (task.unsigned !== undefined) {
+    task.unsigned = { ...task.unsigned, tries, retryAt }
+    return save(work, task)
+  }
+  if (ending.state === 'completed') work.putText(partKey(task.id, 'output'), ending.output.text)
+  task.unsigned = { failure: ending.state === 'completed' ? undefined : ending, at: work.now, tries, retryAt }
+  const message = "its outcome is stored, and waits for the worker's signer to sign the receipt"
+  advance(work, task, task.state === 'input_required' ? 'working' : task.state, message)
+  reporter.report(work, task)
+  work.onEnd((done) => done && core.log.warn('task.unsigned', { task: task.id }))
+}
+
+async function readUnsigned(
+  work: Work,
+  id: string,
+  { failure }: NonNullable<WorkerTask['unsigned']>,
+): Promise<Ending> {
+  if (failure !== undefined) return failure
+  const text = (await work.getText(partKey(id, 'output'))) as string
+  return {
+    state: 'completed',
+    output: { text, digest: digestCanonical(text), bytes: Buffer.byteLength(text) },
+  }
 }
 
 /** Handles an attempt that was cut off. Only an offer that said it is safe to repeat runs again. */

@@ -1,5 +1,6 @@
 import type { JsonObject } from '../../../did/json.ts'
 import { timestamp } from '../../../did/time.ts'
+import { type ReceiptSubject, signReceipt } from '../../../protocol/receipt.ts'
 import { isFinal, MAX_ENTRIES_SENT, TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import type { Work } from '../../core/work.ts'
@@ -59,8 +60,10 @@ export class Reporter {
 
   /** As text, so that the stored result is spliced in without being parsed. */
   async #status(task: WorkerTask): Promise<string> {
-    const { store, settings } = this.#tasks.core
-    const result = (isFinal(task.state) && (await store.get(partKey(task.id, 'result')))) || '{}'
+    const { store, settings, self } = this.#tasks.core
+    let result = (isFinal(task.state) && (await store.get(partKey(task.id, 'result')))) || '{}'
+    if (result !== '{}' && task.documents?.worker !== self.document.digest)
+      result = await this.#underPresentKey(result)
     // Beside a large output there is room for the last entry only.
     const crowded =
       result.length > 2 && Buffer.byteLength(result) + ROOM_FOR_TIMELINE_BYTES > settings.limits.envelope
@@ -78,6 +81,20 @@ export class Reporter {
       error: task.error,
     })
     return result === '{}' ? status : `${status.slice(0, -1)},${result.slice(1)}`
+  }
+
+  /** A requester checks a receipt against the document that it can look up now, which may lack the key of its time. */
+  async #underPresentKey(result: string): Promise<string> {
+    const { self, clock } = this.#tasks.core
+    const { output, receipt } = JSON.parse(result) as {
+      output?: unknown
+      receipt: { credentialSubject: ReceiptSubject; proof: { verificationMethod: string } }
+    }
+    if (receipt.proof.verificationMethod === self.signer.keyId) return result
+    return JSON.stringify({
+      output,
+      receipt: await signReceipt(self.did, receipt.credentialSubject, self.signer, clock.now()),
+    })
   }
 
   // One letter a task: it is written at each attempt, so a newer change simply takes its place.

@@ -150,7 +150,12 @@ export class Runner {
       return await core.transact(async (work) => {
         const task = await readOpen<WorkerTask>(work, id)
         // After a conflict the place has been given up, and the task is reviewed afresh below.
-        if (reserved === undefined || task?.state !== 'accepted' || task.deadline <= work.now)
+        if (
+          reserved === undefined ||
+          task?.state !== 'accepted' ||
+          task.unsigned ||
+          task.deadline <= work.now
+        )
           return undefined
         this.#begin(work, task, offer, reserved)
         reserved = undefined
@@ -208,7 +213,7 @@ export class Runner {
     const { id, capability, lease } = task
     const now = this.#tasks.core.clock.now()
     const waiting = this.#slots.waiting(capability)
-    if (task.state === 'accepted' && !task.retry?.at && task.deadline > now) waiting.add(id)
+    if (task.state === 'accepted' && !task.retry?.at && !task.unsigned && task.deadline > now) waiting.add(id)
     else waiting.delete(id)
     if (lease !== undefined) this.#slots.taken(capability).add(lease.id)
     if (previous?.lease !== undefined && previous.lease.id !== lease?.id) {

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache'
 import { digestOf } from '../../../did/digest.ts'
-import type { JsonObject } from '../../../did/json.ts'
+import type { Json, JsonObject } from '../../../did/json.ts'
 import { addProof } from '../../../did/proof.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
@@ -8,27 +8,34 @@ import { hasConditions, type Terms } from '../../../protocol/terms.ts'
 import type { Core } from '../../core/core.ts'
 import { readJson } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
+import { factsOf } from '../../trust/index.ts'
+import type { Admitted } from '../access.ts'
 import type { Offer } from '../offers.ts'
 
-const MAX_CACHED = 5000
+const MAX_CACHED_BYTES = 8 * 2 ** 20
+const CACHE = {
+  maxSize: MAX_CACHED_BYTES,
+  sizeCalculation: (terms: Terms): number => JSON.stringify(terms).length,
+}
 
 const termsKey = (digest: string): string => `terms/${digest}`
 
 /** The terms that this node has signed. A submit cites them by digest, so they are stored until they lapse. */
 export class TermsBook {
   readonly #core: Core
-  readonly #byDigest = new LRUCache<string, Terms>({ max: MAX_CACHED })
-  readonly #latest = new LRUCache<string, Terms>({ max: MAX_CACHED })
+  readonly #byDigest = new LRUCache<string, Terms>(CACHE)
+  readonly #latest = new LRUCache<string, Terms>(CACHE)
 
   constructor(core: Core) {
     this.#core = core
   }
 
   /** Asking again gets the same terms for half of their life, so that it costs no signature and no room. */
-  async issue(work: Work, requester: string, offer: Offer): Promise<Terms> {
+  async issue(work: Work, requester: string, { offer, proof }: Admitted, own: Json[]): Promise<Terms> {
     const { self, settings } = this.#core
     const { termsLifetime } = settings.tasks
-    const name = `${requester} ${offer.name}`
+    const credentials = own.length === 0 ? undefined : own
+    const name = `${requester} ${offer.name} ${credentials && digestOf(credentials)}`
     const last = this.#latest.get(name)
     const leftMs = last === undefined ? 0 : Date.parse(last.validUntil) - work.now
     if (
@@ -41,7 +48,14 @@ export class TermsBook {
 
     const parties = { issuer: self.did, worker: self.did, requester }
     const validUntil = timestamp(work.now + termsLifetime)
-    const draft = { type: 'Terms', version: '1', ...parties, ...offer.conditions, validUntil } as const
+    const draft = {
+      type: 'Terms',
+      version: '1',
+      ...parties,
+      ...offer.conditions,
+      validUntil,
+      credentials,
+    } as const
     const terms: Terms = await addProof(draft, self.signer, work.now)
     const digest = digestOf(terms)
     work.keep(termsKey(digest), terms, termsLifetime)
@@ -52,6 +66,7 @@ export class TermsBook {
         capability: offer.name,
         price: terms.price,
         terms: digest,
+        ...factsOf(proof),
       })
     }
     work.onEnd((committed) => committed && this.#latest.set(name, terms))
@@ -64,9 +79,9 @@ export class TermsBook {
     let fault: string
     if (terms?.requester !== requester) fault = 'are not known here'
     else if (Date.parse(terms.validUntil) <= nowMs) fault = 'have lapsed'
-    else if (!this.#fits(terms, offer)) fault = 'were withdrawn by a change to the offer'
+    else if (!this.#fits(terms, offer)) fault = 'were withdrawn by a change to the offer or the key'
     else {
-      this.#byDigest.set(digest, terms)
+      if (!this.#byDigest.has(digest)) this.#byDigest.set(digest, terms)
       return terms
     }
     throw new Refusal('terms_required', `the terms that the task cites ${fault}; call anp.negotiate again`)

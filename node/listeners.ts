@@ -1,0 +1,67 @@
+import { ConfigError } from '../config/error.ts'
+import type { Home } from '../config/home.ts'
+import type { Settings } from '../config/settings.ts'
+import { listenPublic, publicHost, publicPort } from './addresses.ts'
+import type { Fetch, Listener } from './core/http.ts'
+
+/** The public port, and after a move those of earlier URLs, where peers still look for the way to the new one. */
+export class PublicListeners {
+  /** The port that the node's URL leads to. There is none where the node does not listen. */
+  port: number | undefined
+  readonly #settings: Settings
+  readonly #home: Home
+  readonly #open = new Map<number, Listener>()
+  #fetch: Fetch | undefined
+
+  constructor(settings: Settings, home: Home) {
+    this.#settings = settings
+    this.#home = home
+  }
+
+  /** What a proxy must be aimed at. */
+  get address(): string | undefined {
+    const scheme = this.#settings.tls.cert === undefined ? 'http' : 'https'
+    const host = publicHost(this.#settings).replace(/.*:.*/, '[$&]')
+    return this.port === undefined ? undefined : `${scheme}://${host}:${this.port}`
+  }
+
+  /** Binds a port, unless it is bound, and returns it. `isInDid` is for one that the DID holds already. */
+  async open(port: number, isInDid: boolean, url: string | undefined = this.#settings.url): Promise<number> {
+    if (this.#open.has(port)) return port
+    const listener = await listenPublic({ ...this.#settings, url }, this.#home, port, isInDid)
+    this.#open.set(listener.port, listener)
+    if (this.#fetch !== undefined) listener.serve(this.#fetch)
+    return listener.port
+  }
+
+  /** Binds the port to which a new URL leads, and returns it. */
+  async openFor(url: string): Promise<number | undefined> {
+    const hasCertificate = this.#settings.tls.cert !== undefined
+    if (hasCertificate && !url.startsWith('https:')) {
+      throw new ConfigError(
+        'invalid_setting',
+        'this node serves HTTPS, so it needs an https URL',
+        'Give one.',
+      )
+    }
+    const isBehindProxy = url.startsWith('https:') && !hasCertificate
+    if (this.port === undefined || isBehindProxy) return this.port
+    // The URL's port is unchanged, so whatever maps it to ours still does.
+    if (
+      this.#settings.url !== undefined &&
+      new URL(this.#settings.url).port === new URL(url).port &&
+      hasCertificate
+    )
+      return this.port
+    return this.open(publicPort({ ...this.#settings, url, port: undefined }), false, url)
+  }
+
+  serve(fetch: Fetch): void {
+    this.#fetch = fetch
+    for (const listener of this.#open.values()) listener.serve(fetch)
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#open.values()].map((listener) => listener.close()))
+  }
+}

@@ -1,0 +1,156 @@
+import {
+  encodeList,
+  expandList,
+  isSet,
+  LIST_ENTRIES,
+  type StatusEntry,
+  signStatusList,
+} from '../../did/credential/index.ts'
+import { Refusal } from '../../did/refusal.ts'
+import type { Core } from '../core/core.ts'
+import type { Page } from '../core/public-app.ts'
+import { Table } from '../core/store/table.ts'
+import type { Work } from '../core/work.ts'
+import { isWithin, randomHex } from '../core/world.ts'
+
+type Purpose = StatusEntry['purpose']
+
+/** A pair of status lists, in which one credential has the same index. */
+type Row = { id: string; changedAt: number } & Record<Purpose, string>
+
+export interface Slot {
+  list: string
+  index: number
+}
+
+interface Signed {
+  /** All that its text depends on. */
+  source: string
+  atMs: number
+  text: Promise<string>
+}
+
+const PURPOSES = ['revocation', 'suspension'] as const
+const PATH = /^\/status\/([0-9a-f]{16})\/(revocation|suspension)$/
+const OPEN_LIST = 'status-open'
+const LIST_BYTES = LIST_ENTRIES / 8
+// At half full a random draw still finds a free index in two tries.
+const MAX_ALLOCATED = LIST_ENTRIES / 2
+
+const countKey = (list: string): string => `status-count/${list}`
+
+/** The status lists of the credentials that this node issued. */
+export class OwnLists {
+  readonly table = new Table<Row>('status-list/')
+  readonly #core: Core
+  readonly #signed = new Map<string, Signed>()
+  readonly #expanded = new WeakMap<Row, Partial<Record<Purpose, Promise<Uint8Array>>>>()
+  #lastDateMs = 0
+
+  constructor(core: Core) {
+    this.#core = core
+  }
+
+  /** Takes an index at random, so that a list does not show in which order credentials were issued. */
+  async allocate(work: Work): Promise<Slot> {
+    const { store, random } = this.#core
+    let list = await work.get<string>(OPEN_LIST)
+    if (list === undefined || Number((await store.get(countKey(list))) ?? 0) >= MAX_ALLOCATED) {
+      list = randomHex(random, 8)
+      const empty = encodeList(new Uint8Array(LIST_BYTES))
+      work.put(OPEN_LIST, list)
+      work.put(this.table.keyOf(list), {
+        id: list,
+        changedAt: work.now,
+        revocation: empty,
+        suspension: empty,
+      } satisfies Row)
+    }
+    for (;;) {
+      const index = Buffer.from(random(4)).readUInt32BE() % LIST_ENTRIES
+      const key = `status-index/${list}/${index}`
+      if ((await work.getText(key)) !== undefined) continue
+      work.putText(key, '')
+      work.add(countKey(list), 1)
+      return { list, index }
+    }
+  }
+
+  entriesOf({ list, index }: Slot): Pick<StatusEntry, 'purpose' | 'url' | 'index'>[] {
+    return PURPOSES.map((purpose) => ({ purpose, url: this.#urlOf(list, purpose), index }))
+  }
+
+  async set(work: Work, { list, index }: Slot, purpose: Purpose, value: boolean): Promise<void> {
+    const key = this.table.keyOf(list)
+    const row = (await work.get<Row>(key)) as Row
+    const bits = await expandList(row[purpose], LIST_BYTES)
+    const [at, mask] = [index >> 3, 0x80 >> (index & 7)]
+    bits[at] = value ? (bits[at] as number) | mask : (bits[at] as number) & ~mask
+    work.put(key, { ...row, [purpose]: encodeList(bits), changedAt: Math.max(work.now, row.changedAt + 1) })
+  }
+
+  /** The node's own credentials are checked against the store, so a change holds at the next request. */
+  async isSet(entry: StatusEntry): Promise<boolean> {
+    const [, list = '', purpose] = PATH.exec(entry.url.slice(this.#core.self.url?.length)) ?? []
+    const row = this.table.get(list)
+    if (row === undefined || purpose !== entry.purpose) {
+      throw new Refusal('credential_invalid', "it names a status list that is not one of this node's")
+    }
+    const expanded = this.#expanded.get(row) ?? {}
+    this.#expanded.set(row, expanded)
+    return isSet(await (expanded[purpose] ??= expandList(row[purpose], LIST_BYTES)), entry)
+  }
+
+  pageAt(path: string): Page | undefined {
+    const [, list = '', purpose] = PATH.exec(path) ?? []
+    const row = purpose === undefined ? undefined : this.table.get(list)
+    return row && (() => this.#text(row, purpose as Purpose))
+  }
+
+  #urlOf(list: string, purpose: Purpose): string {
+    return `${this.#core.self.url}/status/${list}/${purpose}`
+  }
+
+  /** Signed when first asked for after a change. With the signer down, an outdated list is never served instead. */
+  async #text(row: Row, purpose: Purpose): Promise<string> {
+    const { self, clock, settings } = this.#core
+    if (self.isDeactivated) throw new Refusal('gone', `${self.did} has been deactivated`)
+    const { statusLifetime, statusMaxAge } = settings.trust
+    const name = row.id + purpose
+    const source = `${self.signer.keyId} ${row.changedAt}`
+    const before = this.#signed.get(name)
+    const isFit = (spanMs: number): boolean =>
+      before?.source === source && isWithin(clock, before.atMs, spanMs)
+    if (isFit(statusLifetime / 2)) return (before as Signed).text
+
+    const atMs = clock.now()
+    // Verifiers refuse a list that is dated before one that they have seen.
+    const validFromMs = (this.#lastDateMs = Math.max(atMs, row.changedAt, this.#lastDateMs + 1))
+    const draft = {
+      url: this.#urlOf(row.id, purpose),
+      issuer: self.did,
+      purpose,
+      encoded: row[purpose],
+      validFromMs,
+      validUntilMs: atMs + statusLifetime,
+      ttlMs: Math.min(statusMaxAge, statusLifetime / 2),
+    }
+    const signed = {
+      source,
+      atMs,
+      text: signStatusList(draft, self.signer, atMs).then((list) => JSON.stringify(list)),
+    }
+    this.#signed.set(name, signed)
+    try {
+      return await signed.text
+    } catch (error) {
+      const standIn = isFit(statusLifetime) ? before : undefined
+      if (this.#signed.get(name) === signed) {
+        if (standIn === undefined) this.#signed.delete(name)
+        else this.#signed.set(name, standIn)
+      }
+      if (standIn === undefined) throw error
+      return standIn.text
+    }
+  }
+}
