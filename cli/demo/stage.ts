@@ -24,6 +24,8 @@ export class Stage {
   readonly #env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ANP_'))),
     ANP_NODE_PASSPHRASE: randomUUID(),
+    // So that the audience need not wait the usual minute for a revocation.
+    ANP_NODE_TRUST_STATUS_MAX_AGE: '2s',
   }
 
   /** Starts the node of this name, or starts it again. */
@@ -68,4 +70,18 @@ async function kill(child: ChildProcess): Promise<void> {
   if (child.exitCode !== null || child.signalCode !== null) return
   child.kill('SIGKILL')
   await once(child, 'exit')
+}
+
+export interface Scene {
+  stage: Stage
+  step: (title: string, ...details: string[]) => void
+}
+
+export function expectThat(holds: boolean, what: string): asserts holds {
+  if (!holds)
+    throw new CliError(
+      'demo_failed',
+      `the demo expected that ${what}`,
+      'This is a bug in anp-node. Please report it.',
+    )
 }

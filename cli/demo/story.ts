@@ -6,9 +6,10 @@ import type { Task } from '../../client/delegate.ts'
 import { readTextFile } from '../../config/text-file.ts'
 import type { Verdict } from '../../protocol/evidence.ts'
 import type { Context } from '../context.ts'
-import { CliError, type Problem } from '../errors.ts'
+import type { Problem } from '../errors.ts'
 import { printable, printJson } from '../print.ts'
-import { type Daemon, Stage } from './stage.ts'
+import { type Daemon, expectThat, type Scene, Stage } from './stage.ts'
+import { vouch } from './vouch.ts'
 
 const README = fileURLToPath(new URL('../../../README.md', import.meta.url))
 const PRICE = '0.05 USD'
@@ -21,20 +22,6 @@ const OFFER = {
   price: PRICE,
   attempts: 2,
   command: 'if [ "$ANP_TASK_ATTEMPT" = 1 ]; then : > running; sleep 60; fi; wc -w',
-}
-
-interface Scene {
-  stage: Stage
-  step: (title: string, ...details: string[]) => void
-}
-
-function expectThat(holds: boolean, what: string): asserts holds {
-  if (!holds)
-    throw new CliError(
-      'demo_failed',
-      `the demo expected that ${what}`,
-      'This is a bug in anp-node. Please report it.',
-    )
 }
 
 export async function runDemo({ json }: Context, file: string | undefined): Promise<void> {
@@ -51,8 +38,9 @@ export async function runDemo({ json }: Context, file: string | undefined): Prom
     const startedAt = performance.now()
     const scene = { stage, step }
     const { requester, worker } = await meet(scene)
-    const task = await survive(scene, requester, worker, text, file ?? 'README.md')
-    const verdict = await prove(scene, requester, task)
+    const { task, revived } = await survive(scene, requester, worker, text, file ?? 'README.md')
+    const [verdict, issuer] = await Promise.all([prove(scene, requester, task), stage.start('issuer')])
+    await vouch(scene, issuer, requester, revived)
     const seconds = ((performance.now() - startedAt) / 1000).toFixed(1)
     if (json) printJson({ ok: true, steps, task, verification: verdict })
     else
@@ -101,7 +89,7 @@ async function survive(
   worker: Daemon,
   text: string,
   name: string,
-): Promise<Task> {
+): Promise<{ task: Task; revived: Daemon }> {
   const { id } = await requester.client.delegate(worker.did, OFFER.name, text, {
     maxPrice: PRICE,
     detach: true,
@@ -126,7 +114,7 @@ async function survive(
     task.timeline.map(({ state }) => state).join(' > '),
     `output: ${(task.output as string).trim()} words`,
   )
-  return task
+  return { task, revived }
 }
 
 async function prove({ stage, step }: Scene, requester: Daemon, { id, peer }: Task): Promise<Verdict> {

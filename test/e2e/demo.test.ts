@@ -12,7 +12,9 @@ test('the demo tells its story, and leaves nothing behind', async () => {
     env: { TMPDIR: temporary, ANP_NODE_PROT: '1' },
   })
   expect(status, stderr).toBe(0)
-  expect(stdout).toMatch(/Discovery.*stranger is refused.*signs terms.*kill -9.*Recovery.*verified offline/s)
+  expect(stdout).toMatch(
+    /Discovery.*stranger is refused.*signs terms.*kill -9.*Recovery.*verified offline.*A credential.*credential_revoked/s,
+  )
   expect(readdirSync(sandbox.folder, { recursive: true })).toEqual(['tmp'])
 })
 
