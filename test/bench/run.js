@@ -15,9 +15,13 @@ const { values: flags } = parseArgs({
   },
 })
 
-const CONTENDERS = { a2a: { module: './a2a.js' }, anp: { module: './anp.js' } }
-const RATIOS = { delegation: ['anp', 'a2a'] }
-// Both contenders are still being compiled for their first several seconds.
+const CONTENDERS = {
+  a2a: { module: './a2a.js' },
+  anp: { module: './anp.js' },
+  gated: { module: './anp.js', gated: true },
+}
+const RATIOS = { delegation: ['anp', 'a2a'], gated: ['gated', 'anp'] }
+// The contenders are still being compiled for their first several seconds.
 const WARM_UP_MS = 10_000
 const load = { ms: Number(flags.seconds) * 1000, inFlight: 32, inputBytes: 600 }
 
