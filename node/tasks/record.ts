@@ -94,8 +94,6 @@ export interface RequesterTask extends Common {
   reach?: string[] | undefined
   /** Rules that the worker must meet, each of them. */
   require?: string[] | undefined
-  /** The handles of this node's credentials that go with each submit. */
-  shown?: string[] | undefined
   maxPrice?: string | undefined
   /** The requester's own deadline, and once the task is accepted, the worker's. */
   deadline?: number | undefined

@@ -61,7 +61,10 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   // First, since this refusal is recorded and settles a task that would wait on a status list for ever.
   const asked = body.deadline === undefined ? Number.POSITIVE_INFINITY : Date.parse(body.deadline)
   if (asked <= work.now) throw new Refusal('expired', 'the deadline had passed when the task arrived')
-  const { offer, proof } = await admit(tasks, body.capability, caller.did, body.credentials)
+  const cited =
+    body.terms_digest === undefined ? undefined : await tasks.terms.find(body.terms_digest, caller.did)
+  // The credential that got the terms need not travel again, but it is checked again for every task.
+  const { offer, proof } = await admit(tasks, body.capability, caller.did, body.credentials ?? cited?.shown)
   // It is the document that lists the key of any terms which are honoured below.
   const { document } = core.self
   if (body.attachments?.length || body.grants?.length) {
@@ -73,8 +76,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
       `${offer.name} costs ${offer.price}; call anp.negotiate and cite its terms`,
     )
   }
-  const terms =
-    body.terms_digest && (await tasks.terms.honour(body.terms_digest, caller.did, offer, work.now))
+  const terms = body.terms_digest && tasks.terms.honour(cited?.terms, offer, work.now)
   const account = call.known || proof !== undefined ? caller.did : STRANGERS
   await checkRoom(tasks, 'worker', account)
   const { inputSchemaDigest, outputSchemaDigest, deadline } = offer.conditions

@@ -30,7 +30,7 @@ export interface Plan {
   signed: JsonObject
   digest: string
   usableUntil: number
-  /** The handles of this node's credentials that the worker asked for. */
+  /** The handles of this node's credentials on which the terms were given. */
   shown: string[]
   /** What the worker proved, for one task. */
   proofs?: Proof[]
@@ -64,15 +64,11 @@ export class Plans {
   }
 
   async #make(wish: Wish, input: Json, mayFollow: boolean): Promise<Plan> {
-    const { peers, core } = this.#tasks
+    const { peers } = this.#tasks
     const worker = await peers.didAt(wish.address)
     const toProve = screen(this.#tasks, wish, worker)
     const cached = this.#cache.get(`${worker} ${wish.capability}`)?.get(toProve.join())
-    if (
-      cached !== undefined &&
-      cached.usableUntil > core.clock.now() &&
-      cached.terms.requester === core.self.did
-    ) {
+    if (cached !== undefined && this.#isUsable(cached)) {
       try {
         return await this.#check(cached, wish, toProve, input)
       } catch {
@@ -93,6 +89,12 @@ export class Plans {
       if (!mayFollow || (await peers.didAt(wish.address)) === worker) throw error
       return this.#make(wish, input, false)
     }
+  }
+
+  #isUsable({ usableUntil, terms, shown }: Plan): boolean {
+    const { core, trust } = this.#tasks
+    const isStillHeld = shown.length === 0 || trust.wallet.secured(shown).length === shown.length
+    return usableUntil > core.clock.now() && terms.requester === core.self.did && isStillHeld
   }
 
   #check(plan: Plan, wish: Wish, toProve: string[][], input: Json): Promise<Plan> | Plan {

@@ -23,7 +23,8 @@ const WAIT_MS = '500'
 // An envelope signed while its task was stored is used only if it leaves about at once.
 const PRESIGNED_FOR_MS = 10_000
 // A negotiation can mend these, with new terms or other credentials. If it cannot, its own refusal ends the task.
-const RENEGOTIABLE = /^(terms_required|wrong_recipient|credential_\w+)$/
+// An unlisted offer says not_found to a credential that no longer holds.
+const RENEGOTIABLE = /^(terms_required|wrong_recipient|not_found|credential_\w+)$/
 
 /**
  * Gets a task to its worker. `task.sent` is stored before a submit leaves and cleared only when that is
@@ -65,15 +66,13 @@ export class Submitter {
     const { core, objects } = this.#tasks
     const { document } = core.self
     const { worker } = plan
-    const shown = plan.shown.length === 0 ? undefined : plan.shown
-    const body = this.#bodyOf(task, input, plan.digest, shown)
+    const body = bodyOf(task, input, plan.digest)
     const envelope = await this.#sign(task, worker.did, body)
     task.peer = worker.did
     task.price = plan.terms.price
     task.termsDigest = plan.digest
     task.outputSchemaDigest = plan.terms.outputSchemaDigest ?? undefined
     task.documents = { requester: document.digest, worker: worker.digest }
-    task.shown = shown
     task.sent = true
     let bytes =
       objects.keep(work, task, plan.digest, plan.signed) +
@@ -87,19 +86,6 @@ export class Submitter {
     for (const proof of plan.proofs ?? [])
       work.audit('task.worker_proven', { task: task.id, peer: task.peer, ...factsOf(proof) })
     return envelope
-  }
-
-  #bodyOf(
-    { id, capability, deadline }: RequesterTask,
-    input: Json,
-    termsDigest: string | undefined,
-    shown: string[] | undefined,
-  ): JsonObject {
-    const body: JsonObject = { task_id: id, capability, input, wait_ms: WAIT_MS }
-    if (termsDigest !== undefined) body.terms_digest = termsDigest
-    if (deadline !== undefined) body.deadline = timestamp(deadline)
-    if (shown !== undefined) body.credentials = this.#tasks.trust.wallet.secured(shown)
-    return body
   }
 
   #sign(task: RequesterTask, to: string, body: JsonObject): Promise<Sealed> {
@@ -143,7 +129,7 @@ export class Submitter {
     const input = (await readInput(core, known.id)) as Json
     if (known.sent) {
       if (!(await this.#isStillFit(known))) return undefined
-      return this.#sign(known, known.peer, this.#bodyOf(known, input, known.termsDigest, known.shown))
+      return this.#sign(known, known.peer, bodyOf(known, input, known.termsDigest))
     }
     let plan: Plan
     try {
@@ -198,9 +184,7 @@ export class Submitter {
     const round = await core.transact(async (work) => {
       const task = await readOpen<RequesterTask>(work, id)
       if (task?.state !== 'queued') return undefined
-      // An unlisted offer answers a credential that no longer holds as it does a name that it has not.
-      const needsNewTerms =
-        task.sent && (RENEGOTIABLE.test(code) || (code === 'not_found' && task.shown !== undefined))
+      const needsNewTerms = task.sent && RENEGOTIABLE.test(code)
       if (!refusal.retryable) plans.forget(task, task.peer)
       task.sent = false
       if (task.cancelRequested) return conclude(this.#tasks, work, task, 'canceled', CANCELED_UNSENT)
@@ -220,4 +204,15 @@ export class Submitter {
     // New terms are fetched at once the first time. A worker that refuses those too is asked more slowly.
     if (round > 1) throw new WireRefusal(code, message, { retryable: true })
   }
+}
+
+function bodyOf(
+  { id, capability, deadline }: RequesterTask,
+  input: Json,
+  termsDigest: string | undefined,
+): JsonObject {
+  const body: JsonObject = { task_id: id, capability, input, wait_ms: WAIT_MS }
+  if (termsDigest !== undefined) body.terms_digest = termsDigest
+  if (deadline !== undefined) body.deadline = timestamp(deadline)
+  return body
 }

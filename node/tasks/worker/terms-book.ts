@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import { LRUCache } from 'lru-cache'
 import { digestOf } from '../../../did/digest.ts'
 import type { Json, JsonObject } from '../../../did/json.ts'
@@ -12,39 +13,51 @@ import { factsOf } from '../../trust/index.ts'
 import type { Admitted } from '../access.ts'
 import type { Offer } from '../offers.ts'
 
-const MAX_CACHED_BYTES = 8 * 2 ** 20
+/** Terms, and the credential on which they were given, if it took one. */
+interface Agreed {
+  terms: Terms
+  shown?: Json[] | undefined
+}
+
 const CACHE = {
-  maxSize: MAX_CACHED_BYTES,
-  sizeCalculation: (terms: Terms): number => JSON.stringify(terms).length,
+  maxSize: 16 * 2 ** 20,
+  sizeCalculation: (agreed: Agreed): number => JSON.stringify(agreed).length,
 }
 
 const termsKey = (digest: string): string => `terms/${digest}`
+const shownKey = (digest: string): string => `terms-shown/${digest}`
 
 /** The terms that this node has signed. A submit cites them by digest, so they are stored until they lapse. */
 export class TermsBook {
   readonly #core: Core
-  readonly #byDigest = new LRUCache<string, Terms>(CACHE)
-  readonly #latest = new LRUCache<string, Terms>(CACHE)
+  readonly #byDigest = new LRUCache<string, Agreed>(CACHE)
+  readonly #latest = new LRUCache<string, Agreed>(CACHE)
 
   constructor(core: Core) {
     this.#core = core
   }
 
-  /** Asking again gets the same terms for half of their life, so that it costs no signature and no room. */
+  /**
+   * Asking again gets the same terms for half of their life, so that it costs no signature and no room.
+   * `own` are the credentials of this node that the requester asked for.
+   */
   async issue(work: Work, requester: string, { offer, proof }: Admitted, own: Json[]): Promise<Terms> {
     const { self, settings } = this.#core
     const { termsLifetime } = settings.tasks
     const credentials = own.length === 0 ? undefined : own
     const name = `${requester} ${offer.name} ${credentials && digestOf(credentials)}`
     const last = this.#latest.get(name)
-    const leftMs = last === undefined ? 0 : Date.parse(last.validUntil) - work.now
+    const shown = proof && [proof.credential.secured]
+    const leftMs = last === undefined ? 0 : Date.parse(last.terms.validUntil) - work.now
+    const isYoung = leftMs > termsLifetime / 2 && leftMs <= termsLifetime
     if (
       last !== undefined &&
-      leftMs > termsLifetime / 2 &&
-      leftMs <= termsLifetime &&
-      this.#fits(last, offer)
-    )
-      return last
+      isYoung &&
+      this.#fits(last.terms, offer) &&
+      isDeepStrictEqual(last.shown, shown)
+    ) {
+      return last.terms
+    }
 
     const parties = { issuer: self.did, worker: self.did, requester }
     const validUntil = timestamp(work.now + termsLifetime)
@@ -59,31 +72,40 @@ export class TermsBook {
     const terms: Terms = await addProof(draft, self.signer, work.now)
     const digest = digestOf(terms)
     work.keep(termsKey(digest), terms, termsLifetime)
+    if (shown !== undefined) work.keep(shownKey(digest), shown, termsLifetime)
     // The audit log is for ever, and strangers can ask under new DIDs without end. Their tasks are audited.
     if (this.#core.standing(requester) !== undefined) {
-      work.audit('terms.issued', {
-        peer: requester,
-        capability: offer.name,
-        price: terms.price,
-        terms: digest,
-        ...factsOf(proof),
-      })
+      const facts = { peer: requester, capability: offer.name, price: terms.price, terms: digest }
+      work.audit('terms.issued', { ...facts, ...factsOf(proof) })
     }
-    work.onEnd((committed) => committed && this.#latest.set(name, terms))
+    work.onEnd((committed) => {
+      if (!committed) return
+      this.#latest.set(name, { terms, shown })
+      this.#byDigest.delete(digest)
+    })
     return terms
   }
 
-  /** The cited terms, if they are this requester's, still valid, and still what the offer says. */
-  async honour(digest: string, requester: string, offer: Offer, nowMs: number): Promise<Terms & JsonObject> {
-    const terms = this.#byDigest.get(digest) ?? (await readJson<Terms>(this.#core.store, termsKey(digest)))
+  /** The cited terms, if they were given to this requester. Whether they still hold is for `honour`. */
+  async find(digest: string, requester: string): Promise<Agreed | undefined> {
+    const { store } = this.#core
+    let agreed = this.#byDigest.get(digest)
+    if (agreed === undefined) {
+      const terms = await readJson<Terms>(store, termsKey(digest))
+      if (terms?.requester !== requester) return undefined
+      agreed = { terms, shown: await readJson<Json[]>(store, shownKey(digest)) }
+      this.#byDigest.set(digest, agreed)
+    }
+    return agreed.terms.requester === requester ? agreed : undefined
+  }
+
+  /** Refuses terms that were not found, have lapsed, or are no longer what the offer says. */
+  honour(terms: Terms | undefined, offer: Offer, nowMs: number): Terms & JsonObject {
     let fault: string
-    if (terms?.requester !== requester) fault = 'are not known here'
+    if (terms === undefined) fault = 'are not known here'
     else if (Date.parse(terms.validUntil) <= nowMs) fault = 'have lapsed'
     else if (!this.#fits(terms, offer)) fault = 'were withdrawn by a change to the offer or the key'
-    else {
-      if (!this.#byDigest.has(digest)) this.#byDigest.set(digest, terms)
-      return terms
-    }
+    else return terms
     throw new Refusal('terms_required', `the terms that the task cites ${fault}; call anp.negotiate again`)
   }
 
