@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -16,7 +17,7 @@ import { logPrefix, type Store } from '../../node/core/store/store.ts'
 import { createTransact } from '../../node/core/work.ts'
 import { systemClock } from '../../node/core/world.ts'
 import { type AnpNode, startNode } from '../../node/create-node.ts'
-import { type Keys, openSelf } from '../../node/identity/index.ts'
+import { openSelf } from '../../node/identity/index.ts'
 import { openHome } from '../../node/open-home.ts'
 import { type Envelope, frame } from '../../protocol/envelope.ts'
 import { signOrigin } from '../../protocol/origin-proof.ts'
@@ -31,10 +32,15 @@ const REQUESTER = 'did:web:a.example'
 const WORKER_URL = 'https://b.example'
 
 const clock = { ...systemClock, now: () => NOW_MS }
-const workerKeys: Keys = {
-  public: { root: KEYS.root.multikey, signing: KEYS.signing.multikey, libp2p: KEYS.signing.multikey },
-  secretPath: undefined,
-  seed: (role) => (role === 'root' ? KEYS.root : KEYS.signing).seed,
+
+/** Gives the doc's seeds for the first keys, and otherwise bytes that depend only on how many came before. */
+function docRandom() {
+  const seeds = [KEYS.root.seed, KEYS.signing.seed]
+  let draws = 0
+  const random = (outputLength: number) =>
+    (outputLength === 32 && seeds.shift()) ||
+    createHash('shake256', { outputLength }).update(`${draws++}`).digest()
+  return { random, rewind: () => (draws = 0) }
 }
 
 /** The vectors of one method, and the profile that the doc gives it. */
@@ -59,10 +65,12 @@ export async function playStory(script: Script, requesterDocument: JsonObject) {
   }
   const settings = { url: WORKER_URL, didMethod: 'web', name: 'b', description: 'A worker' } as const
   const home = join(folder, 'home')
+  const { random, rewind } = docRandom()
   const options = {
     home,
     settings,
     clock,
+    random,
     egress,
     env: {},
     passphrase: 'vectors',
@@ -70,10 +78,10 @@ export async function playStory(script: Script, requesterDocument: JsonObject) {
     log: () => {},
   }
   const opened = await openHome(options)
-  // A store of its own, so that the audit vector holds nothing of the random keys that the home was made with.
+  // A store of its own, so that the audit vector is short.
   const store = await openLevelStore(join(folder, 'identity'))
-  const self = await openSelf({ ...opened, store }, WORKER_URL, workerKeys)
-  const node = await startNode({ ...opened, self }, options)
+  const self = await openSelf({ ...opened, store }, WORKER_URL, opened.self.keyring)
+  const node = await startNode(opened, options)
   try {
     const root = seedSigner(KEYS.root.seed, `${self.did}#root`)
     const { fingerprint, publicKey } = KEYS.root
@@ -84,7 +92,7 @@ export async function playStory(script: Script, requesterDocument: JsonObject) {
       },
       'worker document': self.document.json,
       'multibase proof': (await addProof(withoutProof(self.document.json), root, NOW_MS, 'multibase')).proof,
-      ...(await playTask(node, script, pushed)),
+      ...(await playTask(node, script, pushed, rewind)),
       ...(await sealLog(store, self)),
     } as Record<string, any>
   } finally {
@@ -94,7 +102,7 @@ export async function playStory(script: Script, requesterDocument: JsonObject) {
   }
 }
 
-async function playTask(node: AnpNode, script: Script, pushed: any[]) {
+async function playTask(node: AnpNode, script: Script, pushed: any[], rewind: () => void) {
   let release = () => {}
   const released = new Promise<void>((resolve) => (release = resolve))
   await node.offer(
@@ -174,8 +182,25 @@ async function playTask(node: AnpNode, script: Script, pushed: any[]) {
     termsDigest: terms,
     requestDigest: meaning,
   }
+
+  rewind()
+  const order = { subject: REQUESTER, type: 'Audited', claims: { level: 3 }, for: '1d' }
+  const jwt = await node.api.credentials.issue(order)
+  const { credential }: any = await node.api.credentials.issue({ ...order, format: 'eddsa-jcs-2022' })
+  await play('anpnode.credential.refresh')
+  const list = await node.fetch(new Request(credential.credentialStatus[0].statusListCredential))
+  await node.offer('stock', () => 0, { allow: [`credential:Audited@${node.did},level>=2`] })
+  const asked = await send('anp.negotiate', { intent: {}, requiredCapabilities: ['stock'] })
+  await node.api.node.move({ url: 'https://c.example', check: false })
+  const last = await node.fetch(new Request(`${WORKER_URL}/.well-known/did.json`))
+  const parts = (jwt.credential as string).split('.', 2)
   return {
     ...vectors,
+    credential,
+    'jwt parts': parts.map((part) => JSON.parse(Buffer.from(part, 'base64url').toString())),
+    'status list': await list.json(),
+    'credential error': asked.error,
+    'last document': await last.json(),
     'anpnode.task.update': { body: update, result: { task_id: update.task_id, seq: update.seq } },
     'final status': update,
     digests: Object.entries(digested).map(([name, value]) => [name, value, digestOf(value)]),

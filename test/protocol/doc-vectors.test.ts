@@ -1,10 +1,12 @@
 import { hash } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { beforeAll, describe, expect, test } from 'vitest'
+import { expandList } from '../../did/credential/index.ts'
 import { DidDocument } from '../../did/document.ts'
 import { ed25519 } from '../../did/ed25519.ts'
 import { parseJson } from '../../did/json.ts'
 import { Refusal, type RefusalCode } from '../../did/refusal.ts'
+import { Ask } from '../../protocol/credential-rule.ts'
 import { toRpcError } from '../../protocol/errors.ts'
 import { verifyEvidence } from '../../protocol/evidence.ts'
 import { NegotiateBody, NegotiateResult } from '../../protocol/negotiation.ts'
@@ -52,8 +54,19 @@ describe('a node with the keys and the clock of the doc', () => {
     played = await playStory(script, vector('requester document'))
   })
 
-  test.each([...BLOCKS.keys()].filter((name) => !NOT_PLAYED.includes(name)))('reproduces "%s"', (name) => {
+  const exact = [...BLOCKS.keys()].filter((name) => ![...NOT_PLAYED, 'status list'].includes(name))
+  test.each(exact)('reproduces "%s"', (name) => {
     expect(played[name]).toEqual(vector(name))
+  })
+
+  test('reproduces "status list", but for its gzip, in which builds of zlib may differ', async () => {
+    const expanded = async ({ proof: _, credentialSubject: subject, ...rest }: any) => ({
+      ...rest,
+      ...subject,
+      encodedList: await expandList(subject.encodedList, 2 ** 14),
+    })
+    expect(await expanded(played['status list'])).toEqual(await expanded(vector('status list')))
+    new DidDocument('did:web:b.example', vector('worker document')).verify(vector('status list'), 'the list')
   })
 
   test('makes nothing that the doc leaves out', () => {
@@ -125,6 +138,7 @@ describe('the tables', () => {
     ['State | Meaning', TaskState.options],
     ['Capability member', Object.keys(Capability.shape)],
     ['Terms member', Object.keys(Terms.omit({ proof: true }).shape)],
+    ['Ask member', Object.keys(Ask.shape)],
     ['Body', Object.keys(SubmitBody.shape)],
     ['Status member', Object.keys(TaskStatus.shape)],
     ['`credentialSubject` member', Object.keys(Receipt.shape.credentialSubject.shape)],
