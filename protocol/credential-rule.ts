@@ -52,8 +52,9 @@ export interface CredentialRule {
 export const isCredentialRule = (rule: string): boolean => rule.startsWith(PREFIX)
 
 const HEAD = /^credential:([^@,]*)@([^,\s]+)\s*/
+// No space can be matched in two ways, or a rule made of spaces would take seconds to refuse.
 const CLAUSE =
-  /,\s*(?:([^,=!<>"]+?)\s*(!=|>=|<=|=|>|<)\s*("(?:[^"\\]|\\.)*"|[^,"=<>][^,"]*)|allow-no-status)\s*(?=,|$)/y
+  /,\s*(?:([^\s,=!<>"]+)\s*(!=|>=|<=|=|>|<)\s*("(?:[^"\\]|\\.)*"|[^\s,"=<>](?:[^,"]*[^\s,"])?)|allow-no-status)\s*(?=,|$)/y
 const NUMBER = /^-?\d{1,15}(?:\.\d{1,15})?$/
 
 export function parseCredentialRule(text: string): CredentialRule {
@@ -85,7 +86,7 @@ export function parseCredentialRule(text: string): CredentialRule {
 
 function unquoted(written: string): unknown {
   try {
-    return written.startsWith('"') ? JSON.parse(written) : written.trim()
+    return written.startsWith('"') ? JSON.parse(written) : written
   } catch {
     return undefined
   }
@@ -121,23 +122,25 @@ function claimAt(claims: JsonObject, path: string): Json | undefined {
   return value
 }
 
+const ORDERS: Record<Exclude<Condition['is'], '=' | '!='>, (number: number, bound: number) => boolean> = {
+  '>=': (number, bound) => number >= bound,
+  '<=': (number, bound) => number <= bound,
+  '>': (number, bound) => number > bound,
+  '<': (number, bound) => number < bound,
+}
+
+const numberOf = (value: Json | undefined): number =>
+  typeof value === 'number' || (typeof value === 'string' && NUMBER.test(value)) ? Number(value) : Number.NaN
+
 /** A claim that is missing, or is an object, meets no condition. A list meets `=` if any member does. */
 export function meets(claims: JsonObject, { claim, is, value }: Condition): boolean {
   const found = claimAt(claims, claim)
   const members = Array.isArray(found) ? found : [found]
-  const texts = members.flatMap((one) => (one === undefined || typeof one === 'object' ? [] : [String(one)]))
-  if (is === '=') return texts.includes(value)
-  if (texts.length === 0 || texts.length < members.length) return false
-  if (is === '!=') return !texts.includes(value)
-  const bound = Number(value)
-  return texts.every((text) => {
-    const number = NUMBER.test(text) ? Number(text) : Number.NaN
-    return is === '>='
-      ? number >= bound
-      : is === '<='
-        ? number <= bound
-        : is === '>'
-          ? number > bound
-          : number < bound
-  })
+  const plain = members.flatMap((one) => (one === undefined || typeof one === 'object' ? [] : [one]))
+  const bound = numberOf(value)
+  const isEqual = plain.some((one) => one === bound || String(one) === value)
+  if (is === '=') return isEqual
+  if (plain.length === 0 || plain.length < members.length) return false
+  if (is === '!=') return !isEqual
+  return plain.every((one) => ORDERS[is](numberOf(one), bound))
 }
