@@ -1,11 +1,13 @@
 import { promisify } from 'node:util'
-import { gunzip, gzipSync } from 'node:zlib'
+import { gunzip, gunzipSync, gzipSync } from 'node:zlib'
 import { toBase64url } from '../encoding.ts'
 import { codeOf, quote, Refusal } from '../refusal.ts'
 import type { StatusEntry } from './status-entry.ts'
 
 /** The least that a list may hold, so that fetching it does not tell the issuer who is being checked. */
 export const LIST_ENTRIES = 131_072
+
+const INLINE_BYTES = 128 * 1024
 
 export function encodeList(bits: Uint8Array): string {
   return `u${toBase64url(gzipSync(bits))}`
@@ -19,7 +21,7 @@ export async function expandList(encoded: string, maxBytes: number): Promise<Uin
     throw new Refusal('status_unknown', 'the encodedList of the status list is not base64')
   }
   try {
-    return await promisify(gunzip)(Buffer.from(base64, 'base64'), { maxOutputLength: maxBytes })
+    return await inflate(Buffer.from(base64, 'base64'), maxBytes)
   } catch (error) {
     throw new Refusal(
       'status_unknown',
@@ -27,6 +29,16 @@ export async function expandList(encoded: string, maxBytes: number): Promise<Uin
         ? `the status list expands to more than ${maxBytes} bytes (limits.statusList)`
         : 'the encodedList of the status list is not gzip',
     )
+  }
+}
+
+/** A usual list takes less time than a trip to the thread pool. A large one must not hold up requests. */
+function inflate(zipped: Buffer, maxBytes: number): Promise<Buffer> | Buffer {
+  try {
+    return gunzipSync(zipped, { maxOutputLength: Math.min(maxBytes, INLINE_BYTES) })
+  } catch (error) {
+    if (codeOf(error) !== 'ERR_BUFFER_TOO_LARGE' || maxBytes <= INLINE_BYTES) throw error
+    return promisify(gunzip)(zipped, { maxOutputLength: maxBytes })
   }
 }
 

@@ -9,6 +9,9 @@ import { KINDS, type Kind } from './format.ts'
 
 // VC 1.1 JWTs, through did-jwt-vc. It is loaded on first use, since most nodes never meet one.
 
+let loading: Promise<typeof import('did-jwt-vc')> | undefined
+const loadLibrary = (): NonNullable<typeof loading> => (loading ??= import('did-jwt-vc'))
+
 /** did-jwt-vc takes any later time for one in milliseconds. */
 const MAX_SECONDS = 99_999_999_999
 
@@ -22,7 +25,7 @@ export async function signJwtVc(
       hint: 'Give it a shorter life.',
     })
   }
-  const library = await import('did-jwt-vc')
+  const library = await loadLibrary()
   const issuer = {
     did: payload.iss,
     alg: 'EdDSA',
@@ -36,7 +39,7 @@ export async function signJwtVc(
 
 /** Has did-jwt-vc verify a JWT that passed our own checks with `key`. Nothing is taken from its result. */
 export async function confirmJwtVc(kind: Kind, jwt: string, did: string, key: PublicKey): Promise<void> {
-  const library = await import('did-jwt-vc')
+  const library = await loadLibrary()
   const { purpose } = KINDS[kind]
   const method = { id: `${did}#key`, type: 'JsonWebKey2020', controller: did, publicKeyJwk: key.jwk }
   const resolver: Resolvable = {
