@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from '../../did/json.ts'
-import { quote, Refusal } from '../../did/refusal.ts'
+import { codeOf, quote, Refusal } from '../../did/refusal.ts'
 import type { Ask } from '../../protocol/credential-rule.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import type { Proof } from '../trust/index.ts'
@@ -34,7 +34,9 @@ async function admitByCredential(
 ): Promise<Admitted> {
   const { offers, peers, trust } = tasks
   const offer = offers.get(name)
-  if (offer !== undefined && offer.credentialRules.length > 0 && !peers.isBlocked(caller)) {
+  const mayProve =
+    !peers.isBlocked(caller) && (offer?.unlisted === false || (await isInsider(tasks, caller, shown)))
+  if (mayProve && offer !== undefined && offer.credentialRules.length > 0) {
     try {
       const proof = await trust.admission.admit(offer.credentialRules, caller, shown, `the offer ${name}`)
       // Fetching a status list takes time, in which the operator may have changed their mind.
@@ -42,9 +44,7 @@ async function admitByCredential(
         ? { offer, proof }
         : admit(tasks, name, caller, shown)
     } catch (error) {
-      const isOutsider =
-        error instanceof Refusal && ['credential_required', 'credential_invalid'].includes(error.code)
-      if (!offer.unlisted || !isOutsider) throw error
+      if (!offer.unlisted || !marksOutsider(error)) throw error
     }
   }
   if (offer !== undefined && !offer.unlisted)
@@ -68,6 +68,30 @@ async function admitByCredential(
       details: required.length === 0 ? undefined : ({ required } as JsonObject),
     },
   )
+}
+
+const marksOutsider = (error: unknown): boolean =>
+  error instanceof Refusal && ['credential_required', 'credential_invalid'].includes(error.code)
+
+/**
+ * Whether the caller holds, or held, a credential for any unlisted offer. A forger can bring about a
+ * `status_unknown`, so that must come from here, where it is the same whichever name was asked for.
+ */
+async function isInsider(
+  { offers, trust }: Tasks,
+  caller: string,
+  shown: Json[] | undefined,
+): Promise<boolean> {
+  if (shown === undefined) return false
+  const rules = offers.all().flatMap(({ unlisted, credentialRules }) => (unlisted ? credentialRules : []))
+  try {
+    await trust.admission.prove(rules, caller, shown, 'an unlisted offer')
+    return true
+  } catch (error) {
+    if (codeOf(error) === 'credential_revoked') return true
+    if (marksOutsider(error)) return false
+    throw error
+  }
 }
 
 /** Which of some offers the caller may use, and which credentials would open others of them. */

@@ -7,6 +7,7 @@ import { WireRefusal } from '../../protocol/errors.ts'
 import { AnyJson, AnyObject } from '../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../protocol/task.ts'
 import type { Principal } from '../core/api/operation.ts'
+import { isUrl } from '../identity/index.ts'
 import { partKey, type TaskRecord } from './record.ts'
 import type { Tasks } from './tasks.ts'
 
@@ -93,8 +94,11 @@ export function maySee({ peers }: Tasks, principal: Principal, task: Seen): bool
   if (principal.scope === 'attempt') return principal.taskId === task.id
   if (task.role === 'worker' || peers.reach(principal, task.peer)?.length !== 0) return true
   const own = principal.scope === 'agent' ? principal.peers.filter(isCredentialRule) : []
-  const used = task.reach?.filter(isCredentialRule) ?? []
-  return used.length > 0 && used.every((rule) => own.includes(rule))
+  const { reach = [], peer } = task
+  // A worker whom a plain rule covers has proven nothing, and one known only by its URL may be such a worker.
+  const isShared = (rule: string): boolean =>
+    isCredentialRule(rule) ? own.includes(rule) : !isUrl(peer) && !peers.covers(rule, peer)
+  return reach.some(isCredentialRule) && reach.every(isShared)
 }
 
 export async function requireVisible(tasks: Tasks, principal: Principal, id: string): Promise<TaskRecord> {

@@ -137,6 +137,8 @@ export class Admission {
           fault = ['credential_required', `is from ${issuer}, which is not trusted for that`]
       } else if (unmet !== undefined)
         fault = ['credential_required', `does not have ${formatCondition(unmet)}`]
+      else if (this.#isBlocked(credential))
+        fault = ['credential_invalid', 'is of a kind that is blocked here']
       else if (status.length > 0 || rule.allowsNoStatus) return text
       else
         fault = [
@@ -148,17 +150,15 @@ export class Admission {
   }
 
   async #judge(rules: readonly string[], holder: string, credential: Credential): Promise<Proof> {
-    const { verifier, peers } = this.#trust
     const rule = this.fit(rules, credential)
-    if (
-      peers.blocked.some(
-        ({ rule: block }) => isCredentialRule(block) && this.#covers(ruleOf(block), credential),
-      )
-    ) {
-      throw new Refusal('credential_invalid', `${nameOf(credential)} is of a kind that is blocked here`)
-    }
-    await verifier.check(credential, holder)
+    await this.#trust.verifier.check(credential, holder)
     return { rule, credential }
+  }
+
+  #isBlocked(credential: Credential): boolean {
+    return this.#trust.peers.blocked.some(
+      ({ rule }) => isCredentialRule(rule) && this.#covers(ruleOf(rule), credential),
+    )
   }
 
   #covers({ type, issuer, conditions }: CredentialRule, credential: Credential): boolean {

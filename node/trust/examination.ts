@@ -160,8 +160,10 @@ export class Examination {
 
   #meet(rule: string): void {
     const { admission, peers } = this.#trust
+    const did = this.#verdict.holder ?? this.#credentials[0]?.subject ?? ''
+    if (peers.isBlocked(did))
+      throw new Refusal('forbidden', `${quote(did, 600)} is on this node's block list`)
     if (!isCredentialRule(rule)) {
-      const did = this.#verdict.holder ?? this.#credentials[0]?.subject ?? ''
       if (!peers.covers(rule, did)) throw new Refusal('forbidden', `${quote(did, 600)} is not within ${rule}`)
       return
     }

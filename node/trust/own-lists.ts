@@ -111,6 +111,22 @@ export class OwnLists {
     return `${this.#core.self.url}/status/${list}/${purpose}`
   }
 
+  /**
+   * Verifiers refuse a list that is dated before one that they have seen, so dates only rise. But they refuse
+   * one from the future too, so a date from a clock that ran far ahead must not hold once that is put right.
+   */
+  #dateOf({ changedAt }: Row, nowMs: number): number {
+    const { limits, trust } = this.#core.settings
+    const unlessBeyond = (dateMs: number, spanMs: number): number =>
+      dateMs < nowMs + spanMs ? dateMs : nowMs
+    this.#lastDateMs = Math.max(
+      nowMs,
+      unlessBeyond(changedAt, limits.clockAhead),
+      unlessBeyond(this.#lastDateMs + 1, trust.statusLifetime),
+    )
+    return this.#lastDateMs
+  }
+
   /** Signed when first asked for after a change. With the signer down, an outdated list is never served instead. */
   async #text(row: Row, purpose: Purpose): Promise<string> {
     const { self, clock, settings } = this.#core
@@ -124,14 +140,12 @@ export class OwnLists {
     if (isFit(statusLifetime / 2)) return (before as Signed).text
 
     const atMs = clock.now()
-    // Verifiers refuse a list that is dated before one that they have seen.
-    const validFromMs = (this.#lastDateMs = Math.max(atMs, row.changedAt, this.#lastDateMs + 1))
     const draft = {
       url: this.#urlOf(row.id, purpose),
       issuer: self.did,
       purpose,
       encoded: row[purpose],
-      validFromMs,
+      validFromMs: this.#dateOf(row, atMs),
       validUntilMs: atMs + statusLifetime,
       ttlMs: Math.min(statusMaxAge, statusLifetime / 2),
     }

@@ -1,5 +1,10 @@
 import { quote, Refusal } from '../../did/refusal.ts'
-import { formatCredentialRule, parseCredentialRule, SET_PREFIX } from '../../protocol/credential-rule.ts'
+import {
+  formatCredentialRule,
+  isCredentialRule,
+  parseCredentialRule,
+  SET_PREFIX,
+} from '../../protocol/credential-rule.ts'
 import type { Principal } from '../core/api/operation.ts'
 import type { Core } from '../core/core.ts'
 import { Table } from '../core/store/table.ts'
@@ -64,6 +69,19 @@ export class Sets {
         hint: `Write @${SET_PREFIX}${typed} for the set, or give the peer's DID.`,
       })
     }
-    return this.#peers.identify(typed, principal)
+    const did = await this.#peers.identify(typed, principal)
+    if (this.#mayName(principal, did)) return did
+    throw new Refusal('forbidden', `this token may not name ${did} as an issuer`, {
+      hint: 'Its operator can put the issuer in a set: anp-node trust add SET ISSUER',
+    })
+  }
+
+  /** The node fetches an issuer's document, and any URL that it signs. An agent must not pick who that is. */
+  #mayName(principal: Principal, did: string): boolean {
+    if (this.#peers.reach(principal, did)?.length !== 0) return true
+    const own = principal.scope === 'agent' ? principal.peers.filter(isCredentialRule) : []
+    return [...this.#byName.keys(), ...own.map((rule) => parseCredentialRule(rule).issuer)].some((issuer) =>
+      this.includes(issuer, did),
+    )
   }
 }

@@ -20,6 +20,8 @@ interface Copy {
   bits: Uint8Array
   /** Its age counts from the asking, so that a slow answer cannot stretch it. */
   askedAtMs: number
+  /** The same moment on the monotonic clock. That one stands still in sleep, and the other can be set back. */
+  askedAtTick: number
   validUntilMs: number
   ttlMs: number
 }
@@ -86,6 +88,7 @@ export class StatusCache {
     return (
       copy !== undefined &&
       isWithin(clock, copy.askedAtMs, settings.trust.statusMaxAge) &&
+      clock.monotonic() - copy.askedAtTick < settings.trust.statusMaxAge &&
       clock.now() < copy.validUntilMs
     )
   }
@@ -131,7 +134,7 @@ export class StatusCache {
     const { core, verifier } = this.#trust
     const { egress, settings, clock, documents } = core
     const { limits, network, trust } = settings
-    const askedAtMs = clock.now()
+    const [askedAtMs, askedAtTick] = [clock.now(), clock.monotonic()]
     const { status, body } = await egress.request({
       url,
       source: parseHostedDid(issuer) && documentUrl(issuer),
@@ -153,7 +156,7 @@ export class StatusCache {
     const bits = await expandList(list.encoded, limits.statusList)
     const revoked = await noteList(core, url, list, bits)
     const validUntilMs = credential.validUntilMs ?? Number.POSITIVE_INFINITY
-    return { copy: { kind, purposes, bits, askedAtMs, validUntilMs, ttlMs }, revoked }
+    return { copy: { kind, purposes, bits, askedAtMs, askedAtTick, validUntilMs, ttlMs }, revoked }
   }
 }
 

@@ -56,8 +56,8 @@ export class Verifier {
   /** Every check, cheapest first. */
   async check(credential: Credential, holder: string): Promise<void> {
     this.checkHolder(credential, holder)
-    await this.checkSignature(credential)
     this.checkValidity(credential)
+    await this.checkSignature(credential)
     await this.checkStatus(credential)
   }
 
@@ -97,9 +97,10 @@ export class Verifier {
     } catch (error) {
       if (!(error instanceof Refusal)) throw error
       const { code, message, hint, cause } = error
-      // Asking again cannot help with a DID method that is not read here.
+      // Asking again cannot help with a did:key, which never changes, or a DID method that is not read here.
       const isPassing =
         error.retryable &&
+        !did.startsWith('did:key:') &&
         code !== 'did_superseded' &&
         (cause as Refusal | undefined)?.code !== 'invalid_input'
       if (isPassing)
