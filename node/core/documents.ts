@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache'
-import { hashText } from '../../did/digest.ts'
 import { Deactivated, type DidDocument, UnlistedKey } from '../../did/document.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { successorOf } from '../../did/succession.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import { Coalescer } from './coalesce.ts'
 import type { Base } from './core.ts'
+import { checkDate } from './document-dates.ts'
 import { fetchDocument } from './egress/fetch-document.ts'
 import type { Tie } from './lineage.ts'
 import { traceBack, walkForward } from './successions.ts'
@@ -24,6 +24,7 @@ interface Cached {
   atMs: number
   refreshedAtMs?: number
   doubtedAtMs?: number
+  claim?: string | undefined
 }
 
 function superseded(did: string, successor: string): Refusal {
@@ -32,6 +33,8 @@ function superseded(did: string, successor: string): Refusal {
 
 /** Peers' DID documents: cached, looked up once at a time, and never rolled back. */
 export class Documents {
+  /** Features say here whose successions must be stored though they have no standing, such as the blocked. */
+  readonly watches: ((did: string) => boolean)[] = []
   readonly #base: Base
   readonly #isKnown: (did: string) => boolean
   readonly #lookups = new Coalescer<DidDocument>()
@@ -48,7 +51,8 @@ export class Documents {
 
   constructor(base: Base, isKnown: (did: string) => boolean) {
     this.#base = base
-    this.#isKnown = isKnown
+    const isWatched = (name: string): boolean => this.watches.some((watch) => watch(name))
+    this.#isKnown = (did) => isKnown(did) || base.lineage.namesOf(did).some(isWatched)
   }
 
   /** The document, if it is at hand without a look-up. */
@@ -85,17 +89,30 @@ export class Documents {
   /** Runs a check of a signature. If it fails on a cached document, the key may be new: look once more. */
   async check<T>(did: string, verify: (document: DidDocument) => T | Promise<T>): Promise<T> {
     const cached = this.peek(did)
-    if (cached === undefined) return verify(await this.resolve(did))
+    // A look-up that is already under way may have been answered before the key was made.
+    let isFresh = cached === undefined && this.#lookups.running(did) === undefined
     try {
-      return await verify(cached)
+      if (cached === undefined) return await verify(await this.resolve(did))
+      try {
+        return await verify(cached)
+      } catch (error) {
+        if (!(error instanceof Refusal) || error.code !== 'bad_signature') throw error
+        const isRunning = this.#lookups.running(did) !== undefined
+        const again = this.#refresh(did)
+        if (again === undefined) throw error
+        isFresh = !isRunning
+        return await verify(await again)
+      }
     } catch (error) {
-      if (!(error instanceof Refusal) || error.code !== 'bad_signature') throw error
-      const fresh = this.#refresh(did)
-      if (fresh !== undefined) return verify(await fresh)
       // Without a fresh look, a key that is a moment old cannot be told from one that never was.
-      if (error instanceof UnlistedKey) throw new WireRefusal(error.code, error.message, { retryable: true })
-      throw error
+      if (isFresh || !(error instanceof UnlistedKey)) throw error
+      throw new WireRefusal(error.code, error.message, { retryable: true })
     }
+  }
+
+  /** The DID that a cached document says it succeeds, for as long as that is neither proven nor disproven. */
+  claimOf(did: string): string | undefined {
+    return this.#cache.get(did)?.claim
   }
 
   /** Stores the date and ties of a cached document, for a peer that was a stranger when it was looked up. */
@@ -153,17 +170,18 @@ export class Documents {
     const document = await fetchDocument(did, egress, settings).catch((error: unknown) =>
       error instanceof Deactivated ? this.#retire(error) : Promise.reject(error as Error),
     )
-    const { ties, contested } = await traceBack(this.#base, document)
+    const { ties, doubt } = await traceBack(this.#base, document)
     // Taken for a stranger, it would be told that its tasks do not exist.
-    if (contested !== undefined && this.#isKnown(contested) && !this.#isKnown(did)) {
-      const message = `${did} claims to succeed ${contested}, whose address still serves an active document`
+    if (doubt !== undefined && this.#isKnown(doubt.did) && !this.#isKnown(did)) {
+      const cure = 'that address must serve the handover, or this node must save the new DID as a peer'
+      const message = `${did} claims to succeed ${doubt.did}, ${doubt.reason}; ${cure}`
       throw new Refusal('did_unresolvable', message)
     }
-    await this.#checkDate(document, [did, ...ties.map((tie) => tie.did)].some(this.#isKnown))
+    await this.#checkDate(document, this.#isKnown(did))
     const successor = lineage.successorOf(did)
     if (successor !== undefined) throw superseded(did, successor)
     this.#failures.delete(did)
-    await this.#keep({ ...this.#cache.get(did), document, atMs }, ties)
+    await this.#keep({ ...this.#cache.get(did), document, atMs, claim: doubt?.did }, ties)
     return document
   }
 
@@ -195,7 +213,7 @@ export class Documents {
       this.expire(tie.did)
     }
     this.#cache.set(did, cached)
-    if (this.#isKnown(did)) await this.#storeTies(did)
+    if (this.#base.lineage.unstored(did).length > 0 && this.#isKnown(did)) await this.remember(did)
     if (isNew) for (const listener of this.#listeners) listener(cached.document)
   }
 
@@ -216,25 +234,8 @@ export class Documents {
     throw refusal
   }
 
-  /** An old document may list a key that has since been retired. */
-  async #checkDate({ did, signedAtMs }: DidDocument, isKnown: boolean): Promise<void> {
-    if (signedAtMs === undefined) return
-    const { clock, settings, transact } = this.#base
-    if (signedAtMs > clock.now() + settings.limits.clockAhead) {
-      throw new Refusal(
-        'did_unresolvable',
-        `the document of ${did} is dated in the future; check both clocks`,
-      )
-    }
-    await transact(async (work) => {
-      const key = `document-date/${hashText(did)}`
-      const stored = (await work.get<number>(key)) ?? 0
-      if (signedAtMs < Math.max(stored, this.#cache.get(did)?.document.signedAtMs ?? 0)) {
-        throw new Refusal('did_unresolvable', `the document of ${did} is older than one already seen`)
-      }
-      // Strangers can make DIDs without end, so theirs are remembered only while they are cached.
-      if (signedAtMs > stored && (stored > 0 || isKnown)) work.put(key, signedAtMs)
-    })
+  #checkDate(document: DidDocument, isKnown: boolean): Promise<void> {
+    return checkDate(this.#base, document, () => this.#cache.get(document.did)?.document, isKnown)
   }
 }
 

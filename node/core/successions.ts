@@ -50,8 +50,8 @@ export async function walkForward(base: Base, did: string): Promise<Tie[]> {
 
 export interface Ancestry {
   ties: Tie[]
-  /** A DID that the document claims to follow, but which still serves an active document. */
-  contested?: string
+  /** A DID that the document claims to follow, where that can be neither confirmed nor ruled out. */
+  doubt?: { did: string; reason: string }
 }
 
 /** The ties that lead to an active document and are not known yet, the nearest first. */
@@ -69,8 +69,10 @@ export async function traceBack(base: Base, document: DidDocument): Promise<Ance
       if (!(error instanceof Refusal) || error.code === 'unreachable') throw error
       return undefined
     })
-    if (last !== undefined && last.json.deactivated !== true) return { ties, contested: did }
-    if (last === undefined || !isSucceededBy(last, next)) break
+    if (last === undefined) return { ties, doubt: { did, reason: 'whose last document cannot be had' } }
+    if (last.json.deactivated !== true)
+      return { ties, doubt: { did, reason: 'whose address still serves an active document' } }
+    if (!isSucceededBy(last, next)) break
     ties.push(tieOf(last, next.did))
     next = last
   }

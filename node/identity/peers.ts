@@ -36,6 +36,10 @@ export class Peers {
     core.acquaintances.push((did) =>
       this.#savedDids.has(did) ? 'named' : this.#issuers.has(did) ? 'grouped' : undefined,
     )
+    core.documents.watches.push(
+      (did) => this.blocked.get(did) !== undefined,
+      (did) => core.api.tokens.list().some(({ peers }) => peers.includes(did)),
+    )
     this.saved.onChange((peer) => {
       this.#savedDids = new Set(this.saved.all().map(({ did }) => did))
       if (peer !== undefined) this.trust(peer.did)

@@ -124,10 +124,12 @@ async function republish(
     return before ? undefined : { did, source: digestOf(did), document: keyDocument(did) }
   const outline = { predecessor: undefined, ...(before && outlineOf(before)), did, url, keys }
   if (before?.last !== undefined || before?.source === sourceOf(outline, form)) return undefined
-  const nowMs = clock.now()
-  const change = planChange(before, outline, { form, nowMs, graceMs: (before?.grace?.untilMs ?? 0) - nowMs })
   // With the root away, a document that has the right keys serves on, and the doctor says that it is behind.
   const canWait = before !== undefined && keysOf(before.document).signing === keys.signing
+  // A store that is older than the keys may give grace to one that has since been dropped as stolen.
+  if (!canWait) outline.retiring = undefined
+  const nowMs = clock.now()
+  const change = planChange(before, outline, { form, nowMs, graceMs: (before?.grace?.untilMs ?? 0) - nowMs })
   await signWith(keyring, change).catch((error: unknown) => {
     if (!canWait) throw error
   })

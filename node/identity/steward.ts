@@ -25,10 +25,15 @@ export class Steward {
   readonly #core: Core
   readonly #own: Own
   #turn: Promise<unknown> = Promise.resolve()
+  /** The URL that the listeners and the settings are set up for. */
+  #url: string | undefined
+  /** The end of the grace period that is being waited for. */
+  #graceUntilMs: number | undefined
 
   constructor(core: Core, own: Own) {
     this.#core = core
     this.#own = own
+    this.#url = own.url
     // Any request under the new key will do: the peer looks the document up to check it.
     core.outbox.addCourier(NOTICE, {
       async deliver(letter) {
@@ -42,13 +47,13 @@ export class Steward {
       },
     })
     this.#watchGrace()
+    // A write that was reported as failed may still turn out to be on disk.
+    core.store.watch(CURRENT, () => core.jobs.run('identity', () => this.#enqueue(() => this.#catchUp())))
   }
 
   /** Signs and publishes the planned change. If the root is offline, it waits, and this returns what to ask of that. */
   carryOut(plan: (before: Published) => Promise<Change> | Change): Promise<KeyRequest | undefined> {
     return this.inTurn(async () => {
-      // Planning stages keys in place of those that a waiting change would need.
-      await this.#core.transact((work) => work.delete(PENDING))
       const change = await plan(this.#own.published)
       await signWith(this.#own.keyring, change)
       const drafts = unsignedParts(change).map(([, draft]) => draft)
@@ -79,8 +84,8 @@ export class Steward {
 
   /** Runs what changes keys, after all such that came before it. */
   inTurn<T>(run: () => Promise<T>): Promise<T> {
-    const result = this.#turn.then(async () => {
-      const { did, url, isDeactivated, keyring, published } = this.#own
+    return this.#enqueue(async () => {
+      const { did, url, isDeactivated } = this.#own
       if (isDeactivated)
         throw new Refusal('gone', `${did} has been deactivated`, {
           hint: 'Make a new node with another --home.',
@@ -92,19 +97,41 @@ export class Steward {
       }
       // A write that failed may yet prove to be on disk, and the keys that it names must not be staged over.
       if (this.#core.store.fault !== undefined) this.#core.intake.check()
-      await keyring.settle(keysOf(published.document), this.#core.clock.now())
+      await this.#catchUp()
       return run()
     })
+  }
+
+  #enqueue<T>(run: () => Promise<T>): Promise<T> {
+    const result = this.#turn.then(run)
     this.#turn = result.catch(() => {})
     return result
   }
 
+  /** Brings what lies outside the store up to the identity that it holds. */
+  async #catchUp(): Promise<void> {
+    const { keyring, published } = this.#own
+    this.#watchGrace()
+    await keyring.settle(keysOf(published.document), this.#core.clock.now())
+    if (published.url === this.#url) return
+    await this.onMoved(published)
+    this.#url = published.url
+  }
+
   async #publish(change: Change): Promise<undefined> {
-    const { transact, lineage, clock } = this.#core
+    const { transact, lineage } = this.#core
+    const { keyring } = this.#own
+    const { document } = change.signed
+    // A later rotation that never got as far as its request has still staged other keys in their place.
+    if (document !== undefined && !keyring.holds(keysOf(document))) {
+      throw new Refusal('conflict', 'the key that the request names has been replaced since', {
+        hint: 'Make a new request.',
+      })
+    }
     const contacts = change.isUrgent
       ? await Promise.all(this.contacts.map(async (list) => [...(await list())]))
       : []
-    const published = await transact(async (work) => {
+    await transact(async (work) => {
       const before = (await work.get<Published>(CURRENT)) as Published
       if (baseOf(before) !== change.base) {
         throw new Refusal('conflict', "the node's document has changed since the request", {
@@ -121,11 +148,9 @@ export class Steward {
       }
       this.#tell(work, contacts.flat())
       work.event(NOTICE, { did: after.did, deactivated: after.last !== undefined })
-      return after
     })
-    await this.#own.keyring.settle(keysOf(published.document), clock.now())
-    if (change.ports !== undefined) await this.onMoved(published)
-    this.#watchGrace()
+    await this.#catchUp()
+    keyring.unstage()
   }
 
   #tell(work: Work, contacts: string[]): void {
@@ -145,7 +170,8 @@ export class Steward {
   #watchGrace(): void {
     const { jobs, clock, transact } = this.#core
     const untilMs = this.#own.published.grace?.untilMs
-    if (untilMs === undefined) return
+    if (untilMs === undefined || untilMs === this.#graceUntilMs) return
+    this.#graceUntilMs = untilMs
     jobs.run('key grace', async () => {
       while (clock.now() < untilMs) {
         if (jobs.signal.aborted || this.#own.published.grace?.untilMs !== untilMs) return

@@ -87,7 +87,13 @@ export class Keyring {
     const file = readKeyFile(KeyFile, home.keys)
     const key = await openLock(file, ['libp2p', file.keys.libp2p], passphrase, home.path)
     const keyring = new Keyring(options, key, file)
-    const altered = keyring.all().find((entry) => unseal(key, entry.role, entry) === undefined)
+    const { retired = [] } = file
+    // A seal covers an entry and not its place, so a retired key could be swapped with the one in use.
+    const isMisplaced = (entry: SealedKey): boolean =>
+      retired.some((one) => one === entry) !== (entry.retiredAt !== undefined)
+    const altered = keyring
+      .all()
+      .find((entry) => isMisplaced(entry) || unseal(key, entry.role, entry) === undefined)
     if (altered !== undefined) throw unreadable(home.keys, `its ${altered.role} key has been altered`)
     return keyring
   }
@@ -115,9 +121,14 @@ export class Keyring {
     ]
   }
 
+  /** Whether each of the two is in use or staged. */
+  holds(wanted: KeyPair): boolean {
+    return ROTATABLE.every((role) => this.#find(role, wanted[role]) !== undefined)
+  }
+
   /** There is none for a key that is offline, retired or not here at all. */
   signer(role: Rotatable, publicKey: string, keyId: string): Signer | undefined {
-    const entry = [this.#file.keys[role], this.#file.next?.[role]].find((one) => one?.publicKey === publicKey)
+    const entry = this.#find(role, publicKey)
     if (entry === undefined || entry.place === OFFLINE) return undefined
     if (entry.place === undefined) return seedSigner(unseal(this.#key, role, entry) as Uint8Array, keyId)
     const bytes = (fromMultibase(publicKey) as Uint8Array).subarray(2)
@@ -143,6 +154,11 @@ export class Keyring {
     checkApart(root, signing)
     this.#save({ next })
     return { root: root.publicKey, signing: signing.publicKey }
+  }
+
+  /** Erases staged keys, for which no change is waiting any longer. */
+  unstage(): void {
+    if (this.all().some(({ isStaged }) => isStaged)) this.#save({ next: {} })
   }
 
   /** Puts staged keys to use once the store names them, and erases the secrets of those that they replace. */
@@ -191,6 +207,10 @@ export class Keyring {
 
   async close(): Promise<void> {
     await Promise.all([...this.#external.values()].map((key) => key.close()))
+  }
+
+  #find(role: Rotatable, publicKey: string): SealedKey | undefined {
+    return [this.#file.keys[role], this.#file.next?.[role]].find((one) => one?.publicKey === publicKey)
   }
 
   #save(changes: Partial<KeyFile>): void {

@@ -1,6 +1,6 @@
 import { hashText } from '../../../did/digest.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import type { Base } from '../../core/core.ts'
+import type { Core } from '../../core/core.ts'
 import type { Work } from '../../core/work.ts'
 import { type TaskRecord, taskKey, type WorkerTask } from '../record.ts'
 
@@ -20,13 +20,18 @@ export interface Found {
  * can speak of it alike, and otherwise gets a suffix that no requester can write.
  */
 export async function findTask(
-  { lineage }: Base,
+  { lineage, documents }: Core,
   work: Work,
   caller: string,
   wireId: string,
 ): Promise<Found> {
   const plain = await work.get<TaskRecord>(taskKey(wireId))
   if (plain?.role === 'worker' && lineage.same(plain.peer, caller)) return { task: plain, id: wireId }
+  // To call it unknown would have its requester send it again, and it would run twice.
+  if (plain?.role === 'worker' && lineage.same(plain.peer, documents.claimOf(caller) ?? '')) {
+    const message = `${caller} is not proven to succeed ${plain.peer}, whose address must serve the handover`
+    throw new Refusal('did_unresolvable', message)
+  }
   // Asked even if the plain id is free: it may have been taken when this task came, and pruned since.
   for (const name of lineage.namesOf(caller)) {
     const alias = await work.get<string | null>(aliasKey(name, wireId))

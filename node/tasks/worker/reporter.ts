@@ -1,3 +1,4 @@
+import { digestOf } from '../../../did/digest.ts'
 import type { JsonObject } from '../../../did/json.ts'
 import { timestamp } from '../../../did/time.ts'
 import { type ReceiptSubject, signReceipt } from '../../../protocol/receipt.ts'
@@ -60,10 +61,9 @@ export class Reporter {
 
   /** As text, so that the stored result is spliced in without being parsed. */
   async #status(task: WorkerTask): Promise<string> {
-    const { store, settings, self } = this.#tasks.core
+    const { store, settings } = this.#tasks.core
     let result = (isFinal(task.state) && (await store.get(partKey(task.id, 'result')))) || '{}'
-    if (result !== '{}' && task.documents?.worker !== self.document.digest)
-      result = await this.#underPresentKey(result)
+    if (result !== '{}' && !this.#isCurrent(task)) result = await this.#underPresentKey(result)
     // Beside a large output there is room for the last entry only.
     const crowded =
       result.length > 2 && Buffer.byteLength(result) + ROOM_FOR_TIMELINE_BYTES > settings.limits.envelope
@@ -81,6 +81,11 @@ export class Reporter {
       error: task.error,
     })
     return result === '{}' ? status : `${status.slice(0, -1)},${result.slice(1)}`
+  }
+
+  /** Whether the node's document is still that of the task's receipt. */
+  #isCurrent({ documents }: WorkerTask): boolean {
+    return documents?.worker === this.#tasks.core.self.document.digest
   }
 
   /** A requester checks a receipt against the document that it can look up now, which may lack the key of its time. */
@@ -106,12 +111,16 @@ export class Reporter {
     const { open, core } = this.#tasks
     const task = (await open.read(letter.stream)) as WorkerTask | undefined
     if (task !== undefined) {
+      const body = JSON.parse(await this.#status(task)) as JsonObject
+      // A receipt that is signed again makes another request, which the peer would refuse under the same id.
+      const copy =
+        body.receipt === undefined || this.#isCurrent(task) ? '' : `/${digestOf(body.receipt).slice(-12)}`
       await core.wire.call({
         to: task.peer,
         method: 'anpnode.task.update',
         profile: TASK_PROFILE,
-        body: JSON.parse(await this.#status(task)) as JsonObject,
-        operation: { id: `${task.wireId}/${task.seq}`, createdAtMs: letter.createdAtMs },
+        body,
+        operation: { id: `${task.wireId}/${task.seq}${copy}`, createdAtMs: letter.createdAtMs },
       })
     }
     await core.transact((work) => core.outbox.settle(work, letter))
