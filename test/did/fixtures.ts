@@ -126,3 +126,12 @@ export function* alterations(value: any, path = ''): Generator<[path: string, al
 export function sha256(text: string) {
   return hash('sha256', text, 'buffer')
 }
+
+/** A party's document with other members, signed again by its root. */
+export function amended(
+  { json, root }: Party,
+  changes: JsonObject,
+  signer: Signer = root,
+): Promise<JsonObject> {
+  return addProof({ ...withoutProof(json), ...changes }, signer, NOW_MS + 1000, 'base64url')
+}

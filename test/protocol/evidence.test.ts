@@ -4,7 +4,8 @@ import type { Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { seedSigner } from '../../did/signer.ts'
 import { type Verdict, verifyEvidence } from '../../protocol/evidence.ts'
-import { alterations, keyNamed, type Party, party } from '../did/fixtures.ts'
+import { signReceipt } from '../../protocol/receipt.ts'
+import { alterations, amended, keyNamed, NOW_MS, type Party, party } from '../did/fixtures.ts'
 import { type Changes, finishedTask, signedTerms } from './fixtures.ts'
 
 const worker = await party('worker')
@@ -212,5 +213,54 @@ describe('a pinned signer cannot speak for a DID that names another key', () => 
     for (const pins of [[], [did], [own.did], [did, own.did]]) {
       expect((await verifyEvidence(file, { pins })).valid, pins.join()).toBe(false)
     }
+  })
+})
+
+describe('evidence of a worker that took a new root and then moved in mid-task', async () => {
+  const second = await party('worker', 'wba', { root: 'second root' })
+  const third = await party('elsewhere')
+  const successions = [
+    await amended(worker, { deactivated: true, successorDid: second.did }),
+    await amended(second, { deactivated: true, movedTo: third.did }),
+  ]
+  const signedBy = async (heir: Party, changes: object = {}) => ({
+    ...evidence,
+    receipt: await signReceipt(heir.did, subject, heir.signer, NOW_MS),
+    documents: {
+      requester: requester.json,
+      worker: await amended(heir, { alsoKnownAs: [second.did] }),
+      workerBefore: worker.json,
+      successions,
+      ...changes,
+    },
+  })
+
+  test('is valid for a reader who pinned only its first DID', async () => {
+    const verdict = await verifyEvidence(await signedBy(third), { pins: [worker.did] })
+
+    expect(anchors(verdict)).toEqual([true, 'self-certified', 'pinned', 'self-certified', 'self-certified'])
+  })
+
+  test.each<[string, Party, object]>([
+    ['no successions', third, { successions: undefined }],
+    ['the first missing', third, { successions: successions.slice(1) }],
+    ['the last missing', third, { successions: successions.slice(0, 1) }],
+    ['them reversed', third, { successions: successions.toReversed() }],
+    ['an active document among them', third, { successions: [worker.json, successions[1]] }],
+    ['a successor that does not confirm the move', third, { worker: third.json }],
+    ['a receipt by one who only claims to follow', mallory, {}],
+  ])('is not valid with %s', async (_, heir, changes) => {
+    expect(failedCheck(await verifyEvidence(await signedBy(heir, changes), OFFLINE))).toBe('documents')
+  })
+
+  test('is not valid with any member of a succession altered', async () => {
+    const file = await signedBy(third)
+    const stillValid: string[] = []
+    for (const [path, altered] of alterations(successions)) {
+      const documents = { ...file.documents, successions: altered }
+      if ((await verifyEvidence({ ...file, documents }, OFFLINE)).valid) stillValid.push(path)
+    }
+
+    expect(stillValid.filter((path) => !path.endsWith('proof.@context-'))).toEqual([])
   })
 })

@@ -24,7 +24,7 @@ export interface Trip {
   atMs: number
 }
 
-export type Match = Partial<Pick<Trip, 'from' | 'to' | 'method'>>
+export type Match = Partial<Pick<Trip, 'from' | 'to' | 'method' | 'url'>>
 
 /** Stands between a request and its node. `pass` delivers it, and gives the answer. */
 export type Fault = (
@@ -57,8 +57,8 @@ function seededRandom(seed: string): Random {
 
 /** A real node, and what outlives its process. Its calls let simulated time pass until they return. */
 export class TestNode {
-  did = ''
-  readonly url: string
+  /** Where it answers. Add a URL before a move to it, and delete one to take that host away. */
+  readonly urls = new Set<string>()
   readonly home: string
   readonly disk = new Map<string, string>()
   readonly logs: { level: string; event: string }[] = []
@@ -73,17 +73,28 @@ export class TestNode {
     return this.#net.clock.run(Promise.resolve(calls[noun]?.[verb]?.(input)))
   })
   readonly #net: TestNetwork
-  readonly #settings: SettingsInput
+  #settings: SettingsInput
   readonly #random: Random
   readonly #functions = new Map<string, [FunctionHandler, OfferOptions | undefined]>()
   #life = { over: false }
+  /** Its latest process, which still says who the node is after a crash. */
+  #latest: Pick<AnpNode, 'did' | 'url'>
 
   constructor(net: TestNetwork, name: string, settings: SettingsInput) {
     this.#net = net
-    this.url = settings.url ?? `https://${name}.test`
+    this.#latest = { did: '', url: settings.url ?? `https://${name}.test` }
+    this.urls.add(this.url)
     this.home = join(net.folder, name)
     this.#settings = settings.didMethod === 'key' ? settings : { ...settings, url: this.url }
     this.#random = seededRandom(`${net.seed} ${name}`)
+  }
+
+  get did(): string {
+    return this.#latest.did
+  }
+
+  get url(): string {
+    return this.#latest.url ?? ([...this.urls][0] as string)
   }
 
   get #running(): AnpNode {
@@ -115,7 +126,7 @@ export class TestNode {
       egress: { request: (request) => net.carry(this, clock, request), close: async () => {} },
       log: (line) => this.logs.push(JSON.parse(line)),
     })
-    this.did = this.process.did
+    this.#latest = this.process
     for (const [name, [handler, options]] of this.#functions) await this.offer(name, handler, options)
   }
 
@@ -126,8 +137,9 @@ export class TestNode {
     this.store.recover()
   }
 
-  restart(): Promise<void> {
+  restart(changes: SettingsInput = {}): Promise<void> {
     this.crash()
+    this.#settings = { ...this.#settings, ...changes }
     return this.start()
   }
 
@@ -199,7 +211,7 @@ export class TestNetwork {
     clock: Clock,
     { url, body, timeoutMs }: EgressRequest,
   ): Promise<EgressResponse> {
-    const to = this.#nodes.find((node) => url === node.url || url.startsWith(`${node.url}/`))
+    const to = this.#nodes.find(({ urls }) => [...urls].some((one) => `${url}/`.startsWith(`${one}/`)))
     const method = body === undefined ? 'GET' : (JSON.parse(body) as { method: string }).method
     const trip: Trip = { from, to, method, url, body, atMs: this.clock.monotonic() }
     const latencyMs = (): number => 1 + ((this.random(1)[0] as number) % 4)
