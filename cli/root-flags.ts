@@ -5,7 +5,7 @@ import { readPassphrase } from '../config/passphrase.ts'
 import type { OfflineRoot } from '../node/identity/keys/ceremony.ts'
 import { advise } from './advice.ts'
 import type { Context } from './context.ts'
-import { CliError } from './errors.ts'
+import { CliError, toProblem } from './errors.ts'
 import { writeWhole } from './out-file.ts'
 import { fields, printable, toJsonText } from './print.ts'
 
@@ -33,7 +33,11 @@ export function withRootFlags(command: Command): Command {
 
 export async function openRoot(path: string): Promise<OfflineRoot> {
   const { openRootFile } = await import('../node/identity/keys/ceremony.ts')
-  return openRootFile(path, readPassphrase(process.env))
+  return openRootFile(path, readPassphrase(process.env)).catch((error: unknown) => {
+    const { code, message } = toProblem(error)
+    if (code !== 'invalid_input') throw error
+    throw new CliError(code, message, 'Give the file that "key offline" wrote, or an unchanged copy of it.')
+  })
 }
 
 export function changedText({

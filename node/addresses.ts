@@ -31,8 +31,15 @@ export function publicHost({ host, url, tls }: Settings): string {
   return host ?? (isPublic ? '::' : LOOPBACK)
 }
 
+/** A listener would take 0 for any free port, and the DID would keep the 0 for good. */
+export function checkUrlPort(url: string): void {
+  if (new URL(url).port !== '0') return
+  throw new ConfigError('invalid_setting', `no peer can reach ${url}`, 'Give the URL a port other than 0.')
+}
+
 export function checkAddresses(settings: Settings, home: Home): void {
   const { url, didMethod, tls, keys } = settings
+  if (url !== undefined) checkUrlPort(url)
   let fault: [message: string, hint: string] | undefined
   if (didMethod === 'key' && url !== undefined)
     fault = ['a did:key node has no URL', 'Leave out --url, or --did-method key.']
@@ -62,19 +69,24 @@ function readTls({ tls }: Settings, home: Home): { cert: string; key: string } |
   }
 }
 
-/** `isInDid` is for a node whose DID already holds this port. */
+const PORT_CURES = {
+  start: 'Choose another with --port; a second node on this machine needs its own --api-port too.',
+  did: "This port is part of the node's DID. Stop what uses it, or make a new node with another --home and --port.",
+  move: 'Nothing has changed. Free that port, or give a URL with another.',
+}
+
+/** What decided on a port, and so what can be done if it is taken. */
+export type PortSource = keyof typeof PORT_CURES
+
 export function listenPublic(
   settings: Settings,
   home: Home,
   port: number,
-  isInDid: boolean,
+  source: PortSource,
 ): Promise<Listener> {
-  const cure = isInDid
-    ? "This port is part of the node's DID. Stop what uses it, or make a new node with another --home and --port."
-    : 'Choose another with --port; a second node on this machine needs its own --api-port too.'
   // Without a host, Node takes every address of whichever IP versions the machine has.
   const host = publicHost(settings)
-  return listen({ port, host: host === '::' ? undefined : host }, cure, readTls(settings, home))
+  return listen({ port, host: host === '::' ? undefined : host }, PORT_CURES[source], readTls(settings, home))
 }
 
 export async function listenApi({ api }: Settings, home: Home): Promise<Listener & { url: string }> {

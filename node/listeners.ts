@@ -1,7 +1,7 @@
 import { ConfigError } from '../config/error.ts'
 import type { Home } from '../config/home.ts'
 import type { Settings } from '../config/settings.ts'
-import { listenPublic, publicHost, publicPort } from './addresses.ts'
+import { checkUrlPort, listenPublic, type PortSource, publicHost, publicPort } from './addresses.ts'
 import type { Fetch, Listener } from './core/http.ts'
 
 /** The public port, and after a move those of earlier URLs, where peers still look for the way to the new one. */
@@ -25,10 +25,14 @@ export class PublicListeners {
     return this.port === undefined ? undefined : `${scheme}://${host}:${this.port}`
   }
 
-  /** Binds a port, unless it is bound, and returns it. `isInDid` is for one that the DID holds already. */
-  async open(port: number, isInDid: boolean, url: string | undefined = this.#settings.url): Promise<number> {
+  /** Binds a port, unless it is bound, and returns it. */
+  async open(
+    port: number,
+    source: PortSource,
+    url: string | undefined = this.#settings.url,
+  ): Promise<number> {
     if (this.#open.has(port)) return port
-    const listener = await listenPublic({ ...this.#settings, url }, this.#home, port, isInDid)
+    const listener = await listenPublic({ ...this.#settings, url }, this.#home, port, source)
     this.#open.set(listener.port, listener)
     if (this.#fetch !== undefined) listener.serve(this.#fetch)
     return listener.port
@@ -36,6 +40,7 @@ export class PublicListeners {
 
   /** Binds the port to which a new URL leads, and returns it. */
   async openFor(url: string): Promise<number | undefined> {
+    checkUrlPort(url)
     const hasCertificate = this.#settings.tls.cert !== undefined
     if (hasCertificate && !url.startsWith('https:')) {
       throw new ConfigError(
@@ -53,7 +58,23 @@ export class PublicListeners {
       hasCertificate
     )
       return this.port
-    return this.open(publicPort({ ...this.#settings, url, port: undefined }), false, url)
+    return this.open(publicPort({ ...this.#settings, url, port: undefined }), 'move', url)
+  }
+
+  /** As `openFor`, but a port that it bound is let go again if `check` fails. */
+  async tryFor(url: string, check: () => Promise<void>): Promise<number | undefined> {
+    const before = new Set(this.#open.keys())
+    const port = await this.openFor(url)
+    try {
+      await check()
+      return port
+    } catch (error) {
+      if (port !== undefined && !before.has(port)) {
+        await this.#open.get(port)?.close()
+        this.#open.delete(port)
+      }
+      throw error
+    }
   }
 
   serve(fetch: Fetch): void {

@@ -58,9 +58,11 @@ export const moveOperations = {
                   : 'A DID that has ended cannot return. Choose another path or host.',
             })
           }
-          const ports = { before: listeners.port, next: await listeners.openFor(url) }
-          peers.trust(url)
-          if (check) await checkArrival(core, url)
+          const port = await listeners.tryFor(url, async () => {
+            peers.trust(url)
+            if (check) await checkArrival(core, url)
+          })
+          const ports = { before: listeners.port, next: port }
           const next = { ...old, did, url, predecessor: old.did, retiring: undefined }
           const change = planChange(before, next, { form: settings.documentProof, nowMs: clock.now() })
           const facts = { did, url, previous: old.did, by: principal.name }

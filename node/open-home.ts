@@ -61,12 +61,12 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
       settings.url === undefined && published?.url ? Number(new URL(published.url).port || 80) : undefined
     let port = publicPort(settings) || (published?.port ?? didPort ?? 0)
     if (settings.didMethod !== 'key' && (listen || port === 0)) {
-      port = listeners.public.port = await listeners.public.open(port, port === didPort)
+      port = listeners.public.port = await listeners.public.open(port, port === didPort ? 'did' : 'start')
     }
     for (const former of listen ? (published?.former ?? []) : []) {
       // The node works without an earlier port, and the doctor says if one is not served.
       if (former.port !== undefined)
-        await listeners.public.open(former.port, true, former.url).catch(() => {})
+        await listeners.public.open(former.port, 'did', former.url).catch(() => {})
     }
     if (listen) listeners.api = await listenApi(settings, home)
 

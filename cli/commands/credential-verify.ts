@@ -4,7 +4,7 @@ import { collect } from '../arguments.ts'
 import { action } from '../context.ts'
 import { readSecured } from '../credential-text.ts'
 import { printProblem, toProblem } from '../errors.ts'
-import { columns, fields } from '../print.ts'
+import { columns, fields, note } from '../print.ts'
 
 type Verdict = OutputOf<'credentials.verify'>
 
@@ -46,7 +46,11 @@ export function addCredentialVerify(credential: Command): void {
         )
         if (!verdict.valid) process.exitCode = 1
         print(verdict, verdictText)
-        if (verdict.error !== undefined && !json) printProblem(verdict.error)
+        if (json) return
+        if (verdict.error !== undefined) printProblem(verdict.error)
+        else if (flags.require === undefined) {
+          note('Anyone can issue a credential. To demand an issuer, add --require credential:TYPE@ISSUER.')
+        }
       }),
     )
 }

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs'
 import { dirname, resolve, sep } from 'node:path'
-import { type Command, InvalidArgumentError } from 'commander'
+import { type Command, InvalidArgumentError, Option } from 'commander'
 import type { InputOf } from '../../client/calls.ts'
 import { parseDuration } from '../../config/units.ts'
 import { readJsonFile } from '../arguments.ts'
@@ -50,10 +50,13 @@ export function addKey(program: Command): void {
         '--compromised',
         'the key may be stolen: it leaves the document at once, and known peers are told',
       )
-      .option(
-        '--grace <duration>',
-        'how long credentials signed by the old key still count (default: keys.grace)',
-        grace,
+      .addOption(
+        new Option(
+          '--grace <duration>',
+          'how long credentials signed by the old key still count (default: keys.grace)',
+        )
+          .argParser(grace)
+          .conflicts(['compromised', 'root']),
       )
       .option(
         '--root',
@@ -62,14 +65,17 @@ export function addKey(program: Command): void {
       .option('--signer <uri>', 'the new signing key, as a pkcs11: or vault: URI, or "local"')
       .option('--root-signer <uri>', 'with --root, the same for the new root'),
   ).action(
-    action((context, { rootFile, request, ...flags }: RootFlags & InputOf<'keys.rotate'>) =>
-      change(context, { rootFile, request }, () => {
+    action(async (context, { rootFile, request, ...flags }: RootFlags & InputOf<'keys.rotate'>) => {
+      if (flags.rootSigner !== undefined && !flags.root) {
+        throw new UsageError('--root-signer is for a new root', 'Add --root, which changes a did:wba.')
+      }
+      await change(context, { rootFile, request }, () => {
         if (flags.root && flags.rootSigner === undefined && (rootFile ?? request) !== undefined) {
           note('The new root will be in the home. Take it offline again, into a new file.')
         }
         return context.client.keys.rotate(flags)
-      }),
-    ),
+      })
+    }),
   )
   key
     .command('offline')
@@ -144,8 +150,6 @@ async function sign(
 ): Promise<void> {
   const { describeDraft, readRequest } = await import('../../node/identity/keys/ceremony.ts')
   const request = readRequest(await readJsonFile(file, 'the request'), file)
-  if (resolve(out) === resolve(rootFile))
-    throw new UsageError('--out would replace the root file', 'Name another file.')
   const answer = await (await openRoot(rootFile)).sign(request)
   await writeWhole(out, (write) => write(`${toJsonText(answer, 2)}\n`))
   const signed = request.drafts.map(describeDraft)

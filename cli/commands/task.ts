@@ -55,7 +55,7 @@ function taskText(task: Task): string {
     attempt: task.attempt || undefined,
     terms: terms && `${priceText(task.price ?? '0')}, signed by the worker`,
     deadline: task.deadline,
-    waiting: waiting && `${waiting.message} ${waiting.hint ?? ''}`,
+    waiting: waiting && `${waiting.message} (${waiting.code}) ${waiting.hint ?? ''}`,
     question: task.question,
     input: preview(task.input),
     output: preview(task.output),
