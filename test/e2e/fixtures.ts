@@ -68,3 +68,26 @@ export async function http(
   })
   return { status: response.status, json: (await response.json()) as any }
 }
+
+/** Has `issuer` vouch for `holder`, who keeps the credential. */
+export async function vouch(
+  issuer: Daemon,
+  holder: Daemon,
+  type: string,
+  options: Partial<InputOf<'credentials.issue'>> = {},
+) {
+  const issued = await issuer.client.credentials.issue({ subject: holder.did, type, ...options })
+  await holder.client.credentials.add({ credential: issued.credential })
+  return issued
+}
+
+/** How a task ends: `completed`, or the code of its refusal, whether that came before the task or after. */
+export function tryTask(requester: Daemon, worker: Daemon, capability: string): Promise<string> {
+  return requester.client.delegate(worker.did, capability, 'hello').then(
+    ({ state, error }) => error?.code ?? state,
+    (error: { code: string }) => error.code,
+  )
+}
+
+export const finalTask = (node: Daemon, id: string) =>
+  node.client.tasks.get({ id, wait: '90s', until: 'final' })

@@ -92,6 +92,13 @@ export class Sandbox {
     return daemon
   }
 
+  /** Starts several at once. If one fails, the others have still come far enough for `clear` to end them. */
+  async startAll<const Names extends string[]>(names: Names, env: NodeJS.ProcessEnv = {}) {
+    const starts = names.map((name) => this.start(name, [], env))
+    await Promise.allSettled(starts)
+    return (await Promise.all(starts)) as { [At in keyof Names]: Daemon }
+  }
+
   /** Kills the processes that were started here, and removes the folder. */
   async clear() {
     for (const child of this.#children) child.kill('SIGKILL')
@@ -137,18 +144,9 @@ export class Daemon {
     this.#env = env
   }
 
-  /** Also starts it again, on the same public port. */
-  async start() {
-    const result = await this.run([
-      'start',
-      '--detach',
-      '--json',
-      '--port',
-      '0',
-      '--api-port',
-      '0',
-      ...this.#flags,
-    ])
+  /** Also starts it again, on the same public port. `flags` replace those that it was first given. */
+  async start(flags = ['--port', '0', ...this.#flags]) {
+    const result = await this.run(['start', '--detach', '--json', '--api-port', '0', ...flags])
     if (result.status !== 0) throw new Error(`the node did not start: ${result.stdout}${result.stderr}`)
     const { did, url, apiUrl, pid } = result.json
     Object.assign(this, { did, url, apiUrl, pid })
@@ -162,6 +160,13 @@ export class Daemon {
       ...options,
       env: { ...this.#env, ...options.env },
     })
+  }
+
+  /** The result of a command that must succeed. */
+  async must(...args: string[]) {
+    const result = await this.run([...args, '--json'])
+    if (result.status !== 0) throw new Error(`${args.join(' ')} failed: ${result.stdout}${result.stderr}`)
+    return result.json
   }
 
   /** Signals the node and waits for it to end. */

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { parse } from 'yaml'
+import { documentUrl } from '../../did/did.ts'
 import { alterations } from '../did/fixtures.ts'
 import { createSandbox, type Daemon, Sandbox, until } from '../support/processes.ts'
 import { createAgent, createWorker, type Sdk, serve, startSdk } from './python/sdk.ts'
@@ -105,6 +106,23 @@ describe.each(PYTHONS)('the Python SDK in %s', (python) => {
   const post = (text: string) => sdk.call('post', `${node.url}/anp`, text)
 
   describe('reads our', () => {
+    test('documents during a grace period and after a new root', async () => {
+      const rotating = await sandbox.start('rotating')
+      await rotating.must('key', 'rotate')
+      const inGrace = await sdk.call('resolve', rotating.did, rotating.url)
+      await expectObjectHolds(await description(rotating.url), inGrace)
+
+      const { did } = await rotating.must('key', 'rotate', '--root')
+      const successor = await sdk.call('resolve', did, rotating.url)
+      await expectObjectHolds(await description(rotating.url), successor)
+      if (version === '0.9.2') return
+      const last = await (await fetch(documentUrl(rotating.did).replace('https:', 'http:'))).json()
+      expect(await sdk.call('follow', rotating.did, [last, successor])).toEqual({
+        did,
+        assurance: 'verified',
+      })
+    })
+
     test('DID document, and refuses it altered', async () => {
       const { proof } = await expectDocumentHolds(node.did, node.url)
       expect(proof.proofValue).toMatch(/^[\w-]{86}$/)

@@ -48,6 +48,15 @@ def resolve(did: str, origin: str) -> Json:
     return authentication.resolve_did_document_sync(did, verify_proof=True, base_url_override=origin)
 
 
+def follow(did: str, documents: list[Json]) -> Json:
+    # 0.9.2 has no such module.
+    from anp.authentication import did_transition
+
+    by_id = {document["id"]: document for document in documents}
+    result = did_transition.resolve_current_did(did, by_id.__getitem__)
+    return {"did": result.current_did, "assurance": result.assurance and result.assurance.value}
+
+
 def digest(value: Any) -> str:
     # The SDK has no function for this form of digest; jcs is the canonicalizer that it signs with.
     hashed = hashlib.sha256(jcs.canonicalize(value)).digest()
@@ -98,6 +107,7 @@ CALLS: list[Callable[..., Any]] = [
     sdk_version,
     create_identity,
     resolve,
+    follow,
     digest,
     sign_object,
     verify_object,
