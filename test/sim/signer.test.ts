@@ -65,6 +65,15 @@ test('an outcome waits for the signer across a crash, past the deadline and agai
   expect(Date.parse(finishedAt) - Date.parse(startedAt)).toBeLessThan(3000)
 })
 
+test('a cancel that is first to find the signer back does not replace the outcome', async () => {
+  await using net = createTestNetwork({ seed: 29 })
+  const { worker, id, expectEnd } = await unsignedTask(net)
+  device.isUp = true
+  await worker.api.tasks.cancel({ id })
+
+  await expectEnd('completed')
+})
+
 test('a failure waits as a result does', async () => {
   await using net = createTestNetwork({ seed: 29 })
   const { expectEnd } = await unsignedTask(net, takes(net, MINUTE))
