@@ -84,7 +84,11 @@ export async function addTasks(
       task === undefined || maySee(tasks, principal, { id: task, role, peer, reach } as Seen),
   )
   // A worker that this node has hired is no stranger when it reports.
-  core.acquaintances.push((did) => (tasks.open.hasHired(did) ? 'named' : tasks.offers.standing(did)))
+  core.acquaintances.push((did) => {
+    const standing = tasks.open.hasHired(did) ? 'named' : tasks.offers.standing(did)
+    // Anyone can invent an earlier DID of their own under somebody's domain.
+    return standing === 'grouped' && core.lineage.successorOf(did) !== undefined ? undefined : standing
+  })
   core.retention.add((cutoffMs) => pruneTasks(tasks, cutoffMs))
   description.list = async (caller, shown) => {
     const { offers, asks } = await listFor(tasks, caller, shown)

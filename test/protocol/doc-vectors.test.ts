@@ -60,8 +60,9 @@ describe('a node with the keys and the clock of the doc', () => {
   })
 
   test('reproduces "status list", but for its gzip, in which builds of zlib may differ', async () => {
-    const expanded = async ({ proof: _, credentialSubject: subject, ...rest }: any) => ({
+    const expanded = async ({ credentialSubject: subject, ...rest }: any) => ({
       ...rest,
+      proof: { ...rest.proof, proofValue: '' },
       ...subject,
       encodedList: await expandList(subject.encodedList, 2 ** 14),
     })

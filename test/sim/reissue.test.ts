@@ -100,3 +100,12 @@ test('a holder keeps its credential through a new root and a move', async () => 
   expect(await attempt()).toBe('completed')
   expect((await heldBy(requester, issued.id)).subject).toBe(requester.did)
 })
+
+test('cached terms do not hold a renewed credential back', async () => {
+  await using net = createTestNetwork({ seed: 17 })
+  const { issuer, attempt } = await vouched(net)
+  await attempt()
+  await move(issuer, 'new', { stays: false })
+  await net.clock.advance(STATUS_AGE_MS + 1000)
+  expect(await attempt({ deadline: '30s' })).toBe('completed')
+})

@@ -375,3 +375,18 @@ test('a node cannot move to where it is, or back', async () => {
   await expect(move(node, 'node')).rejects.toMatchObject({ hint: expect.stringContaining('cannot return') })
   expect(node.url).toBe('https://new.test')
 })
+
+test('an invented past under a domain gives no standing', async () => {
+  await using net = createTestNetwork({ seed: 13 })
+  const { worker } = await pair(net, { offer: { allow: ['domain:good.example'] } })
+  const [past, thief] = [await party('good'), await party('thief')]
+  const url = 'https://thief.example/p.json'
+  const last = await amended(past, { deactivated: true, movedTo: thief.did })
+  net.intercept({ url }, answerWith(200, {}, JSON.stringify([last])))
+  const service = [{ type: 'ANPNodePredecessors', serviceEndpoint: url }]
+  host(net, await amended(thief, { alsoKnownAs: [past.did], service }))
+  expect(
+    (await caller(net, thief.did, thief.signer).call(worker, 'anpnode.describe', {})).code,
+  ).toBeUndefined()
+  expect(worker.keys('succession/')).toEqual([])
+})

@@ -185,7 +185,8 @@ export class Submitter {
       const task = await readOpen<RequesterTask>(work, id)
       if (task?.state !== 'queued') return undefined
       const needsNewTerms = task.sent && RENEGOTIABLE.test(code)
-      if (!refusal.retryable) plans.forget(task, task.peer)
+      // Terms hold on to the credential that got them, and this node may have a newer one by now.
+      if (!refusal.retryable || code === 'status_unknown') plans.forget(task, task.peer)
       task.sent = false
       if (task.cancelRequested) return conclude(this.#tasks, work, task, 'canceled', CANCELED_UNSENT)
       if (!refusal.retryable && !needsNewTerms && code !== 'gone') {
