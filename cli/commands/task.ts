@@ -1,4 +1,3 @@
-import { writeFileSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { type Command, Option } from 'commander'
 import type { InputOf } from '../../client/calls.ts'
@@ -14,8 +13,8 @@ import {
   withValueFlags,
 } from '../arguments.ts'
 import { action } from '../context.ts'
-import { CliError } from '../errors.ts'
 import { follow, printOutcome } from '../follow.ts'
+import { writeWhole } from '../out-file.ts'
 import { columns, fields, printJson, table, toJsonText } from '../print.ts'
 import { priceText } from './offer.ts'
 
@@ -141,15 +140,7 @@ export function addTask(program: Command): void {
       action(async ({ client, print }, id: string, { out }: { out: string }) => {
         const evidence = await client.tasks.export({ id })
         if (out === '-') return printJson(evidence)
-        try {
-          writeFileSync(out, `${toJsonText(evidence, 2)}\n`, { mode: 0o600 })
-        } catch (error) {
-          throw new CliError(
-            'invalid_input',
-            `cannot write ${out}: ${(error as Error).message}`,
-            'Choose another --out.',
-          )
-        }
+        await writeWhole(out, (write) => write(`${toJsonText(evidence, 2)}\n`))
         print({ id, file: resolve(out) }, () => `wrote ${out}`)
       }),
     )

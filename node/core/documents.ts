@@ -22,8 +22,8 @@ const EXPIRED = Number.NEGATIVE_INFINITY
 interface Cached {
   document: DidDocument
   atMs: number
-  refreshedAtMs?: number
-  doubtedAtMs?: number
+  refreshedAtMs?: number | undefined
+  doubtedAtMs?: number | undefined
   claim?: string | undefined
 }
 
@@ -212,6 +212,8 @@ export class Documents {
       this.#base.lineage.learn(tie)
       this.expire(tie.did)
     }
+    // The cooldown is against look-ups in vain. A known peer that really did change may change again.
+    if (isNew && this.#isKnown(did)) cached.refreshedAtMs = cached.doubtedAtMs = undefined
     this.#cache.set(did, cached)
     if (this.#base.lineage.unstored(did).length > 0 && this.#isKnown(did)) await this.remember(did)
     if (isNew) for (const listener of this.#listeners) listener(cached.document)

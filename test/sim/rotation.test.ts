@@ -22,7 +22,7 @@ import {
   rootsOf,
   served,
 } from './keys-support.ts'
-import { both, callerOf, GET, pair, rewrite, SUBMIT, signerOf, takes, UPDATE } from './support.ts'
+import { both, caller, callerOf, GET, pair, rewrite, SUBMIT, signerOf, takes, UPDATE } from './support.ts'
 
 const lookUps = (net: TestNetwork, from: TestNode) => net.trips({ from, method: 'GET' }).length
 
@@ -82,7 +82,20 @@ describe.each([
     await expectDone(id)
   })
 
-  test('twice within the cooldown of look-ups', async () => {
+  test('just after a forged request has spent the look-up', async () => {
+    await using net = createTestNetwork({ seed: 11 })
+    const { delegate, rotate, expectDone, other, ...parties } = await setUp(net)
+    const first = await delegate()
+    await net.clock.advance(700)
+    const { keyId } = await signerOf(parties[who])
+    const forger = caller(net, parties[who].did, { keyId, sign: async () => new Uint8Array(64) })
+    expect((await forger.call(other, DESCRIBE, {})).code).toBe('bad_signature')
+    await rotate()
+
+    await expectDone(first, await delegate())
+  })
+
+  test('three times in two seconds', async () => {
     await using net = createTestNetwork({ seed: 11 })
     const { delegate, rotate, expectDone } = await setUp(net)
     const ids = []

@@ -88,6 +88,8 @@ export class HttpEgress implements Egress {
         lookup: this.#guardedLookup(reach),
         secureContext: this.#secureContext,
         autoSelectFamily: true,
+        // Node 20 abandons an address after 250 ms, which a busy event loop or a distant host takes up.
+        autoSelectFamilyAttemptTimeout: 2000,
       }
       pool = new Pool(origin, { connect, keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: 0, bodyTimeout: 0 })
       this.#pools.set(key, pool)
