@@ -7,9 +7,17 @@ import { TASK_PROFILE } from '../../protocol/task.ts'
 import type { Capability } from '../../protocol/terms.ts'
 import type { Core } from '../core/core.ts'
 import { MESSAGES_PATH } from '../core/public-app.ts'
+import type { Work } from '../core/work.ts'
 import { DESCRIPTION_PATH } from './own-document.ts'
 
 export const TASK_INTERFACE = 'interface.tasks'
+
+/** A caller who has signed, with the credentials that it showed and the work of its request. */
+export interface Visit {
+  caller: string
+  shown: Json[] | undefined
+  work: Work
+}
 
 export interface Listing {
   capabilities: Capability[]
@@ -20,7 +28,7 @@ export interface Listing {
 /** The node's signed ad.json. */
 export class Description {
   /** What to list for a caller, or for the public. The feature that owns offers sets this. */
-  list: (caller?: string, shown?: Json[]) => Promise<Listing> = async () => ({ capabilities: [], asks: [] })
+  list: (visit?: Visit) => Promise<Listing> = async () => ({ capabilities: [], asks: [] })
   readonly #core: Core
   #public: { capabilities: Capability[]; keyId: string; signed: Promise<JsonObject> } | undefined
 
@@ -29,8 +37,8 @@ export class Description {
   }
 
   /** Anyone can ask for it, so it is signed once for each set of offers. */
-  async for(caller?: string, shown?: Json[]): Promise<JsonObject> {
-    const { capabilities, asks } = await this.list(caller, shown)
+  async for(visit?: Visit): Promise<JsonObject> {
+    const { capabilities, asks } = await this.list(visit)
     const { self, clock } = this.#core
     const { keyId } = self.signer
     const last = this.#public
@@ -40,7 +48,7 @@ export class Description {
     const draft = this.#draft(capabilities)
     if (asks.length > 0) draft.x_required = asks
     const signed = addProof(draft, self.signer, clock.now())
-    if (caller === undefined) this.#public = { capabilities, keyId, signed }
+    if (visit === undefined) this.#public = { capabilities, keyId, signed }
     return signed.catch((error: unknown) => {
       if (this.#public?.signed === signed) this.#public = undefined
       throw error

@@ -13,7 +13,7 @@ import type { Own } from './self.ts'
 import { Steward } from './steward.ts'
 
 export { planChange } from './change.ts'
-export { type Description, TASK_INTERFACE } from './description.ts'
+export { type Description, TASK_INTERFACE, type Visit } from './description.ts'
 export { examine, type Finding } from './doctor.ts'
 export type { Identity } from './identity.ts'
 export { Keyring } from './keys/keyring.ts'

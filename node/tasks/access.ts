@@ -2,7 +2,9 @@ import type { Json, JsonObject } from '../../did/json.ts'
 import { codeOf, quote, Refusal } from '../../did/refusal.ts'
 import type { Ask } from '../../protocol/credential-rule.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
-import type { Proof } from '../trust/index.ts'
+import type { Facts } from '../core/work.ts'
+import type { Visit } from '../identity/index.ts'
+import { factsOf, type Proof } from '../trust/index.ts'
 import type { Offer } from './offers.ts'
 import type { Tasks } from './tasks.ts'
 
@@ -98,32 +100,30 @@ async function isInsider(
 export async function sift(
   tasks: Tasks,
   offers: Offer[],
-  caller: string,
-  shown: Json[] | undefined,
+  { caller, shown, work }: Visit,
 ): Promise<{ usable: Offer[]; asks: Ask[] }> {
-  const { peers, trust } = tasks
+  const { core, peers, trust } = tasks
   const usable: Offer[] = []
+  const decisions: Facts[] = []
   for (const offer of offers) {
-    const mayProve = shown !== undefined && offer.credentialRules.length > 0 && !peers.isBlocked(caller)
-    try {
-      if (
-        peers.admits(offer.allow, caller) ||
-        (mayProve && (await trust.admission.admit(offer.credentialRules, caller, shown, offer.name)))
-      ) {
+    if (peers.admits(offer.allow, caller)) usable.push(offer)
+    else if (shown !== undefined && offer.credentialRules.length > 0 && !peers.isBlocked(caller)) {
+      try {
+        const proof = await trust.admission.admit(offer.credentialRules, caller, shown, offer.name)
         usable.push(offer)
+        decisions.push({ capability: offer.name, ...factsOf(proof) })
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error
+        decisions.push({ capability: offer.name, code: error.code })
       }
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error
     }
   }
-  return {
-    usable,
-    asks: asksFor(
-      tasks,
-      offers.filter((offer) => !usable.includes(offer)),
-      caller,
-    ),
+  // The audit log is for ever, and a stranger can show made-up credentials without end.
+  if (decisions.length > 0 && core.standing(caller) !== undefined) {
+    work.audit('offer.shown', { peer: caller, decisions: decisions as Json })
   }
+  const closed = offers.filter((offer) => !usable.includes(offer))
+  return { usable, asks: asksFor(tasks, closed, caller) }
 }
 
 function asksFor({ peers, trust }: Tasks, offers: Offer[], caller: string): Ask[] {
@@ -134,11 +134,10 @@ function asksFor({ peers, trust }: Tasks, offers: Offer[], caller: string): Ask[
 /** What a caller, or the public, may know of. */
 export async function listFor(
   tasks: Tasks,
-  caller: string | undefined,
-  shown: Json[] | undefined,
+  visit: Visit | undefined,
 ): Promise<{ offers: Offer[]; asks: Ask[] }> {
   const all = tasks.offers.all()
   const hidden = all.filter(({ unlisted }) => unlisted)
-  const { usable = [], asks = [] } = caller === undefined ? {} : await sift(tasks, hidden, caller, shown)
+  const { usable = [], asks = [] } = visit === undefined ? {} : await sift(tasks, hidden, visit)
   return { offers: all.filter((offer) => !offer.unlisted || usable.includes(offer)), asks }
 }

@@ -90,8 +90,8 @@ export async function addTasks(
     return standing === 'grouped' && core.lineage.successorOf(did) !== undefined ? undefined : standing
   })
   core.retention.add((cutoffMs) => pruneTasks(tasks, cutoffMs))
-  description.list = async (caller, shown) => {
-    const { offers, asks } = await listFor(tasks, caller, shown)
+  description.list = async (visit) => {
+    const { offers, asks } = await listFor(tasks, visit)
     return { capabilities: offers.map(({ capability }) => capability), asks }
   }
   steward.contacts.push(

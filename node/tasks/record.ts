@@ -147,10 +147,7 @@ export function advance(
   if (task.timeline.push({ at, state, message }) > MAX_MOMENTS) task.timeline.splice(KEPT_AT_START, 1)
   const { id, role, peer, capability, attempt, error } = task
   // Which tokens may hear of it cannot be told from the peer alone, where that was reached by a credential.
-  const reach =
-    task.role === 'requester' && task.reach?.some(isCredentialRule)
-      ? task.reach.filter(isCredentialRule)
-      : undefined
+  const reach = task.role === 'requester' && task.reach?.some(isCredentialRule) ? task.reach : undefined
   work.event(type, { task: id, role, peer, capability, state, attempt, message, code: error?.code, reach })
 }
 

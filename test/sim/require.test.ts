@@ -199,6 +199,7 @@ test("a task that went by a token's plain rule is not shown to tokens that share
 
   expect((await wide.call('tasks.list')).items).toHaveLength(2)
   expect((await narrow.call('tasks.list')).items).toEqual([])
+  expect(narrow.events()).toEqual([])
 })
 
 test("an agent's rules make the node dial and trust nothing beyond its token", async () => {
@@ -219,4 +220,32 @@ test("an agent's rules make the node dial and trust nothing beyond its token", a
   expect(await create(rule, named)).toMatchObject({ state: 'completed' })
   await requester.api.trust.add({ name: 'guild', issuers: [issuer.did] })
   for (const who of [rule, ruleFor('guild')]) expect(await create(who)).toMatchObject({ state: 'completed' })
+})
+
+test('a task in doubt ends at its deadline, though the status of its worker cannot be had', async () => {
+  await using net = createTestNetwork({ seed: 5 })
+  const { issuer, requester, worker, delegate, wish } = await wary(net)
+  await grant(issuer, worker)
+  const lift = net.intercept({ method: SUBMIT }, dropRequest)
+  const id = await delegate('hi', { ...wish, deadline: '2m' })
+  issuer.crash()
+  await net.clock.advance(MAX_AGE)
+  lift()
+  await net.clock.advance(3 * MINUTE)
+  expect((await requester.task(id)).state).toBe('canceled')
+
+  await delegate('hi', wish)
+  expect(audited(requester, 'task.refused')).toMatchObject([
+    { code: 'status_unknown', refusedBy: 'requester' },
+  ])
+})
+
+test('which offers a credential opened is audited', async () => {
+  await using net = createTestNetwork({ seed: 5 })
+  const { issuer, requester, worker } = await trio(net)
+  const { id } = await grant(issuer, requester)
+  await requester.api.peers.match({ peer: worker.did, need: 'echo' })
+
+  const decisions = [{ capability: 'echo', credential: id, issuer: issuer.did }]
+  expect(audited(worker, 'offer.shown')).toMatchObject([{ peer: requester.did, decisions }])
 })

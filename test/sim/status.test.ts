@@ -115,7 +115,7 @@ test('a task whose refusal was lost expires too, and never runs', async () => {
   net.intercept({ method: SUBMIT }, dropAnswer, 1)
   const id = await delegate('hi', { deadline: '1m' })
   await net.clock.advance(2 * MINUTE)
-  expect(await requester.task(id)).toMatchObject({ state: 'expired' })
+  expect(await requester.task(id)).toMatchObject({ state: 'expired', error: { code: 'status_unknown' } })
 
   await issuer.start()
   await net.clock.advance(5 * MINUTE)

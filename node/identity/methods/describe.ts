@@ -11,6 +11,6 @@ export const describe = defineMethod({
   input: z.object({ credentials: Shown }),
   changesState: false,
   anonymous: ({ description }: Identity) => description.for(),
-  handle: ({ caller, input }, _work, { description }: Identity) =>
-    description.for(caller.did, input.credentials),
+  handle: ({ caller, input }, work, { description }: Identity) =>
+    description.for({ caller: caller.did, shown: input.credentials, work }),
 })

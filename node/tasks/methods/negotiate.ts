@@ -53,7 +53,11 @@ export const negotiate = defineMethod({
     checkSupport(input)
     const [name] = input.requiredCapabilities ?? []
     const admitted = name === undefined ? undefined : await admit(tasks, name, caller.did, input.credentials)
-    const { usable, asks } = await sift(tasks, admitted ? [] : offers.all(), caller.did, input.credentials)
+    const { usable, asks } = await sift(tasks, admitted ? [] : offers.all(), {
+      caller: caller.did,
+      shown: input.credentials,
+      work,
+    })
     const required = asks.length === 0 ? undefined : asks
     const candidates = admitted
       ? [admitted.offer.capability]

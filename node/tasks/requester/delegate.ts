@@ -104,9 +104,11 @@ async function preflight(
   } catch (error) {
     if (!(error instanceof Refusal)) throw error
     if (error.code !== 'did_unresolvable' || error instanceof WireRefusal) {
-      if (error.retryable) return undefined
       const { address: peer, capability, require } = wish
-      if (error.code.startsWith('credential_') || (error.code === 'forbidden' && require !== undefined)) {
+      if (
+        /^(credential_|status_unknown)/.test(error.code) ||
+        (error.code === 'forbidden' && require !== undefined)
+      ) {
         const facts = {
           peer,
           capability,
@@ -116,6 +118,7 @@ async function preflight(
         }
         await core.transact((work) => work.audit('task.refused', { ...facts, by: name }))
       }
+      if (error.retryable) return undefined
       throw new Refusal(error.code, error.message, { hint: hintFor(tasks, wish.capability, error) })
     }
     const cause = error.cause instanceof Refusal ? error.cause : undefined

@@ -161,7 +161,8 @@ export class Submitter {
       await vet(this.#tasks, screen(this.#tasks, known, known.peer), known.peer, terms?.credentials)
       return true
     } catch (error) {
-      if (!(error instanceof Refusal) || error.retryable) throw error
+      const isOverdue = known.deadline !== undefined && known.deadline <= core.clock.now()
+      if (!(error instanceof Refusal) || (error.retryable && !isOverdue)) throw error
       await core.transact(async (work) => {
         const task = await readOpen<RequesterTask>(work, known.id)
         if (task?.state !== 'queued' || task.cancelRequested) return
@@ -191,7 +192,10 @@ export class Submitter {
       if (task.cancelRequested) return conclude(this.#tasks, work, task, 'canceled', CANCELED_UNSENT)
       if (!refusal.retryable && !needsNewTerms && code !== 'gone') {
         return conclude(this.#tasks, work, task, code === 'expired' ? 'expired' : 'rejected', {
-          code,
+          code:
+            code === 'expired' && core.outbox.trouble(id)?.code === 'status_unknown'
+              ? 'status_unknown'
+              : code,
           message,
           hint: hintFor(this.#tasks, task.capability, refusal),
         })
