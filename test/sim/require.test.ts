@@ -13,6 +13,7 @@ import {
   outcomeOf,
   ruleFor,
   TYPE,
+  trio,
 } from './trust-support.ts'
 
 const SECRET = 'the merger plans'
