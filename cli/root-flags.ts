@@ -7,7 +7,7 @@ import { advise } from './advice.ts'
 import type { Context } from './context.ts'
 import { CliError, toProblem } from './errors.ts'
 import { writeWhole } from './out-file.ts'
-import { fields, printable, toJsonText } from './print.ts'
+import { fields, note, printable, toJsonText } from './print.ts'
 
 type Changed = OutputOf<'keys.rotate'>
 
@@ -40,15 +40,7 @@ export async function openRoot(path: string): Promise<OfflineRoot> {
   })
 }
 
-export function changedText({
-  did,
-  previousDid,
-  url,
-  keyId,
-  rootKey,
-  graceUntil,
-  deactivated,
-}: Changed): string {
+function changedText({ did, previousDid, url, keyId, rootKey, graceUntil, deactivated }: Changed): string {
   if (deactivated) return `${did} is deactivated. Keep the node running while peers should learn that.`
   return fields({
     did,
@@ -60,12 +52,26 @@ export function changedText({
   })
 }
 
+export async function printChanged({ client, print }: Context, changed: Changed): Promise<void> {
+  print(changed, changedText)
+  if (changed.deactivated || (await client.credentials.list({ role: 'issued', limit: 1 })).items.length === 0)
+    return
+  const when =
+    changed.graceUntil === undefined ? 'no longer verify' : `verify only until ${changed.graceUntil}`
+  note(
+    advise(
+      `Credentials issued before this ${when}. Holders that are nodes fetch new ones by themselves; for others, run "anp-node credential show ID --out FILE".`,
+    ),
+  )
+}
+
 /** Makes a change of identity, with the root wherever that is, and prints how it ended. */
 export async function change(
-  { client, print }: Context,
+  context: Context,
   { rootFile, request: requestFile }: RootFlags,
   begin: () => Promise<Changed>,
 ): Promise<void> {
+  const { client, print } = context
   const isOffline = (await client.keys.list()).items.some(
     ({ role, place }) => role === 'root' && place === 'offline',
   )
@@ -86,14 +92,14 @@ export async function change(
     const root = rootFile === undefined ? undefined : await openRoot(rootFile)
     const begun = await begin()
     const answer = begun.request && (await root?.sign(begun.request))
-    return print(answer === undefined ? begun : await client.keys.apply({ answer }), changedText)
+    return printChanged(context, answer === undefined ? begun : await client.keys.apply({ answer }))
   }
   const begun = await writeWhole(requestFile, async (write) => {
     const made = await begin()
     if (made.request !== undefined) await write(`${toJsonText(made.request, 2)}\n`)
     return made
   })
-  if (begun.request === undefined) return print(begun, changedText)
+  if (begun.request === undefined) return printChanged(context, begun)
   print({ ...begun, file: resolve(requestFile) }, () =>
     [
       `Nothing has changed yet. Where the root is, run: anp-node key sign ${printable(requestFile)} --root-file FILE --out signed.json`,

@@ -20,7 +20,7 @@ export function addCredentialVerify(credential: Command): void {
     .command('verify <file>')
     .summary('check a credential or presentation, and print each check')
     .description(
-      'Checks the signature, dates and status of a credential, or of a presentation and each credential in it. Anyone can issue a credential: --require says whose you trust.',
+      "Has this home's node check the signature, dates and status of a credential, or of a presentation and each credential in it. Anyone can issue a credential: --require says whose you trust.",
     )
     .option(
       '--require <who>',

@@ -8,7 +8,7 @@ import { action, type Context } from '../context.ts'
 import { CliError, UsageError } from '../errors.ts'
 import { writeWhole } from '../out-file.ts'
 import { note, printable, table, toJsonText } from '../print.ts'
-import { change, changedText, openRoot, type RootFlags, withRootFlags } from '../root-flags.ts'
+import { change, openRoot, printChanged, type RootFlags, withRootFlags } from '../root-flags.ts'
 
 function grace(text: string): string {
   if (text === '0') return '0s'
@@ -95,7 +95,7 @@ export function addKey(program: Command): void {
     .command('apply <file>')
     .description('finish a change with the file that "key sign" wrote')
     .action(
-      action(async ({ client, print }, file: string) => {
+      action(async (context, file: string) => {
         const answer = (await readJsonFile(file, 'the signed file')) as InputOf<'keys.apply'>['answer']
         if (answer?.type !== 'KeyAnswer')
           throw new CliError(
@@ -103,7 +103,7 @@ export function addKey(program: Command): void {
             `${file} is not a signed answer`,
             'Give the file that key sign wrote with --out.',
           )
-        print(await client.keys.apply({ answer }), changedText)
+        await printChanged(context, await context.client.keys.apply({ answer }))
       }),
     )
   withRootFlags(

@@ -3,7 +3,7 @@ import type { OutputOf } from '../../client/calls.ts'
 import { formatDuration } from '../../config/units.ts'
 import { type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
-import { fields, table } from '../print.ts'
+import { fields, printable, table } from '../print.ts'
 import { priceText } from './offer.ts'
 
 type Capability = OutputOf<'peers.match'>['items'][number]
@@ -116,7 +116,11 @@ export function addPeer(program: Command): void {
     .description('refuse new work from and to a peer or domain:<host>, whatever other rules say')
     .action(
       action(async ({ client, print }, who: string) =>
-        print(await client.blocks.add({ who }), ({ rule }) => `blocked ${rule}`),
+        print(await client.blocks.add({ who }), ({ rule }) =>
+          rule.startsWith('credential:')
+            ? `blocked ${printable(rule)}\nSuch credentials now count for nothing. Other rules can still admit their holders: to stop one, block its DID.`
+            : `blocked ${rule}`,
+        ),
       ),
     )
   peer

@@ -46,7 +46,9 @@ async function verify(
   file: string,
   { signer: pins = [], online }: Flags,
 ): Promise<Verdict> {
-  const json = await readJsonFile(file, 'the evidence')
+  const hint =
+    'Give the file that "task export" wrote. A credential is checked by "anp-node credential verify", and the audit log by "anp-node audit verify".'
+  const json = await readJsonFile(file, 'the evidence', hint)
   const { verifyEvidence } = await import('../../protocol/evidence.ts')
   if (!online) return verifyEvidence(json, { pins })
   const { withResolver } = await import('../../node/resolver.ts')

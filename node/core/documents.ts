@@ -136,6 +136,11 @@ export class Documents {
       await this.#lookUp(did).catch(() => {})
   }
 
+  /** Looks it up again, no more often than a failed signature would. A failure leaves the cached one as it is. */
+  async recheck(did: string): Promise<void> {
+    if (this.peek(did) !== undefined) await this.#refresh(did)?.catch(() => {})
+  }
+
   /** As `expire`, on a peer's word, and so no more often than a failed signature would. */
   doubt(did: string): void {
     const { clock } = this.#base

@@ -73,6 +73,10 @@ const LOCAL_CHECKS: Record<string, Check> = {
         hint: 'Run "anp-node key rotate" with the root, or restart with its signer up.',
       }
     }
+    if (keyring.all().some(({ isStaged }) => isStaged)) {
+      const message = 'a rotation has been requested, and the old key stands until the root has signed it'
+      return { status: 'warn', message, hint: 'Sign the request, then run "anp-node key apply FILE".' }
+    }
     return ok(
       `the signing key is ${signing.place ?? 'local'} and signs; the root is ${root.place ?? 'local'}`,
     )

@@ -120,6 +120,11 @@ export class Peers {
   /** A WHO that the operator typed, as a rule. */
   async readRule(who: string, principal: Principal): Promise<string> {
     try {
+      if (/^\w+:(?!\/\/)[^@]*@/.test(who) && !isCredentialRule(who)) {
+        throw new Refusal('invalid_input', `${quote(who)} is not a rule`, {
+          hint: 'Did you mean credential:<Type>@<issuer>?',
+        })
+      }
       if (isCredentialRule(who)) return await this.readCredentialRule(who, principal)
       return readGroupRule(who) ?? (await this.identify(who, principal))
     } catch (error) {

@@ -108,9 +108,19 @@ export class Issuer {
 
   /** Needs no signature, so it is stored even while the signer is down. */
   setState(id: string, state: IssuedState, by: string, reason: string | undefined): Promise<Issued> {
-    const { core, lists } = this.#trust
+    const { core, lists, wallet } = this.#trust
     return core.transact(async (work) => {
       const issued = await this.find(work, id)
+      const held = issued === undefined ? wallet.find(id) : undefined
+      if (held !== undefined) {
+        throw new Refusal(
+          'not_found',
+          `this node only holds ${quote(id)}; it was issued by ${held.credential.issuer}`,
+          {
+            hint: "Run this on the issuer's node.",
+          },
+        )
+      }
       if (issued === undefined) throw noSuchCredential(id, 'issued')
       if (issued.state === state) return issued
       if (issued.slot === undefined) {

@@ -69,7 +69,12 @@ export class Sets {
         hint: `Write @${SET_PREFIX}${typed} for the set, or give the peer's DID.`,
       })
     }
-    const did = await this.#peers.identify(typed, principal)
+    const did = await this.#peers.identify(typed, principal).catch((error: unknown) => {
+      if (!(error instanceof Refusal) || error.code !== 'not_found') throw error
+      throw new Refusal(error.code, `${error.message}, nor a set of issuers`, {
+        hint: `${error.hint} "anp-node trust list" shows the sets.`,
+      })
+    })
     if (this.#mayName(principal, did)) return did
     throw new Refusal('forbidden', `this token may not name ${did} as an issuer`, {
       hint: 'Its operator can put the issuer in a set: anp-node trust add SET ISSUER',

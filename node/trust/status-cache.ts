@@ -5,6 +5,7 @@ import {
   isSet,
   readStatusList,
   type StatusEntry,
+  type StatusList,
 } from '../../did/credential/index.ts'
 import { documentUrl, parseHostedDid } from '../../did/did.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
@@ -142,11 +143,15 @@ export class StatusCache {
       maxBytes: 2 * limits.statusList + PROOF_ROOM_BYTES,
       timeoutMs: network.timeout,
     })
-    if (status !== 200) throw new Refusal('unreachable', `it answered HTTP ${status}`)
-    const list = readStatusList(new TextDecoder().decode(body), url)
+    let list: StatusList
+    try {
+      list = readAnswer(status, body, issuer, url)
+    } catch (error) {
+      // An issuer that answers, but not with its list, may have ended or taken a new DID. Its document says.
+      if (status < 500) await documents.recheck(issuer)
+      throw error
+    }
     const { credential, kind, purposes, ttlMs = Number.POSITIVE_INFINITY } = list
-    // The standard lets another sign the list, but then whoever serves the URL could.
-    if (credential.issuer !== issuer) throw new Refusal('bad_signature', `it is not issued by ${issuer}`)
     // The issuer's keys are to last as long as this copy does, should the issuer go down.
     await documents.freshen(issuer, trust.statusMaxAge)
     await verifier.checkSignature(credential)
@@ -158,6 +163,14 @@ export class StatusCache {
     const validUntilMs = credential.validUntilMs ?? Number.POSITIVE_INFINITY
     return { copy: { kind, purposes, bits, askedAtMs, askedAtTick, validUntilMs, ttlMs }, revoked }
   }
+}
+
+function readAnswer(status: number, body: Uint8Array, issuer: string, url: string): StatusList {
+  if (status !== 200) throw new Refusal('unreachable', `it answered HTTP ${status}`)
+  const list = readStatusList(new TextDecoder().decode(body), url)
+  // The standard lets another sign the list, but then whoever serves the URL could.
+  if (list.credential.issuer !== issuer) throw new Refusal('bad_signature', `it is not issued by ${issuer}`)
+  return list
 }
 
 function wasRevoked({ revoked }: Tracked, entry: StatusEntry): boolean {

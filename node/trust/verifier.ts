@@ -12,9 +12,20 @@ import {
 import type { DidDocument } from '../../did/document.ts'
 import type { Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { within } from '../core/world.ts'
 import type { Trust } from './trust.ts'
 
 const MAX_CACHED_BYTES = 8 * 2 ** 20
+const GLANCE_MS = 2000
+
+export class Withdrawn extends Refusal {
+  readonly state: 'revoked' | 'suspended'
+
+  constructor(credential: Credential, state: Withdrawn['state']) {
+    super('credential_revoked', `${nameOf(credential)} has been ${state} by ${credential.issuer}`)
+    this.state = state
+  }
+}
 
 /** The checks of one credential. Its reading and signature are remembered; its dates and status never are. */
 export class Verifier {
@@ -112,17 +123,24 @@ export class Verifier {
     }
   }
 
+  /** Why a credential of this node's is certain to be refused, if that can be learnt within a moment. */
+  faultOf(credential: Credential): Promise<Refusal | undefined> {
+    const { clock, self } = this.#trust.core
+    const fault = this.check(credential, self.did).then(
+      () => undefined,
+      (error: unknown) => {
+        if (!(error instanceof Refusal)) throw error
+        return error.retryable ? undefined : error
+      },
+    )
+    return within(clock, GLANCE_MS, fault)
+  }
+
   /** A set bit outweighs a list that cannot be had, and a revocation a suspension. */
   async checkStatus(credential: Credential): Promise<void> {
     const outcomes = await Promise.all(credential.status.map((entry) => this.#outcomeOf(credential, entry)))
-    const set = outcomes.includes('revocation')
-      ? 'revoked'
-      : outcomes.includes('suspension')
-        ? 'suspended'
-        : undefined
-    if (set !== undefined) {
-      throw new Refusal('credential_revoked', `${nameOf(credential)} has been ${set} by ${credential.issuer}`)
-    }
+    if (outcomes.includes('revocation')) throw new Withdrawn(credential, 'revoked')
+    if (outcomes.includes('suspension')) throw new Withdrawn(credential, 'suspended')
     const failures = outcomes.filter((outcome) => outcome instanceof Refusal)
     const failure = failures.find(({ retryable }) => !retryable) ?? failures[0]
     if (failure === undefined) return

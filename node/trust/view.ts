@@ -4,6 +4,8 @@ import { timestamp } from '../../did/time.ts'
 import { AnyJson, AnyObject } from '../../protocol/shape.ts'
 import type { Core } from '../core/core.ts'
 import type { Issued } from './issuer.ts'
+import type { Trust } from './trust.ts'
+import { Withdrawn } from './verifier.ts'
 import { type Held, idOf } from './wallet.ts'
 
 export const CredentialId = z.string().min(1).max(2048)
@@ -26,8 +28,8 @@ export type Summary = z.output<typeof Summary>
 export const CredentialView = Summary.extend({
   role: z.enum(['issued', 'held']),
   state: z
-    .enum(['active', 'suspended', 'revoked', 'expired', 'held'])
-    .describe('Only its issuer knows more of a held one; "credential verify" asks'),
+    .enum(['active', 'suspended', 'revoked', 'expired', 'invalid', 'held'])
+    .describe('A held one is "held" unless it is known to be worse'),
 })
 export type CredentialView = z.output<typeof CredentialView>
 
@@ -55,6 +57,14 @@ export function summaryOf(credential: Credential): Summary {
 export function viewHeld({ clock }: Core, { credential }: Held): CredentialView {
   const isOver = (credential.validUntilMs ?? Number.POSITIVE_INFINITY) <= clock.now()
   return { ...summaryOf(credential), role: 'held', state: isOver ? 'expired' : 'held' }
+}
+
+/** With what its issuer says of it now. */
+export async function viewChecked({ core, verifier }: Trust, held: Held): Promise<CredentialView> {
+  const view = viewHeld(core, held)
+  const isCurrent = view.state === 'held' && (held.credential.validFromMs ?? 0) <= core.clock.now()
+  const fault = isCurrent ? await verifier.faultOf(held.credential) : undefined
+  return fault === undefined ? view : { ...view, state: fault instanceof Withdrawn ? fault.state : 'invalid' }
 }
 
 export function viewIssued({ clock }: Core, issued: Issued): CredentialView {

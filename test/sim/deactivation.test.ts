@@ -32,7 +32,7 @@ test("a deactivated issuer's credentials stop, and its earlier document does not
   expect(await attempt()).toBe('completed')
   await issuer.api.keys.deactivate({ did: issuer.did })
   await net.clock.advance(STATUS_AGE_MS)
-  expect(await attempt({ deadline: '2s' })).toBe('status_unknown')
+  expect(await attempt()).toBe('credential_invalid')
   await worker.restart()
   expect(await attempt()).toBe('credential_invalid')
 

@@ -109,3 +109,19 @@ test('cached terms do not hold a renewed credential back', async () => {
   await net.clock.advance(STATUS_AGE_MS + 1000)
   expect(await attempt({ deadline: '30s' })).toBe('completed')
 })
+
+test.each<[string, (node: TestNode) => Promise<unknown>, string]>([
+  ['takes a new root', (node) => node.api.keys.rotate({ root: true }), 'completed'],
+  ['moves', (node) => move(node, 'new'), 'completed'],
+  ['is deactivated', (node) => node.api.keys.deactivate({ did: node.did }), 'credential_invalid'],
+])(
+  'a verifier that holds the document of an issuer that %s does not wait for that to lapse',
+  async (_name, change, outcome) => {
+    await using net = createTestNetwork({ seed: 17 })
+    const { issuer, attempt } = await vouched(net)
+    await attempt()
+    await change(issuer)
+    await net.clock.advance(STATUS_AGE_MS + 1000)
+    expect(await attempt({ deadline: '20s' })).toContain(outcome)
+  },
+)

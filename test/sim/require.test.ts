@@ -250,3 +250,27 @@ test('which offers a credential opened is audited', async () => {
   const decisions = [{ capability: 'echo', credential: id, issuer: issuer.did }]
   expect(audited(worker, 'offer.shown')).toMatchObject([{ peer: requester.did, decisions }])
 })
+
+test('a holder sees what has become of its credential, and does not present it', async () => {
+  await using net = createTestNetwork({ seed: 5 })
+  const { issuer, requester } = await trio(net)
+  const { id } = await grant(issuer, requester)
+  await issuer.api.credentials.suspend({ id })
+  await net.clock.advance(MAX_AGE)
+
+  expect((await requester.api.credentials.list()).items).toMatchObject([{ id, state: 'suspended' }])
+  await expect(requester.api.credentials.present({ ids: [id] })).rejects.toMatchObject({
+    code: 'credential_revoked',
+  })
+  await expect(requester.api.credentials.revoke({ id })).rejects.toThrow(issuer.did)
+})
+
+test('a set cannot be removed from under a block', async () => {
+  await using net = createTestNetwork({ seed: 5 })
+  const { issuer, worker } = await trio(net)
+  await worker.api.trust.add({ name: 'bad', issuers: [issuer.did] })
+  await worker.api.blocks.add({ who: ruleFor('bad') })
+  await expect(worker.api.trust.remove({ name: 'bad' })).rejects.toMatchObject({ code: 'conflict' })
+  await worker.api.blocks.remove({ who: ruleFor('bad') })
+  expect(await worker.api.trust.remove({ name: 'bad' })).toEqual({ name: 'bad', issuers: [] })
+})

@@ -49,7 +49,7 @@ export function describeDraft({ document, created }: Draft): string {
       .join(', ')
   const heir = successorDid ?? movedTo
   const end = heir === undefined ? 'ENDS for good' : `hands over to ${JSON.stringify(heir)}`
-  const keys = `has the keys ${members('verificationMethod', 'publicKeyMultibase')}`
+  const keys = `has the keys (signing, root, then any in its grace period) ${members('verificationMethod', 'publicKeyMultibase')}`
   const what =
     deactivated === true ? end : `${keys}, and is reached at ${members('service', 'serviceEndpoint')}`
   return `From ${created}, ${JSON.stringify(id)} ${what}`

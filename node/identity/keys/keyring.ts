@@ -145,7 +145,7 @@ export class Keyring {
       const entry = await obtain(this.#key, this.#options, role, wanted[role].uri)
       if (this.all().some(({ publicKey, isStaged }) => !isStaged && publicKey === entry.publicKey)) {
         throw new Refusal('conflict', `the key at ${entry.place} is one that this node has, or has had`, {
-          hint: `Make a new key in the device, and name it with --${role === 'root' ? 'root-' : ''}signer. "local" keeps a new one in the home.`,
+          hint: `${entry.place?.startsWith('vault:') ? 'First run: vault write -f MOUNT/keys/KEY/rotate. Or make' : 'Make'} a new key in the device, and name it with --${role === 'root' ? 'root-' : ''}signer. "local" keeps a new one in the home.`,
         })
       }
       next[role] = entry

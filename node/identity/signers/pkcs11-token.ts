@@ -80,7 +80,7 @@ export class Token {
     if (pin === undefined) {
       if (!(this.#flags & CKF.LOGIN_REQUIRED)) return true
       throw new Refusal('unauthorized', `${this.#name} needs a PIN`, {
-        hint: `Set ${PIN_VARIABLE}, or put it in a file and add pin-source=file:/path to the URI.`,
+        hint: `Start the node with ${PIN_VARIABLE} set, or put it in a file and add pin-source=file:/path to the URI.`,
       })
     }
     // A node that is restarted in a loop forgets which PIN was wrong, and must still not lock the token.

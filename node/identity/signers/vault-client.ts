@@ -17,7 +17,7 @@ function readToken({ tokenFile }: VaultUri, env: NodeJS.ProcessEnv): string {
     'unauthorized',
     token ? 'the Vault token has characters that no token has' : 'there is no Vault token',
     {
-      hint: `Set ${TOKEN_VARIABLE} to the token alone, or put it in a file and add ?token-file=/path to the URI.`,
+      hint: `Start the node with ${TOKEN_VARIABLE} set to the token alone, or put it in a file and add ?token-file=/path to the URI.`,
     },
   )
 }

@@ -1,4 +1,5 @@
 import { Refusal } from '../../../did/refusal.ts'
+import { Asks } from '../../../protocol/credential-rule.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import type { TaskError, TaskState } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
@@ -42,9 +43,14 @@ export function conclude(
 /** What the operator can do about a refusal. A peer's own carries no hint. */
 export function hintFor({ core }: Tasks, capability: string, refusal: Refusal): string | undefined {
   if (!(refusal instanceof WireRefusal)) return refusal.hint
-  if (refusal.code.startsWith('credential_')) {
-    return `Have the issuer run: anp-node credential issue ${core.self.did} --type TYPE --out FILE. Then run "anp-node credential add FILE" here.`
+  if (refusal.code === 'credential_required') {
+    const type = Asks.safeParse(refusal.details?.required).data?.[0]?.type ?? 'TYPE'
+    return `Have the issuer run: anp-node credential issue ${core.self.did} --type ${type} --out FILE, with any --claim that is named. Then run "anp-node credential add FILE" here.`
   }
+  if (refusal.code === 'credential_revoked')
+    return 'Ask its issuer, which can resume a suspended credential or issue a new one.'
+  if (refusal.code === 'credential_invalid')
+    return '"anp-node credential list" shows how this node\'s credentials stand.'
   if (refusal.code !== 'forbidden') return refusal.hint
   return `Its operator can admit this node: anp-node offer add ${capability} … --allow ${core.self.did}`
 }

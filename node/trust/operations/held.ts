@@ -15,7 +15,8 @@ function requireHeld({ wallet }: Trust, id: string): Held {
 }
 
 const HINTS: Record<string, string> = {
-  credential_invalid: 'Ask the issuer for a new one. "anp-node status" here shows the DID that it must name.',
+  credential_invalid:
+    "Ask the issuer for one that names this node's DID. If it has changed its own key or DID since, it can run: anp-node credential show ID --out FILE",
   credential_revoked: 'Ask its issuer.',
 }
 
@@ -80,7 +81,8 @@ export const heldOperations = {
     async handle({ ids, audience, nonce, for: forMs, format }, { principal }, trust: Trust) {
       const { core, verifier } = trust
       const credentials = ids.map((id) => requireHeld(trust, id).credential)
-      for (const credential of credentials) verifier.checkValidity(credential)
+      const [fault] = (await Promise.all(credentials.map((one) => verifier.faultOf(one)))).filter(Boolean)
+      if (fault !== undefined) throw fault
       const { did, signer } = core.self
       const nowMs = core.clock.now()
       const draft = {

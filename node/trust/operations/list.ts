@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operation.ts'
 import { ISSUED_PREFIX, type Issued, noSuchCredential } from '../issuer.ts'
 import type { Trust } from '../trust.ts'
-import { CredentialId, CredentialView, viewHeld, viewIssued, WholeView } from '../view.ts'
+import { CredentialId, CredentialView, viewChecked, viewIssued, WholeView } from '../view.ts'
 
 // A cursor says in which of the two parts of the list it lies.
 const [IN_HELD, IN_ISSUED] = ['held.', 'issued.']
@@ -14,11 +14,12 @@ export const listOperations = {
     scope: 'admin',
     input: z.strictObject({ ...Paging, role: z.enum(['held', 'issued']).optional() }),
     output: listOf(CredentialView),
-    async handle({ limit, cursor = IN_HELD, role }, _asker, { core, wallet }: Trust) {
+    async handle({ limit, cursor = IN_HELD, role }, _asker, trust: Trust) {
+      const { core, wallet } = trust
       const isPastHeld = cursor.startsWith(IN_ISSUED)
       const all = role === 'issued' || isPastHeld ? [] : wallet.all()
       const held = pageOf(all, ({ handle }) => IN_HELD + handle, { limit, cursor })
-      const items = held.items.map((one) => viewHeld(core, one))
+      const items = await Promise.all(held.items.map((one) => viewChecked(trust, one)))
       if (held.next !== undefined || role === 'held') return { items, next: held.next }
 
       const room = limit - items.length
@@ -42,14 +43,16 @@ export const listOperations = {
     scope: 'admin',
     input: z.strictObject({ id: CredentialId }),
     output: WholeView,
-    handle: ({ id }, _asker, { core, issuer, wallet }: Trust) =>
-      core.transact(async (work) => {
+    async handle({ id }, _asker, trust: Trust) {
+      const { core, issuer, wallet } = trust
+      const issued = await core.transact(async (work) => {
         const found = await issuer.find(work, id)
-        const issued = found && (await issuer.current(work, found))
-        if (issued !== undefined) return { ...viewIssued(core, issued), credential: issued.credential }
-        const held = wallet.find(id)
-        if (held === undefined) throw noSuchCredential(id, 'has')
-        return { ...viewHeld(core, held), credential: held.secured }
-      }),
+        return found && issuer.current(work, found)
+      })
+      if (issued !== undefined) return { ...viewIssued(core, issued), credential: issued.credential }
+      const held = wallet.find(id)
+      if (held === undefined) throw noSuchCredential(id, 'has')
+      return { ...(await viewChecked(trust, held)), credential: held.secured }
+    },
   }),
 }

@@ -1,6 +1,11 @@
 import { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
-import { MAX_ISSUERS } from '../../../protocol/credential-rule.ts'
+import {
+  isCredentialRule,
+  MAX_ISSUERS,
+  parseCredentialRule,
+  SET_PREFIX,
+} from '../../../protocol/credential-rule.ts'
 import { Name } from '../../../protocol/shape.ts'
 import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operation.ts'
 import { Peer } from '../../identity/index.ts'
@@ -59,6 +64,14 @@ export const setOperations = {
     output: SetView,
     async handle({ name, issuer }, { principal }, { core, peers, sets }: Trust) {
       const did = issuer === undefined ? undefined : await peers.identify(issuer, principal)
+      const block = peers.blocked
+        .all()
+        .find(({ rule }) => isCredentialRule(rule) && parseCredentialRule(rule).issuer === SET_PREFIX + name)
+      if (did === undefined && block !== undefined) {
+        throw new Refusal('conflict', `removing the set would lift the block on ${block.rule}`, {
+          hint: 'If you mean that, first lift it with "anp-node peer unblock".',
+        })
+      }
       return core.transact(async (work) => {
         const key = sets.table.keyOf(name)
         const before = await work.get<IssuerSet>(key)
