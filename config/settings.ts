@@ -23,6 +23,9 @@ const port = unit(whole, 'must be a port number', 0).refine(
 )
 const text = z.string({ error: 'must be text' }).min(1, 'must not be empty')
 
+const flag = z.union([z.boolean(), z.stringbool()], { error: 'must be true or false' })
+const endpoint = z.url({ protocol: /^https?$/, error: 'must be an http or https URL' })
+
 function oneOf<const T extends [string, ...string[]]>(...values: T): z.ZodEnum<{ [V in T[number]]: V }> {
   return z.enum(values, { error: `must be one of ${values.join(', ')}` })
 }
@@ -82,6 +85,10 @@ export const SettingsSchema = z.strictObject({
   trust: z
     .strictObject({ statusMaxAge: duration.prefault('60s'), statusLifetime: duration.prefault('1h') })
     .prefault({}),
+  store: z.strictObject({ compression: flag.prefault(true) }).prefault({}),
+  embeddings: z
+    .strictObject({ url: endpoint.optional(), model: text.optional(), keyFile: text.optional() })
+    .prefault({}),
   tasks: z
     .strictObject({
       deliverWithin: duration.prefault('1d'),
@@ -99,6 +106,10 @@ export const SettingsSchema = z.strictObject({
       statusList: size
         .refine((bytes) => bytes >= 16_384 && bytes <= 2 ** 28, 'must be from 16KiB to 256MiB')
         .prefault('16MiB'),
+      record: size.prefault('512KiB'),
+      artifact: size.prefault('1GiB'),
+      operations: count.prefault(10_000),
+      reviews: count.prefault(1000),
       proofAge: duration.prefault('300s'),
       clockAhead: duration.prefault('60s'),
       retention: duration.refine((ms) => ms >= 3_600_000, 'must be an hour or more').prefault('30d'),
