@@ -4,8 +4,8 @@ import { parseDuration } from '../../../config/units.ts'
 /** Who is calling the local API. */
 export type Principal =
   | { scope: 'admin'; name: string }
-  /** `peers` are rules. Without any, the agent reaches the saved peers. */
-  | { scope: 'agent'; name: string; peers: string[] }
+  /** `peers` are rules. Without any, the agent reaches the saved peers, and without `spaces` the default one. */
+  | { scope: 'agent'; name: string; peers: string[]; spaces?: string[] | undefined }
   /** A handler. It has a task only while its lease lasts. */
   | { scope: 'attempt'; name: string; taskId: string | undefined; lease: string }
 

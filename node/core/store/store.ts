@@ -59,7 +59,7 @@ export const logKey = (log: string, seq: number): string => logPrefix(log) + sor
 export const logHeadKey = (log: string): string => `log-head/${log}`
 export const seqOf = (key: string): number => Number(key.slice(-16))
 
-export async function readJson<T>(reader: Reader, key: string): Promise<T | undefined> {
+export async function readJson<T>(reader: Pick<Reader, 'get'>, key: string): Promise<T | undefined> {
   const text = await reader.get(key)
   return text === undefined ? undefined : (JSON.parse(text) as T)
 }

@@ -1,0 +1,90 @@
+import { createHmac } from 'node:crypto'
+import { z } from 'zod'
+import { hashText } from '../../did/digest.ts'
+import { canonicalize } from '../../did/json.ts'
+import { Refusal } from '../../did/refusal.ts'
+import type { Principal } from '../core/api/operation.ts'
+import { memoize } from '../core/memo.ts'
+import { sortable } from '../core/store/store.ts'
+
+export const DEFAULT_SPACE = 'default'
+
+const SEGMENT = String.raw`[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63}`
+const NAME = `${SEGMENT}(?:/${SEGMENT}){0,7}`
+
+export const SpaceName = z
+  .string()
+  .regex(new RegExp(`^${NAME}$`, 'u'), 'must be a name such as projects/apollo, of letters, digits and _ . -')
+  .transform((name) => name.normalize('NFC'))
+
+/** The member by which every operation names its space. */
+export const InSpace = SpaceName.prefault(DEFAULT_SPACE)
+
+/** A space as this node knows it. It may have no commit yet. */
+export interface Space {
+  name: string
+  /** Stands for the name in the store's keys. */
+  sid: string
+}
+
+export const spaceNamed: (name: string) => Space = memoize((name) => ({
+  name,
+  sid: hashText(name).slice(0, 16),
+}))
+
+/** What is local to a space, and so not in its lineage. */
+export interface SpaceRow {
+  name: string
+  createdAt: number
+  /** Keys the fingerprints of its contents, so that one who lacks it cannot test a guess. */
+  secret: string
+  retain?: { recordsMs?: number | undefined; historyMs?: number | undefined } | undefined
+}
+
+export function fingerprint(secret: string, purpose: string, value: unknown): string {
+  return createHmac('sha256', secret)
+    .update(canonicalize([purpose, value]))
+    .digest('base64url')
+}
+
+/** `projects/*` covers all under `projects/`. Any other name covers itself alone. */
+export function mayUse(principal: Principal, name: string): boolean {
+  if (principal.scope !== 'agent') return principal.scope === 'admin'
+  const { spaces = [] } = principal
+  return (spaces.length === 0 ? [DEFAULT_SPACE] : spaces).some((one) =>
+    one.endsWith('/*') ? name.startsWith(one.slice(0, -1)) : one === name,
+  )
+}
+
+export function authorize(principal: Principal, name: string): Space {
+  if (mayUse(principal, name)) return spaceNamed(name)
+  throw new Refusal('forbidden', `this token may not use the space ${name}`, {
+    hint: 'A token uses the spaces named with "token create --space", or else the default one.',
+  })
+}
+
+export const hashKey = (key: string): string => hashText(key).slice(0, 27)
+
+export const stateKey = ({ sid }: Space): string => `space-state/${sid}`
+export const commitPrefix = ({ sid }: Space): string => `commit/${sid}/`
+export const commitKey = (space: Space, seq: number): string => commitPrefix(space) + sortable(seq)
+
+export const HEAD_PREFIX = 'record/'
+export const headPrefix = ({ sid }: Space): string => `${HEAD_PREFIX}${sid}/`
+export const headKey = (space: Space, key: string): string => headPrefix(space) + hashKey(key)
+
+/** All that a space holds of any content lies under this, each record's in one range, which forgetting purges. */
+export const contentPrefix = ({ sid }: Space, key?: string): string =>
+  `record-content/${sid}/${key === undefined ? '' : `${hashKey(key)}/`}`
+export const revisionKey = (space: Space, key: string, revision: number): string =>
+  `${contentPrefix(space, key)}r${sortable(revision)}`
+export const candidateKey = (space: Space, key: string, review: string): string =>
+  `${contentPrefix(space, key)}c${review}`
+
+/** Live records in the order of their last change. Each value is the record's key. */
+export const orderPrefix = ({ sid }: Space): string => `record-order/${sid}/`
+export const orderKey = (space: Space, seq: number, key: string): string =>
+  `${orderPrefix(space)}${sortable(seq)}/${hashKey(key)}`
+
+export const supersededKey = ({ sid }: Space, key: string): string =>
+  `record-superseded/${sid}/${hashKey(key)}`

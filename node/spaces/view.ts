@@ -1,0 +1,45 @@
+import { z } from 'zod'
+import { timestamp } from '../../did/time.ts'
+import { Content, kindOf, supersededIn, Trust } from '../../protocol/spaces/record.ts'
+import type { Reading } from './records.ts'
+import type { Space } from './space.ts'
+
+export const RecordView = z.object({
+  key: z.string(),
+  space: z.string(),
+  kind: z.string(),
+  revision: z.number(),
+  writer: z.string().describe('A DID, or token:<name>'),
+  trust: Trust,
+  seq: z.number().describe('The commit that made this revision'),
+  createdAt: z.string(),
+  updatedAt: z.string(),
+  ...Content.shape,
+  supersedes: z.array(z.string()).optional(),
+  supersededBy: z.array(z.string()).optional(),
+})
+export type RecordView = z.output<typeof RecordView>
+
+export function viewOf(
+  { name }: Space,
+  { key, revision, writer, trust, seq, at, content, head, successors }: Reading,
+): RecordView {
+  const supersedes = supersededIn(content)
+  return {
+    key,
+    space: name,
+    kind: kindOf(key),
+    revision,
+    writer,
+    trust,
+    seq,
+    createdAt: timestamp(head.createdAt),
+    updatedAt: timestamp(at),
+    mediaType: typeof content.body === 'string' ? 'text/plain' : 'application/json',
+    tags: [],
+    ...content,
+    consent: head.isWithheld ? 'withdrawn' : 'granted',
+    supersedes: supersedes.length === 0 ? undefined : supersedes,
+    supersededBy: successors.length === 0 ? undefined : successors.map((one) => one.key),
+  }
+}
