@@ -1,0 +1,16 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+
+// Real time, whatever the node's clock: it is the event loop that is being shared.
+const SLICE_MS = 8
+
+let sliceEndsAt = 0
+let turn: Promise<void> | undefined
+
+/** Await this often in long work. All such work shares one slice, so many spaces hold the loop no longer than one. */
+export function pace(): Promise<void> | undefined {
+  if (performance.now() < sliceEndsAt) return undefined
+  return (turn ??= nextTurn().then(() => {
+    turn = undefined
+    sliceEndsAt = performance.now() + SLICE_MS
+  }))
+}

@@ -1,0 +1,123 @@
+import { pace } from './pace.ts'
+import type { How, Vocabulary } from './vocabulary.ts'
+
+/** A word of the query, and the terms of the index that stand for it. */
+export interface Wanted {
+  word: string
+  terms: Map<string, How>
+}
+
+// BM25 with Lucene's parameters.
+const K1 = 1.2
+const B = 0.75
+/** The ways to match that score together, best first. The lesser two weigh what they do in MiniSearch. */
+const TIERS: [hows: How[], weight: number][] = [
+  [['exact', 'stem'], 1],
+  [['typo'], 0.45],
+  [['prefix'], 0.375],
+]
+// Enough to put the very word ahead of its other forms when all else is equal.
+const OTHER_FORM_SHARE = 0.9
+// A posting is one number: its slot times this, plus a count.
+const COUNTS = 256
+
+/**
+ * An inverted index over numbered slots. MiniSearch's own keeps a map entry for each posting and makes an object for
+ * each match, which at 100,000 records is too much memory and too long a pause; so only its term tree is used.
+ */
+export class TextIndex {
+  readonly #vocabulary: Vocabulary
+  readonly #postings = new Map<string, number[]>()
+  readonly #lengths: number[] = []
+
+  constructor(vocabulary: Vocabulary) {
+    this.#vocabulary = vocabulary
+  }
+
+  async add(slot: number, counts: Map<string, number>): Promise<void> {
+    let length = 0
+    let done = 0
+    for (const [term, count] of counts) {
+      length += count
+      const posting = slot * COUNTS + Math.min(count, COUNTS - 1)
+      if (this.#postings.get(term)?.push(posting) === undefined) {
+        // A substring would keep the whole text that it was cut from in memory.
+        const copy = Buffer.from(term, 'utf16le').toString('utf16le')
+        this.#postings.set(copy, [posting])
+        this.#vocabulary.add(copy)
+      }
+      if (++done % 256 === 0) await pace()
+    }
+    this.#lengths[slot] = length
+  }
+
+  /** Drops all that is held of these slots, which can then be used again. */
+  async sweep(slots: Set<number>): Promise<void> {
+    for (const [term, postings] of this.#postings) {
+      const kept = postings.filter((posting) => !slots.has(posting >>> 8))
+      if (kept.length === 0) {
+        this.#postings.delete(term)
+        this.#vocabulary.delete(term)
+      } else if (kept.length < postings.length) this.#postings.set(term, kept)
+      await pace()
+    }
+  }
+
+  /** A word is taken for a typo only if no slot in play has it in any form: "house" should not find "horse". */
+  expand(word: string, inPlay: Uint8Array): Wanted {
+    const terms = new Map<string, How>([[word, 'exact']])
+    const offer = (how: How, more: string[]): void => {
+      for (const term of more) if (!terms.has(term)) terms.set(term, how)
+    }
+    offer('stem', this.#vocabulary.forms(word))
+    const isKnown = [...terms.keys()].some((term) =>
+      this.#postings.get(term)?.some((posting) => inPlay[posting >>> 8]),
+    )
+    offer('prefix', this.#vocabulary.completions(word))
+    if (!isKnown) offer('typo', this.#vocabulary.corrections(word))
+    return { word, terms }
+  }
+
+  /** The score of each slot, which is zero unless it is in play and matches. Only those in play count as the corpus. */
+  async score(query: Wanted[], inPlay: Uint8Array): Promise<Float32Array> {
+    const lengths = this.#lengths
+    const scores = new Float32Array(inPlay.length)
+    const counts = new Float32Array(inPlay.length)
+    let total = 0
+    let totalLength = 0
+    for (let slot = 0; slot < inPlay.length; slot++) {
+      if (!inPlay[slot]) continue
+      total++
+      totalLength += lengths[slot] as number
+    }
+    for (const { terms } of query) {
+      const matched: number[] = []
+      for (const [hows, weight] of TIERS) {
+        const from = matched.length
+        for (const [term, how] of terms)
+          if (hows.includes(how))
+            this.#count(term, how === 'stem' ? OTHER_FORM_SHARE : 1, inPlay, counts, matched)
+        // The better tiers' matches count too, so that a rare completion cannot outrank the word itself.
+        const rarity = Math.log(1 + (total - matched.length + 0.5) / (matched.length + 0.5))
+        for (let at = from; at < matched.length; at++) {
+          const slot = matched[at] as number
+          const count = counts[slot] as number
+          const norm = K1 * (1 - B + (B * (lengths[slot] as number) * total) / totalLength)
+          scores[slot] = (scores[slot] as number) + (weight * rarity * count * (K1 + 1)) / (count + norm)
+        }
+      }
+      for (const slot of matched) counts[slot] = 0
+      await pace()
+    }
+    return scores
+  }
+
+  #count(term: string, share: number, inPlay: Uint8Array, counts: Float32Array, matched: number[]): void {
+    for (const posting of this.#postings.get(term) ?? []) {
+      const slot = posting >>> 8
+      if (!inPlay[slot]) continue
+      if (counts[slot] === 0) matched.push(slot)
+      counts[slot] = (counts[slot] as number) + share * (posting & (COUNTS - 1))
+    }
+  }
+}
