@@ -1,0 +1,2 @@
+export { findSecret, type Secret, secretIn } from './secrets.ts'
+export { findSignals, type Signal } from './signals.ts'
