@@ -39,7 +39,7 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
   checkAddresses(settings, home)
   const keyOptions = { home, env, random, passphrase: options.passphrase || readPassphrase(env) }
   makeFolder(home)
-  const store = options.store ?? (await openLevelStore(home.store))
+  const store = options.store ?? (await openLevelStore(home.store, settings.store))
   const listeners: OpenHome['listeners'] = { public: new PublicListeners(settings, home) }
   let keyring: Keyring | undefined
   const close = async (): Promise<void> => {

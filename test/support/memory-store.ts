@@ -64,6 +64,11 @@ export class MemoryStore implements Store {
     throw new Refusal('unavailable', 'the store cannot write just now', { retryAfterMs: 1000 })
   }
 
+  /** A map keeps nothing that was deleted. */
+  async purge(_prefixes: string[]): Promise<void> {
+    if (this.fault !== undefined) throw new Refusal('unavailable', 'the store cannot write just now')
+  }
+
   /** Refuses commits until `recover`. With `lands`, the first of them then turns out to have been made. */
   failWrites({ lands = false } = {}): void {
     this.#failure = { lands }

@@ -1,9 +1,15 @@
 import { type Change, logHeadKey, logKey } from './store.ts'
 
+export interface GroupChange extends Change {
+  /** Keys to be written again just as they are, of which no watcher is told. */
+  rewrite?: string[]
+}
+
 /** Several changes that will share one write. Each sees what those before it wrote. */
 export class Group {
   /** The last value of each key; `undefined` deletes it. */
   readonly writes = new Map<string, string | undefined>()
+  readonly #rewrites: string[] = []
   readonly #counters = new Map<string, number>()
   readonly #stored: (key: string) => string | undefined
 
@@ -12,14 +18,21 @@ export class Group {
   }
 
   /** Takes the change in, unless one of its expectations fails. */
-  offer(change: Change): boolean {
+  offer(change: GroupChange): boolean {
     for (const [key, value] of change.expect ?? []) if (this.#read(key) !== value) return false
     for (const key of change.delete ?? []) this.writes.set(key, undefined)
     for (const [key, value] of change.put ?? []) this.writes.set(key, value)
     for (const [key, amount] of change.add ?? []) this.#add(key, amount)
     for (const [log, value] of change.append ?? [])
       this.writes.set(logKey(log, this.#add(logHeadKey(log), 1)), value)
+    for (const key of change.rewrite ?? []) this.#rewrites.push(key)
     return true
+  }
+
+  /** All that goes to the disk. */
+  toBatch(): Map<string, string | undefined> {
+    if (this.#rewrites.length === 0) return this.writes
+    return new Map([...this.#rewrites.map((key) => [key, this.#stored(key)] as const), ...this.writes])
   }
 
   #read(key: string): string | undefined {

@@ -2,20 +2,14 @@ import { mkdir, realpath, statfs } from 'node:fs/promises'
 import { Level } from 'level'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { Absences } from './absences.ts'
-import { Group } from './group.ts'
+import { Group, type GroupChange } from './group.ts'
+import { bounds } from './level-files.ts'
+import { type Compactable, Purger } from './purge.ts'
 import { Recent } from './recent.ts'
-import {
-  type Change,
-  type Entry,
-  LOG_PREFIX,
-  type Range,
-  type Snapshot,
-  type Store,
-  type Watcher,
-} from './store.ts'
+import { type Entry, LOG_PREFIX, type Range, type Snapshot, type Store, type Watcher } from './store.ts'
 
 interface Pending {
-  change: Change
+  change: GroupChange
   resolve: (committed: boolean) => void
   reject: (error: unknown) => void
   jumped: boolean
@@ -36,12 +30,12 @@ const REOPEN_ROOM_BYTES = 8 * 2 ** 20
 // A failed second open by the owning process would release LevelDB's lock, so it must not be tried.
 const openPaths = new Set<string>()
 
-export async function openLevelStore(folder: string): Promise<Store> {
+export async function openLevelStore(folder: string, { compression = true } = {}): Promise<Store> {
   await mkdir(folder, { recursive: true, mode: 0o700 })
   const path = await realpath(folder)
   if (openPaths.has(path)) throw inUse(path)
   openPaths.add(path)
-  const db: Database = new Level(path, TUNING)
+  const db: Database = new Level(path, { ...TUNING, compression })
   try {
     await db.open()
   } catch (error) {
@@ -70,6 +64,7 @@ class LevelStore implements Store {
   // These two are sound because this process alone has the database open.
   readonly #recent = new Recent()
   readonly #absences = new Absences((prefix, take) => this.#scanKeys(prefix, take))
+  readonly #purger: Purger
   #writing: Promise<void> | undefined
   #flushing: Promise<void> | undefined
   #reopening: Promise<void> | undefined
@@ -79,6 +74,7 @@ class LevelStore implements Store {
   constructor(db: Database, path: string) {
     this.#db = db
     this.#path = path
+    this.#purger = new Purger(db as Database & Compactable, path, (rewrite) => this.commit({ rewrite }))
   }
 
   async get(key: string): Promise<string | undefined> {
@@ -88,16 +84,17 @@ class LevelStore implements Store {
 
   async scan(range: Range): Promise<Entry[]> {
     if (this.#db.status !== 'open') await this.#untilOpen()
-    return this.#db.iterator(bounds(range)).all()
+    return this.#purger.iterators.during(this.#db.iterator(bounds(range)).all())
   }
 
   async snapshot(): Promise<Snapshot> {
     await this.#untilOpen()
     const snapshot = this.#db.snapshot()
+    const leave = this.#purger.snapshots.enter()
     return {
       get: async (key) => this.#db.getSync(key, { snapshot }),
-      scan: (range) => this.#db.iterator({ ...bounds(range), snapshot }).all(),
-      close: () => snapshot.close(),
+      scan: (range) => this.#purger.iterators.during(this.#db.iterator({ ...bounds(range), snapshot }).all()),
+      close: () => snapshot.close().finally(leave),
     }
   }
 
@@ -107,7 +104,7 @@ class LevelStore implements Store {
     return () => this.#watchers.delete(entry)
   }
 
-  commit(change: Change): Promise<boolean> {
+  commit(change: GroupChange): Promise<boolean> {
     if (this.fault !== undefined || this.#closed) return Promise.reject(this.#refusal())
     return new Promise((resolve, reject) => {
       this.#queue.push({ change, resolve, reject, jumped: false })
@@ -115,9 +112,17 @@ class LevelStore implements Store {
     })
   }
 
+  async purge(prefixes: string[]): Promise<void> {
+    if (this.fault !== undefined || this.#closed) throw this.#refusal()
+    // Its older generation may still have a value that the younger one hides.
+    this.#recent.clear()
+    await this.#purger.purge(prefixes)
+  }
+
   async close(): Promise<void> {
     if (this.#closed) return
     this.#closed = true
+    this.#purger.stop()
     await this.#flushing
     await this.#reopening
     clearTimeout(this.#reopenTimer)
@@ -146,7 +151,7 @@ class LevelStore implements Store {
       let verdicts: boolean[]
       try {
         verdicts = taken.map(({ change }) => group.offer(change))
-        await this.#write(group)
+        await this.#write(group.toBatch())
       } catch (error) {
         this.#fail(error, [...group.writes.keys()])
         for (const { reject } of [...taken, ...this.#queue.splice(0)]) reject(this.#refusal())
@@ -175,7 +180,7 @@ class LevelStore implements Store {
     this.#queue.unshift(...sequels)
   }
 
-  async #write({ writes }: Group): Promise<void> {
+  async #write(writes: Group['writes']): Promise<void> {
     if (writes.size === 0) return
     const batch = this.#db.batch()
     for (const [key, value] of writes) {
@@ -192,11 +197,12 @@ class LevelStore implements Store {
     // A write that began before the filter existed is in neither it nor a scan that begins now.
     await this.#writing
     const keys = this.#db.keys({ ...bounds({ prefix, limit: Number.POSITIVE_INFINITY }), fillCache: false })
+    const leave = this.#purger.iterators.enter()
     try {
       for (let page = await keys.nextv(SCAN_PAGE); page.length > 0; page = await keys.nextv(SCAN_PAGE))
         page.forEach(take)
     } finally {
-      await keys.close()
+      await keys.close().finally(leave)
     }
   }
 
@@ -239,10 +245,4 @@ class LevelStore implements Store {
       retryAfterMs: 1000,
     })
   }
-}
-
-function bounds({ prefix, after, before, reverse = false, limit }: Range): object {
-  const end = `${prefix}\x7f`
-  const lower = after !== undefined && after >= prefix ? { gt: after } : { gte: prefix }
-  return { ...lower, lt: before !== undefined && before < end ? before : end, reverse, limit }
 }

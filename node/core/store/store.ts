@@ -42,6 +42,11 @@ export interface Store extends Reader {
   snapshot(): Promise<Snapshot>
   /** Tells of each committed write under the prefix, in order, before its `commit` resolves. */
   watch(prefix: string, watcher: Watcher): () => void
+  /**
+   * Once it resolves, no file of the store holds a value that was deleted or overwritten under the prefixes before
+   * the call. Commits go on meanwhile. It waits for the snapshots that are open, so the caller must hold none.
+   */
+  purge(prefixes: string[]): Promise<void>
   /** Why commits are being refused, if they are. */
   readonly fault: string | undefined
   close(): Promise<void>
