@@ -8,6 +8,8 @@ export interface Home {
   settings: string
   keys: string
   store: string
+  /** The bytes of artifacts. */
+  blobs: string
   adminToken: string
   /** Says, while the node runs, which process it is and where its API listens. */
   run: string
@@ -23,6 +25,7 @@ export function locateHome(given: string | undefined, env: NodeJS.ProcessEnv): H
     settings: join(path, 'anp-node.yaml'),
     keys: join(path, 'keys.json'),
     store: join(path, 'store'),
+    blobs: join(path, 'blobs'),
     adminToken: join(path, 'admin.token'),
     run: join(path, 'run.json'),
     log: join(path, 'node.log'),

@@ -5,6 +5,7 @@ import type { JsonObject } from '../../did/json.ts'
 import type { Signer } from '../../did/signer.ts'
 import { Api } from './api/api.ts'
 import { Audit } from './audit.ts'
+import { Blobs } from './blobs.ts'
 import { Documents } from './documents.ts'
 import type { Egress } from './egress/egress.ts'
 import type { EgressPolicy } from './egress/policy.ts'
@@ -68,6 +69,7 @@ export interface Core extends Base {
   retention: Retention
   intake: Intake
   audit: Audit
+  blobs: Blobs
   events: Events
   documents: Documents
   wire: Wire
@@ -108,6 +110,7 @@ export function createCore(world: World, transports: Transport[]): Core {
     retention,
     intake: new Intake(base),
     audit: new Audit(base),
+    blobs: new Blobs(base),
     events,
     documents,
     wire: new Wire(base, documents, transports),
@@ -118,5 +121,6 @@ export function createCore(world: World, transports: Transport[]): Core {
     standing,
   } as Core
   core.gate = new Gate(core)
+  core.blobs.clearPartial()
   return core
 }
