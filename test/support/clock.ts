@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Cancel, Clock } from '../../node/core/world.ts'
+import { isPaused } from '../../node/spaces/search/pace.ts'
 
 interface Timer {
   atMs: number
@@ -7,6 +8,12 @@ interface Timer {
 }
 
 const PATIENCE_MS = 10 * 60_000
+
+/** Indexing gives up its turn by real time, which must not move simulated time. */
+async function untilIdle(): Promise<void> {
+  do await nextTurn()
+  while (isPaused())
+}
 
 /** Time that passes only when a test says so. Timers that are due together fire in the order they were set. */
 export class ManualClock implements Clock {
@@ -37,7 +44,7 @@ export class ManualClock implements Clock {
   /** Fires timers, and lets all that each one started run, until the condition holds. */
   async until(holds: () => boolean, withinMs = PATIENCE_MS): Promise<void> {
     const limitMs = this.#elapsedMs + withinMs
-    for (await nextTurn(); !holds(); await nextTurn()) {
+    for (await untilIdle(); !holds(); await untilIdle()) {
       let next: Timer | undefined
       for (const timer of this.#timers) if (next === undefined || timer.atMs < next.atMs) next = timer
       if (next === undefined || next.atMs > limitMs)

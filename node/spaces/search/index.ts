@@ -1,8 +1,12 @@
+import { within } from '../../core/world.ts'
 import type { Finding } from '../../identity/index.ts'
 import { HEAD_PREFIX, type Space, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import { Embedder } from './embedder.ts'
+import { Endpoint, PATIENCE_MS } from './endpoint.ts'
 import { Indexer } from './indexer.ts'
-import { type Hit, type Query, Ranking } from './rank.ts'
+import { type Hit, type Query, Ranking, type Similarities } from './rank.ts'
+import { eraseVector, MAX_TEXT_LENGTH } from './vector-cache.ts'
 
 export { Explanation, explanationText } from './explain.ts'
 export type { Hit, Query }
@@ -14,23 +18,47 @@ export interface Found {
   degraded?: string
 }
 
+interface Parts {
+  indexer: Indexer
+  embedder: Embedder | undefined
+}
+
+// A longer backlog would not clear in time, and every search would wait for it in vain.
+const MAX_AWAITED_VECTORS = 128
+
+function shortfall(pending: number, refused: number): string | undefined {
+  const records = (count: number): string => (count === 1 ? '1 record' : `${count} records`)
+  const reasons = [
+    pending > 0 && `has yet to embed ${records(pending)}`,
+    refused > 0 && `refused ${records(refused)}`,
+  ].filter(Boolean)
+  if (reasons.length === 0) return undefined
+  return `the embeddings endpoint ${reasons.join(' and ')}, which only words can find`
+}
+
 /** Search over every space. All that it holds in memory is derived from the store. */
 export class Search {
   readonly #spaces: Spaces
+  readonly #endpoint: Endpoint | undefined
   /** By sid. */
-  readonly #indexers = new Map<string, Indexer>()
+  readonly #parts = new Map<string, Parts>()
 
   constructor(spaces: Spaces) {
+    const { core } = spaces
+    const { url } = core.settings.embeddings
     this.#spaces = spaces
-    spaces.core.store.watch(HEAD_PREFIX, (key) => {
-      this.#indexers.get(key.slice(HEAD_PREFIX.length, key.indexOf('/', HEAD_PREFIX.length)))?.noteChange(key)
+    this.#endpoint = url === undefined ? undefined : new Endpoint(core, url)
+    spaces.erasers.push((work, space, revision) => eraseVector(spaces, work, space, revision))
+    core.store.watch(HEAD_PREFIX, (key) => {
+      const sid = key.slice(HEAD_PREFIX.length, key.indexOf('/', HEAD_PREFIX.length))
+      this.#parts.get(sid)?.indexer.noteChange(key)
     })
   }
 
   /** Indexes the spaces in the background, one after another. A search does not wait for its space's turn. */
   start(): void {
     const { core, table } = this.#spaces
-    const index = (name: string): Promise<unknown> => this.#indexerOf(spaceNamed(name)).catchUp()
+    const index = (name: string): Promise<unknown> => this.#partsOf(spaceNamed(name)).indexer.catchUp()
     table.onChange((row) => row && core.jobs.run('search.index', () => index(row.name)))
     core.jobs.run('search.index', async () => {
       for (const { name } of table.all()) await index(name)
@@ -40,23 +68,64 @@ export class Search {
   async find(space: Space, query: Query): Promise<Found> {
     const { core, table } = this.#spaces
     if (table.get(space.name) === undefined) return { hits: [], ranking: 'text' }
-    const indexer = this.#indexerOf(space)
+    const { indexer, embedder } = this.#partsOf(space)
     if (query.asOfMs !== undefined) indexer.includeHistory()
     const catalogue = await indexer.catchUp()
-    return {
-      hits: await new Ranking(core.store, space, catalogue, query, core.clock.now()).hits(),
-      ranking: 'text',
-    }
+    const { similarities, degraded } = embedder ? await this.#consult(embedder, query.text) : {}
+    const hits = await new Ranking(core.store, space, catalogue, query, core.clock.now()).hits(similarities)
+    return { hits, ranking: similarities ? 'hybrid' : 'text', ...(degraded && { degraded }) }
   }
 
   async examine(): Promise<Finding[]> {
-    return []
+    if (this.#endpoint === undefined) return []
+    const name = 'embeddings'
+    const answer = await this.#endpoint.probe()
+    if (answer instanceof Error) {
+      const message = `the embeddings endpoint ${answer.message}, so search goes by words alone`
+      return [{ name, status: 'warn', message, hint: 'Start it, or correct or unset embeddings.url.' }]
+    }
+    const total = (count: 'pending' | 'refused'): number =>
+      [...this.#parts.values()].reduce((sum, { embedder }) => sum + (embedder?.[count] ?? 0), 0)
+    const message =
+      shortfall(total('pending'), total('refused')) ??
+      `${this.#endpoint.model} answers with vectors of ${answer.length} dimensions`
+    if (total('refused') === 0) return [{ name, status: 'ok', message }]
+    return [
+      {
+        name,
+        status: 'warn',
+        message,
+        hint: "Its own log says why. The node's next start tries them again.",
+      },
+    ]
   }
 
-  #indexerOf(space: Space): Indexer {
-    let indexer = this.#indexers.get(space.sid)
-    if (indexer === undefined)
-      this.#indexers.set(space.sid, (indexer = new Indexer(this.#spaces.core, space)))
-    return indexer
+  async #consult(
+    embedder: Embedder,
+    text: string,
+  ): Promise<{ similarities?: Similarities; degraded?: string }> {
+    const { clock } = this.#spaces.core
+    const endpoint = this.#endpoint as Endpoint
+    if (text.trim() === '') return {}
+    const deadlineMs = clock.monotonic() + PATIENCE_MS
+    const vector = await endpoint.embedQuery(text.trim().slice(0, MAX_TEXT_LENGTH))
+    if (typeof vector === 'string') return { degraded: `the embeddings endpoint ${vector}` }
+    const vectors = embedder.vectorsLike(vector)
+    if (embedder.pending <= MAX_AWAITED_VECTORS && endpoint.fault === undefined)
+      await within(clock, deadlineMs - clock.monotonic(), embedder.atRest())
+    return {
+      similarities: (entries, inPlay) => vectors.compare(vector, entries, inPlay),
+      degraded: shortfall(embedder.pending, embedder.refused),
+    }
+  }
+
+  #partsOf(space: Space): Parts {
+    let parts = this.#parts.get(space.sid)
+    if (parts === undefined) {
+      const indexer = new Indexer(this.#spaces.core, space)
+      parts = { indexer, embedder: this.#endpoint && new Embedder(this.#spaces, indexer, this.#endpoint) }
+      this.#parts.set(space.sid, parts)
+    }
+    return parts
   }
 }

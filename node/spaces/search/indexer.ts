@@ -27,6 +27,14 @@ export class Indexer {
     this.space = space
   }
 
+  get entries(): readonly (Entry | undefined)[] {
+    return this.#catalogue?.entries ?? []
+  }
+
+  holds(entry: Entry): boolean {
+    return this.entries[entry.slot] === entry
+  }
+
   noteChange(headKey: string): void {
     this.#changed.add(headKey)
     if (this.#next === undefined) this.#core.jobs.run('search.index', () => this.catchUp())

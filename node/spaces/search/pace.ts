@@ -5,6 +5,15 @@ const SLICE_MS = 8
 
 let sliceEndsAt = 0
 let turn: Promise<void> | undefined
+let loads = 0
+
+/** Whether work is waiting for its turn or its libraries. A simulated clock stands still until it goes on. */
+export const isPaused = (): boolean => turn !== undefined || loads > 0
+
+export function pauseFor<T>(loading: Promise<T>): Promise<T> {
+  loads++
+  return loading.finally(() => loads--)
+}
 
 /** Await this often in long work. All such work shares one slice, so many spaces hold the loop no longer than one. */
 export function pace(): Promise<void> | undefined {

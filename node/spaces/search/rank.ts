@@ -28,7 +28,7 @@ interface Ranked extends Pick<Explanation, 'text' | 'vector'> {
 }
 
 /** Gives each slot in play its cosine to the query. */
-export type Similarities = (inPlay: Uint8Array) => Promise<Float32Array>
+export type Similarities = (entries: (Entry | undefined)[], inPlay: Uint8Array) => Promise<Float32Array>
 
 // Reciprocal rank fusion, with the constant of Cormack, Clarke and Büttcher (2009).
 const FUSION_CONSTANT = 60
@@ -92,7 +92,7 @@ export class Ranking {
     const byText = await this.#take(await text.score(this.#wanted, this.#inPlay), depth)
     for (const [at, one] of byText.entries()) one.text = { rank: at + 1, score: one.score }
     if (similarities === undefined) return byText
-    const byVector = await this.#take(await similarities(this.#inPlay), depth)
+    const byVector = await this.#take(await similarities(this.#entries, this.#inPlay), depth)
     for (const [at, one] of byVector.entries()) one.vector = { rank: at + 1, similarity: one.score }
     return fuse(byText, byVector)
   }

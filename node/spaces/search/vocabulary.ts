@@ -1,4 +1,5 @@
 import type SearchableMap from 'minisearch/SearchableMap'
+import { pauseFor } from './pace.ts'
 import { isUnspaced } from './words.ts'
 
 export const HOWS = ['exact', 'stem', 'prefix', 'typo'] as const
@@ -22,10 +23,9 @@ export class Vocabulary {
 
   /** The libraries load here, so that a node without spaces never pays for them. */
   static async create(): Promise<Vocabulary> {
-    const [{ default: Tree }, { stemmer }] = await Promise.all([
-      import('minisearch/SearchableMap'),
-      import('stemmer'),
-    ])
+    const [{ default: Tree }, { stemmer }] = await pauseFor(
+      Promise.all([import('minisearch/SearchableMap'), import('stemmer')]),
+    )
     return new Vocabulary(new Tree<true>(), stemmer)
   }
 
