@@ -1,2 +1,3 @@
-export { findSecret, type Secret, secretIn } from './secrets.ts'
+export { findSecret, type Secret } from './secrets.ts'
 export { findSignals, type Signal } from './signals.ts'
+export { SecretScanner } from './stream.ts'
