@@ -219,6 +219,35 @@ export function storeContract(name: string, newDatabase: NewDatabase) {
       expect(await everything(await open(), 'c/')).toHaveLength(50)
     })
 
+    test('a purge changes nothing that is live, tells no watcher, and lets commits go on', async () => {
+      const { store, open } = await fresh()
+      await store.commit({ put: entriesOf('p/', 'p/gone', 'p/kept', 'q/other') })
+      await store.commit({ delete: ['p/gone'] })
+      const told: string[] = []
+      store.watch('', (key) => told.push(key))
+      const purges = [store.purge(['p/', 'p/k', 'none/']), store.purge(['']), store.purge([])]
+      for (const _ of upTo(20)) await store.commit({ add: [['p/count', 1]] })
+      await Promise.all(purges)
+      expect(told).toEqual(upTo(20).map(() => 'p/count'))
+      await store.close()
+      await expect(everything(await open(), '').then(Object.fromEntries)).resolves.toEqual({
+        ...Object.fromEntries(entriesOf('p/', 'p/kept', 'q/other')),
+        'p/count': '20',
+      })
+    })
+
+    test('a snapshot keeps its view while a purge is asked for', async () => {
+      const { store } = await fresh()
+      await store.commit({ put: entriesOf('p/gone') })
+      const snapshot = await store.snapshot()
+      await store.commit({ delete: ['p/gone'] })
+      const purging = store.purge(['p/'])
+      expect(await everything(snapshot, 'p/')).toEqual(entriesOf('p/gone'))
+      await snapshot.close()
+      await purging
+      expect(await store.get('p/gone')).toBeUndefined()
+    })
+
     test('values, deletions, counters and log numbers outlast reopening', async () => {
       const { store, open } = await fresh()
       await store.commit({ put: entriesOf('r/kept', 'r/gone'), add: [['n', 3]], append: [['log', 'one']] })
