@@ -1,9 +1,11 @@
+import { type ArtifactCalls, artifactCalls } from './artifacts.ts'
 import { type Calls, createCalls, type OperationName, ROUTES } from './calls.ts'
 import { type DelegateOptions, delegateWith, type Task } from './delegate.ts'
 import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
 import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
 
 export interface Client extends Calls {
+  artifacts: ArtifactCalls
   /** Delegates a task, and unless `detach` is set, waits for its final state. */
   delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task>
   events(options?: EventOptions): AsyncGenerator<NodeEvent>
@@ -30,6 +32,7 @@ export function clientOf(connect: () => Connection): Client {
   })
   return {
     ...calls,
+    artifacts: artifactCalls(connect),
     delegate: (peer, capability, input, options) => delegateWith(calls, { peer, capability, input }, options),
     events: (options) => readEvents(connect, options),
   }

@@ -1,4 +1,5 @@
-import { Agent, type IncomingMessage, request } from 'node:http'
+import { Agent, type ClientRequest, type IncomingMessage, request } from 'node:http'
+import { Readable } from 'node:stream'
 
 /** A refusal by the node, or a failure to reach it, which has the code `node_unreachable`. */
 export class ApiError extends Error {
@@ -23,7 +24,7 @@ export interface Ask {
   method: string
   path: string
   headers?: Record<string, string>
-  body?: string | undefined
+  body?: string | Uint8Array | AsyncIterable<Uint8Array> | undefined
   signal?: AbortSignal | undefined
 }
 
@@ -56,12 +57,13 @@ export async function open(
     agent,
     signal,
     socketPath: isSocket ? url.slice('unix:'.length) : undefined,
-    headers: { ...headers, authorization: `Bearer ${token}`, 'content-type': 'application/json' },
+    headers: { 'content-type': 'application/json', ...headers, authorization: `Bearer ${token}` },
   }
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    request(isSocket ? 'http://localhost' : url, options, resolve)
-      .on('error', (error) => reject(signal?.aborted ? signal.reason : unreachable(url, error)))
-      .end(body)
+    const sent = request(isSocket ? 'http://localhost' : url, options, resolve)
+    sent.on('error', (error) => reject(signal?.aborted ? signal.reason : unreachable(url, error)))
+    if (typeof body !== 'object' || body instanceof Uint8Array) sent.end(body)
+    else stream(body, sent, reject)
   })
   if (response.statusCode === 200) return response
   const { error } = (await readJson(response, url)) as {
@@ -70,6 +72,22 @@ export async function open(
   throw error === undefined
     ? unreachable(url, undefined)
     : new ApiError(error.code, error.message, error.hint)
+}
+
+/** A source that fails breaks the connection, so that the node does not take a part for the whole. */
+function stream(body: AsyncIterable<Uint8Array>, sent: ClientRequest, fail: (error: unknown) => void): void {
+  const source = Readable.from(body, { objectMode: false })
+  source.on('error', (error) => {
+    fail(error)
+    sent.destroy()
+  })
+  sent.on('close', () => source.destroy())
+  // A refusal may come long before the end, and the rest is then not worth sending.
+  sent.on('response', (response) => {
+    source.unpipe(sent)
+    response.on('end', () => sent.writableEnded || sent.destroy())
+  })
+  source.pipe(sent)
 }
 
 export async function readJson(response: IncomingMessage, url: string): Promise<unknown> {

@@ -1,3 +1,4 @@
+export type { ArtifactOptions } from './artifacts.ts'
 export { type Client, createClient } from './client.ts'
 export type { DelegateOptions, Task } from './delegate.ts'
 export type { NodeEvent } from './events.ts'

@@ -1,7 +1,9 @@
+import type { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { Base } from '../core.ts'
 import type { NodeEvent } from '../events.ts'
+import type { ByteRoute } from './bytes.ts'
 import type { Asker, Operation, Principal, Route } from './operation.ts'
 import { Tokens } from './tokens.ts'
 
@@ -22,6 +24,7 @@ type AnyOperation<Service> = Omit<Operation, 'handle'> & {
 export class Api {
   readonly tokens: Tokens
   readonly operations = new Map<string, AnyOperation<unknown> & { route: Route; service: unknown }>()
+  readonly byteRoutes = new Map<string, ByteRoute>()
   /** Features that issue tokens of their own recognise them here. */
   readonly authenticators: ((token: string) => Promise<Principal | undefined>)[] = []
   /** Each must agree before a principal is shown an event. */
@@ -38,6 +41,10 @@ export class Api {
   add<Service>(operations: Record<string, AnyOperation<Service>>, service: Service): void {
     for (const [name, operation] of Object.entries(operations))
       this.operations.set(name, { ...operation, service })
+  }
+
+  addBytes<Input extends z.ZodObject>(name: string, route: ByteRoute<Input>): void {
+    this.byteRoutes.set(name, route)
   }
 
   async authenticate(token: string | undefined): Promise<Principal> {

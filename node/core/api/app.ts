@@ -4,11 +4,13 @@ import { streamSSE } from 'hono/streaming'
 import { ConfigError } from '../../../config/error.ts'
 import { formatSize } from '../../../config/units.ts'
 import { isObject, parseJson } from '../../../did/json.ts'
-import { Refusal, type RefusalCode } from '../../../did/refusal.ts'
+import { messageOf, Refusal, type RefusalCode } from '../../../did/refusal.ts'
+import { readShape } from '../../../protocol/shape.ts'
 import type { Core } from '../core.ts'
 import { readBody } from '../http.ts'
 import { requireScope } from './api.ts'
-import { describeApi } from './openapi.ts'
+import { type ByteRoute, headersOf, liftRequestTimeout, toResponse, whileMoving } from './bytes.ts'
+import { describeApi, KEYED_ROUTE } from './openapi.ts'
 
 type Env = { Bindings: Partial<HttpBindings> | undefined }
 
@@ -20,11 +22,16 @@ const STATUSES: Partial<Record<RefusalCode, number>> = {
   credential_revoked: 403,
   not_found: 404,
   conflict: 409,
+  duplicate_effect: 409,
+  fenced: 409,
   idempotency_conflict: 409,
   lease_lost: 409,
+  needs_review: 409,
+  forgotten: 410,
   gone: 410,
   stale: 410,
   too_large: 413,
+  secret_detected: 422,
   rate_limited: 429,
   internal: 500,
   unreachable: 502,
@@ -60,10 +67,12 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
   app.get('/v1/openapi.json', (context) => context.json(describeApi(api, version)))
   app.get('/v1/events', (context) => streamEvents(core, context))
 
-  for (const [name, { route }] of api.operations) {
+  const on = (route: string, handle: (context: Context<Env>) => Promise<Response>): void => {
     const [method = '', path = ''] = route.split(' ')
-    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), (context) => answer(core, name, context))
+    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), handle)
   }
+  for (const [name, { route }] of api.operations) on(route, (context) => answer(core, name, context))
+  for (const bytes of api.byteRoutes.values()) on(bytes.route, (context) => transfer(core, bytes, context))
 
   app.notFound(() => {
     throw new Refusal('not_found', 'there is no such route', { hint: 'They are listed at /v1/openapi.json.' })
@@ -109,6 +118,37 @@ async function answer(core: Core, name: string, context: Context<Env>): Promise<
   }
 }
 
+async function transfer(
+  { api, clock, log }: Core,
+  route: ByteRoute,
+  context: Context<Env>,
+): Promise<Response> {
+  const { req, env } = context
+  const token = tokenOf(context)
+  const principal = await api.authenticate(token)
+  requireScope(principal, route.scope)
+  const input = readShape(route.input, { ...req.query(), ...req.param() }, 'the request')
+  if ('send' in route) {
+    const download = await route.send(input, principal)
+    // The body of an answer to HEAD is dropped unread, which would leave the file open.
+    if (req.raw.method === 'HEAD') return new Response(null, { headers: headersOf(download.size) })
+    return toResponse(download, (error) => {
+      log.error('download.failed', { reason: messageOf(error) })
+      env?.outgoing?.destroy()
+    })
+  }
+  // Were the request destroyed when its reader leaves, a refusal could not be sent.
+  const body = env?.incoming?.iterator({ destroyOnReturn: false }) ?? req.raw.body ?? new Blob([]).stream()
+  const chunks = whileMoving(body as AsyncIterable<Uint8Array>, clock, () => api.authenticate(token))
+  const size = Number(req.header('content-length')) || undefined
+  const restore = liftRequestTimeout(env?.incoming)
+  try {
+    return context.json(await route.receive(input, principal, { size, chunks }))
+  } finally {
+    restore()
+  }
+}
+
 function tokenOf(context: Context<Env>): string | undefined {
   return /^Bearer +(\S+)$/i.exec(context.req.header('authorization') ?? '')?.[1]
 }
@@ -129,7 +169,7 @@ async function readInput({ settings: { limits } }: Core, { req, env }: Context<E
   }
   const body = bytes.length === 0 ? {} : parseJson(bytes, limits.depth)
   if (!isObject(body)) throw new Refusal('invalid_input', 'the request body must be a JSON object')
-  const key = req.routePath === '/v1/tasks' && hasBody ? req.header('idempotency-key') : undefined
+  const key = `${req.method} ${req.routePath}` === KEYED_ROUTE ? req.header('idempotency-key') : undefined
   return { ...body, ...req.query(), ...req.param(), ...(key === undefined ? {} : { key }) }
 }
 

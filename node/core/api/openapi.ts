@@ -3,6 +3,9 @@ import type { Api } from './api.ts'
 
 type Schema = { properties?: Record<string, object>; required?: string[] }
 
+/** The one route on which `key` is the Idempotency-Key header. Elsewhere it is a member like any other. */
+export const KEYED_ROUTE = 'POST /v1/tasks'
+
 const Failure = z.object({
   error: z.object({ code: z.string(), message: z.string(), hint: z.string().optional() }),
 })
@@ -17,6 +20,7 @@ function toSchema(type: z.ZodType, io: 'input' | 'output'): Schema {
 }
 
 const json = (schema: object): object => ({ 'application/json': { schema } })
+const BYTES = { 'application/octet-stream': {} }
 const FAILURE = { description: 'A refusal', content: json({ $ref: '#/components/schemas/Failure' }) }
 const probe = (operationId: string, summary: string): object => ({
   get: { operationId, summary, security: [], responses: { 200: { description: 'Yes' }, default: FAILURE } },
@@ -44,13 +48,15 @@ const FIXED_PATHS = {
 /** The OpenAPI 3.1 document of the operations as they are defined. */
 export function describeApi(api: Api, version: string): object {
   const paths: Record<string, object> = { ...FIXED_PATHS }
-  for (const [name, { route, summary, scope, input, output }] of api.operations) {
+  for (const [name, defined] of [...api.operations, ...api.byteRoutes]) {
+    const { route, summary, scope, input } = defined
+    const takesBytes = 'receive' in defined
     const [method = '', path = ''] = route.split(' ')
     const { properties = {}, required = [] } = toSchema(input, 'input')
     const placeOf = (member: string): string => {
       if (path.includes(`{${member}}`)) return 'path'
-      if (member === 'key') return 'header'
-      return member === 'wait' || method === 'GET' || method === 'DELETE' ? 'query' : 'body'
+      if (member === 'key' && route === KEYED_ROUTE) return 'header'
+      return takesBytes || member === 'wait' || method === 'GET' || method === 'DELETE' ? 'query' : 'body'
     }
     const members = Object.entries(properties)
     const inBody = members.filter(([member]) => placeOf(member) === 'body')
@@ -60,21 +66,25 @@ export function describeApi(api: Api, version: string): object {
       required: required.filter((member) => placeOf(member) === 'body'),
       additionalProperties: false,
     }
+    const jsonBody =
+      inBody.length === 0 ? undefined : { required: body.required.length > 0, content: json(body) }
     const operation = {
       operationId: name,
       summary: `${summary} (${scope} token)`,
       parameters: members
         .filter(([member]) => placeOf(member) !== 'body')
         .map(([member, schema]) => ({
-          name: member === 'key' ? 'Idempotency-Key' : member,
+          name: placeOf(member) === 'header' ? 'Idempotency-Key' : member,
           in: placeOf(member),
           required: required.includes(member),
           schema,
         })),
-      requestBody:
-        inBody.length === 0 ? undefined : { required: body.required.length > 0, content: json(body) },
+      requestBody: takesBytes ? { required: true, content: BYTES } : jsonBody,
       responses: {
-        200: { description: 'Done', content: json(toSchema(output, 'output')) },
+        200: {
+          description: 'Done',
+          content: 'output' in defined ? json(toSchema(defined.output, 'output')) : BYTES,
+        },
         default: FAILURE,
       },
     }
