@@ -40,7 +40,7 @@ export async function readJsonText(argument: string, what: string, hint?: string
 
 /** For a flag that names a file. It takes `@FILE`, `-` and JSON itself too, since people try those. */
 export function readJsonFile(argument: string, what: string, hint?: string): Promise<Json> {
-  return readJsonText(/^(@|-$|\s*\{)/.test(argument) ? argument : `@${argument}`, what, hint)
+  return readJsonText(/^(@|-$|\s*[{[])/.test(argument) ? argument : `@${argument}`, what, hint)
 }
 
 export interface ValueFlags {

@@ -9,10 +9,14 @@ import { addDoctor } from './commands/doctor.ts'
 import { addEvents } from './commands/events.ts'
 import { addInit } from './commands/init.ts'
 import { addKey } from './commands/key.ts'
+import { addMemory } from './commands/memory.ts'
 import { addMove } from './commands/move.ts'
 import { addOffer } from './commands/offer.ts'
 import { addPeer } from './commands/peer.ts'
+import { addReview } from './commands/review.ts'
+import { addSpace } from './commands/space.ts'
 import { addStart } from './commands/start.ts'
+import { addState } from './commands/state.ts'
 import { addStatus } from './commands/status.ts'
 import { addStop } from './commands/stop.ts'
 import { addTask } from './commands/task.ts'
@@ -51,6 +55,10 @@ for (const add of [
   addDelegate,
   addTask,
   addVerify,
+  addMemory,
+  addState,
+  addSpace,
+  addReview,
   addPeer,
   addCredential,
   addTrust,

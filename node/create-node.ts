@@ -17,6 +17,7 @@ import { addMove } from './move.ts'
 import { type OpenHome, openHome } from './open-home.ts'
 import { nodeOperations } from './operations.ts'
 import type { NodeOptions } from './options.ts'
+import { addSpaces, startSpaces } from './spaces/index.ts'
 import {
   addTasks,
   type FunctionHandler,
@@ -92,13 +93,14 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   await core.lineage.load(core.store)
   const identity = await addIdentity(core, opened.self)
   const trust = await addTrust(core, identity)
+  const spaces = await addSpaces(core)
   const tasks = await addTasks(core, identity, trust)
   addMove({ identity, listeners: listeners.public })
 
   let stop = (): void => {}
   const closed = new Promise<void>((resolve) => (stop = resolve)).then(() => shutDown(core, tasks, opened))
   const startedAt = timestamp(clock.now())
-  core.api.add(nodeOperations, { identity, tasks, startedAt, listeners: listeners.public, stop })
+  core.api.add(nodeOperations, { identity, spaces, tasks, startedAt, listeners: listeners.public, stop })
 
   await core.intake.start()
   await core.retention.start()
@@ -112,6 +114,7 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   await core.outbox.start()
   listeners.public.serve(publicApp.fetch)
   listeners.api?.serve(createApiApp(core, VERSION).fetch)
+  startSpaces(spaces)
   log.info('node.started', {
     did: self.did,
     url: self.url,

@@ -4,6 +4,7 @@ import { defineOperation } from './core/api/operation.ts'
 import { examine, type Identity, type identityOperations } from './identity/index.ts'
 import type { PublicListeners } from './listeners.ts'
 import type { moveOperations } from './move.ts'
+import type { Spaces, spacesOperations } from './spaces/index.ts'
 import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
 import type { trustOperations } from './trust/index.ts'
 import { VERSION } from './version.ts'
@@ -11,6 +12,7 @@ import { VERSION } from './version.ts'
 /** The running node as a whole. */
 export interface Whole {
   identity: Identity
+  spaces: Spaces
   tasks: Tasks
   startedAt: string
   listeners: PublicListeners
@@ -81,8 +83,12 @@ export const nodeOperations = {
         }),
       ),
     }),
-    async handle(_input, _asker, { identity, tasks, listeners }: Whole) {
-      const checks = [...(await examine(identity, listeners.address)), ...(await examineOffers(tasks))]
+    async handle(_input, _asker, { identity, spaces, tasks, listeners }: Whole) {
+      const checks = [
+        ...(await examine(identity, listeners.address)),
+        ...(await spaces.search.examine()),
+        ...(await examineOffers(tasks)),
+      ]
       return { ok: checks.every(({ status }) => status !== 'fail'), checks }
     },
   }),
@@ -105,4 +111,5 @@ export type Operations = typeof nodeOperations &
   typeof moveOperations &
   typeof identityOperations &
   typeof trustOperations &
+  typeof spacesOperations &
   typeof tasksOperations

@@ -18,14 +18,19 @@ export function addToken(program: Command): void {
       'whom an agent may delegate to, as in offer add --allow; repeatable (default: the saved peers)',
       collect,
     )
+    .option(
+      '--space <name>',
+      'a space that an agent may read and write, or projects/* for all under it; repeatable (default: default)',
+      collect,
+    )
     .action(
       action(
         async (
           { client, print },
           name: string,
-          { scope, peer }: { scope: 'agent' | 'admin'; peer?: string[] },
+          { scope, peer, space }: { scope: 'agent' | 'admin'; peer?: string[]; space?: string[] },
         ) => {
-          print(await client.tokens.create({ name, scope, peers: peer }), (made) => made.token)
+          print(await client.tokens.create({ name, scope, peers: peer, spaces: space }), (made) => made.token)
         },
       ),
     )
@@ -35,12 +40,13 @@ export function addToken(program: Command): void {
         table(
           page,
           "There are none but the home's own.",
-          ['NAME', 'SCOPE', 'CREATED', 'REACHES'],
-          ({ name, scope, createdAt, peers }) => [
+          ['NAME', 'SCOPE', 'CREATED', 'REACHES', 'SPACES'],
+          ({ name, scope, createdAt, peers, spaces }) => [
             name,
             scope,
             createdAt,
             scope === 'admin' ? 'anyone' : peers.join(', ') || 'saved peers',
+            scope === 'admin' ? 'all' : spaces?.join(', ') || 'default',
           ],
         ),
       )

@@ -1,21 +1,15 @@
 import { createHmac } from 'node:crypto'
-import { z } from 'zod'
 import { hashText } from '../../did/digest.ts'
 import { canonicalize } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { coversSpace, SpaceName } from '../../protocol/spaces/name.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { memoize } from '../core/memo.ts'
 import { sortable } from '../core/store/store.ts'
 
 export const DEFAULT_SPACE = 'default'
 
-const SEGMENT = String.raw`[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63}`
-const NAME = `${SEGMENT}(?:/${SEGMENT}){0,7}`
-
-export const SpaceName = z
-  .string()
-  .regex(new RegExp(`^${NAME}$`, 'u'), 'must be a name such as projects/apollo, of letters, digits and _ . -')
-  .transform((name) => name.normalize('NFC'))
+export { SpaceName }
 
 /** The member by which every operation names its space. */
 export const InSpace = SpaceName.prefault(DEFAULT_SPACE)
@@ -47,13 +41,10 @@ export function fingerprint(secret: string, purpose: string, value: unknown): st
     .digest('base64url')
 }
 
-/** `projects/*` covers all under `projects/`. Any other name covers itself alone. */
 export function mayUse(principal: Principal, name: string): boolean {
   if (principal.scope !== 'agent') return principal.scope === 'admin'
   const { spaces = [] } = principal
-  return (spaces.length === 0 ? [DEFAULT_SPACE] : spaces).some((one) =>
-    one.endsWith('/*') ? name.startsWith(one.slice(0, -1)) : one === name,
-  )
+  return (spaces.length === 0 ? [DEFAULT_SPACE] : spaces).some((one) => coversSpace(one, name))
 }
 
 export function authorize(principal: Principal, name: string): Space {

@@ -6,6 +6,7 @@ import { Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import type { Base } from '../core.ts'
 import { Table } from '../store/table.ts'
+import type { Work } from '../work.ts'
 import { randomHex } from '../world.ts'
 import type { Principal } from './operation.ts'
 
@@ -13,6 +14,7 @@ export interface TokenInfo {
   name: string
   scope: 'agent' | 'admin'
   peers: string[]
+  spaces?: string[] | undefined
   createdAt: string
 }
 
@@ -31,7 +33,9 @@ export class Tokens {
     this.#base = base
     this.#table.onChange(() => {
       this.#byHash = new Map(
-        this.#table.all().map(({ hash, name, scope, peers }) => [hash, { name, scope, peers }]),
+        this.#table
+          .all()
+          .map(({ hash, name, scope, peers, spaces }) => [hash, { name, scope, peers, spaces }]),
       )
       for (const { hash, notify } of this.#onRevoked) if (!this.#byHash.has(hash)) notify()
     })
@@ -58,6 +62,13 @@ export class Tokens {
     const watcher = { hash: hashText(token), notify }
     if (this.#byHash.has(watcher.hash)) this.#onRevoked.add(watcher)
     return () => void this.#onRevoked.delete(watcher)
+  }
+
+  /** Read through the work, so that what a token asked for commits before its revocation or not at all. */
+  async isLive(work: Work, principal: Principal): Promise<boolean> {
+    if (principal === OPERATOR) return true
+    const row = await work.get<TokenInfo>(this.#table.keyOf(principal.name))
+    return row?.scope === principal.scope
   }
 
   list(): TokenInfo[] {

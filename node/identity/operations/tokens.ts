@@ -1,29 +1,41 @@
 import { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
 import { Name } from '../../../protocol/shape.ts'
+import { SpacePattern } from '../../../protocol/spaces/name.ts'
 import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operation.ts'
 import type { Identity } from '../identity.ts'
 import { Who } from './peers.ts'
 
 const Scope = z.enum(['agent', 'admin'], { error: 'must be agent or admin' })
-const Token = z.object({ name: z.string(), scope: Scope, peers: z.array(z.string()), createdAt: z.string() })
+const Token = z.object({
+  name: z.string(),
+  scope: Scope,
+  peers: z.array(z.string()),
+  spaces: z.array(z.string()).optional(),
+  createdAt: z.string(),
+})
 
 export const tokenOperations = {
   'tokens.create': defineOperation({
     route: 'POST /v1/tokens',
     summary: 'Make a token for the local API. It is shown only once',
     scope: 'admin',
-    input: z.strictObject({ name: Name, scope: Scope, peers: z.array(Who).max(1000).default([]) }),
+    input: z.strictObject({
+      name: Name,
+      scope: Scope,
+      peers: z.array(Who).max(1000).default([]),
+      spaces: z.array(SpacePattern).max(1000).default([]).describe('Without any, the default one'),
+    }),
     output: Token.extend({ token: z.string() }),
-    async handle({ name, scope, peers: named }, { principal }, { core, peers }: Identity) {
-      if (scope === 'admin' && named.length > 0) {
-        throw new Refusal('invalid_input', 'an admin token cannot be limited to peers', {
+    async handle({ name, scope, peers: named, spaces }, { principal }, { core, peers }: Identity) {
+      if (scope === 'admin' && named.length + spaces.length > 0) {
+        throw new Refusal('invalid_input', 'an admin token cannot be limited to peers or spaces', {
           hint: 'Use the scope agent.',
         })
       }
       const rules = await Promise.all(named.map((who) => peers.readRule(who, principal)))
       for (const rule of rules) peers.trust(rule)
-      return core.api.tokens.create({ name, scope, peers: rules }, principal)
+      return core.api.tokens.create({ name, scope, peers: rules, spaces }, principal)
     },
   }),
 

@@ -1,0 +1,80 @@
+import { type Command, Option } from 'commander'
+import type { InputOf, OutputOf } from '../../client/calls.ts'
+import { duration } from '../arguments.ts'
+import { action } from '../context.ts'
+import { columns, printable } from '../print.ts'
+import { type FilterFlags, readFilter, type SpaceFlag, withFilter, withSpace } from '../record-flags.ts'
+
+type Flags = SpaceFlag & FilterFlags & Pick<InputOf<'memory.forget'>, 'olderThan' | 'reason' | 'yes'>
+
+const MAX_SHOWN = 20
+
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`
+
+export function addForget(memory: Command): void {
+  withFilter(withSpace(memory.command('forget [key...]')))
+    .summary('erase records with all their revisions, for good')
+    .description(
+      'Erases records with all their revisions from every file of the home. Their keys can never be used again. One key is forgotten at once; anything more is only previewed until you add --yes.',
+    )
+    .option('--older-than <duration>', 'only those that have not changed for this long', duration)
+    .addOption(
+      new Option('--reason <reason>', 'for the tombstone (default: user_request)').choices([
+        'user_request',
+        'legal',
+        'retention_expiry',
+        'error',
+      ]),
+    )
+    .option('--yes', 'do it')
+    .addHelpText(
+      'after',
+      '\nExamples:\n  anp-node memory forget --scope user=alice --yes\n  anp-node memory forget --writer token:crawler',
+    )
+    .action(
+      action(async ({ client, print }, keys: string[], flags: Flags) => {
+        print(
+          await client.memory.forget({ ...readFilter(flags), keys: keys.length === 0 ? undefined : keys }),
+          forgetText,
+        )
+      }),
+    )
+  memory
+    .command('gc')
+    .description(
+      'erase now what is past its retention, and uploads that no record names; the node also does this by itself',
+    )
+    .option('--space <name>', '(default: every space)')
+    .option('--yes', 'do it, and do not only preview')
+    .action(
+      action(async ({ client, print }, flags: SpaceFlag & { yes?: boolean }) => {
+        print(await client.memory.gc(flags), ({ preview, records, revisions, uploads, uploadBytes }) => {
+          const what = `${counted(records, 'record')}, ${counted(revisions, 'earlier revision')} and ${counted(uploads, 'upload')} (${uploadBytes} bytes)`
+          if (records + revisions + uploads === 0) return 'Nothing is due.'
+          return preview ? `This would erase ${what}. Add --yes to do it.` : `erased ${what}`
+        })
+      }),
+    )
+}
+
+function forgetText({ preview, count, items, reviews, beyondReach }: OutputOf<'memory.forget'>): string {
+  const what =
+    counted(count, 'record') +
+    (reviews.length === 0 ? '' : ` and ${counted(reviews.length, 'quarantined proposal')}`)
+  if (count + reviews.length === 0) return 'Nothing matches, or it has been forgotten already.'
+  if (!preview)
+    return [`forgot ${what}. This does not reach:`, ...beyondReach.map((one) => `  ${printable(one)}`)].join(
+      '\n',
+    )
+  const rows = items
+    .slice(0, MAX_SHOWN)
+    .map(({ key, preview: text, hasOthers }) => [
+      key,
+      hasOthers ? '(with revisions that do not match)' : '',
+      text,
+    ])
+  const more = count > MAX_SHOWN ? [`and ${count - MAX_SHOWN} more`] : []
+  return [columns(rows), ...more, `Nothing has changed. Add --yes to forget ${what} for good.`]
+    .filter(Boolean)
+    .join('\n')
+}

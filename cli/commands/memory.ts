@@ -1,0 +1,197 @@
+import type { Command } from 'commander'
+import type { OutputOf } from '../../client/calls.ts'
+import { type PageFlags, readPages, readText, wholeNumber, withPageFlags } from '../arguments.ts'
+import { action } from '../context.ts'
+import { printProblem } from '../errors.ts'
+import { printValue } from '../follow.ts'
+import { columns, fields, note, printable, printJson, table } from '../print.ts'
+import {
+  type FilterFlags,
+  type MetadataFlags,
+  readFilter,
+  readMetadata,
+  type SpaceFlag,
+  time,
+  withFilter,
+  withMetadata,
+  withSpace,
+} from '../record-flags.ts'
+import { bodyText, glimpse, indented, recordText, reviewHint } from '../record-text.ts'
+import { addForget } from './memory-forget.ts'
+
+interface ReadFlags extends SpaceFlag, FilterFlags {
+  asOf?: string
+}
+
+const withAsOf = (command: Command): Command =>
+  command.option('--as-of <time>', 'what was in force then: a date, a time with its zone, or "7d ago"', time)
+
+export function addMemory(program: Command): void {
+  const memory = program.command('memory').description('remember, search and forget')
+  withMetadata(withSpace(memory.command('add <text>')))
+    .summary('remember a text')
+    .description(
+      'Remembers a text; @FILE reads a file, and - standard input. If the space says the same already, that record gains the new evidence and tags instead.',
+    )
+    .option('--kind <kind>', '(default: memory)')
+    .option('--id <proposal>', 'makes it safe to repeat')
+    .action(
+      action(
+        async (
+          { client, json },
+          text: string,
+          { space, kind, id, ...flags }: SpaceFlag & MetadataFlags & { kind?: string; id?: string },
+        ) => {
+          const said = await readMetadata(flags)
+          const added = await client.memory.add({ ...said, space, kind, id, body: await readText(text) })
+          if (added.review !== undefined) process.exitCode = 1
+          if (json) return printJson(added)
+          if (added.review !== undefined)
+            return printProblem({
+              code: 'needs_review',
+              message: `quarantined: ${added.message}`,
+              hint: reviewHint(added.review),
+            })
+          if (added.merged) note('The space said this already, so that record stands for it.')
+          process.stdout.write(`${printable(added.key)}\n`)
+        },
+      ),
+    )
+  withAsOf(
+    withFilter(
+      withSpace(memory.command('search <query>').description('find the records that best match a query')),
+    ),
+  )
+    .option('--limit <n>', 'how many at most (default: 10)', wholeNumber)
+    .option('--explain', 'say why each ranks as it does')
+    .action(
+      action(
+        async (
+          { client, print },
+          query: string,
+          flags: ReadFlags & { limit?: number; explain?: boolean },
+        ) => {
+          const found = await client.memory.search({ ...readFilter(flags), query })
+          if (found.degraded !== undefined) note(`Note: ${found.degraded}.`)
+          print(found, hitsText)
+        },
+      ),
+    )
+  withAsOf(withFilter(withSpace(memory.command('context <query>'))))
+    .summary('print the best records as text for a prompt')
+    .description(
+      "Prints the best records that fit a budget, each marked with its source and trust. All text but the operator's own is fenced as data. What is handed out is audited.",
+    )
+    .option('--budget <characters>', 'its greatest length (default: 8000)', wholeNumber)
+    .option('--limit <n>', 'at most this many records', wholeNumber)
+    .action(
+      action(
+        async ({ client, json }, query: string, flags: ReadFlags & { budget?: number; limit?: number }) => {
+          const context = await client.memory.context({ ...readFilter(flags), query })
+          if (context.degraded !== undefined) note(`Note: ${context.degraded}.`)
+          if (json) printJson(context)
+          else if (context.text !== '') printValue(`${context.text}\n`)
+          else
+            note(context.omitted === 0 ? 'Nothing matches.' : 'No record that matches fits in that budget.')
+        },
+      ),
+    )
+  withPageFlags(
+    withAsOf(
+      withFilter(
+        withSpace(memory.command('list').description('list the records in force, the latest changed first')),
+      ),
+    ),
+  )
+    .option('--prefix <text>', 'only keys that begin so')
+    .option('--all', 'also those that are superseded, or outside their validity')
+    .action(
+      action(
+        async (
+          { client, print },
+          { limit, cursor, ...flags }: ReadFlags & PageFlags & { all?: boolean; prefix?: string },
+        ) => {
+          const filter = readFilter(flags)
+          print(
+            await readPages({ limit, cursor }, (page) => client.memory.list({ ...filter, ...page })),
+            (page) =>
+              table(page, 'There are no records.', ['KEY', 'REV', 'TRUST', 'CHANGED', 'TEXT'], (one) => [
+                one.key,
+                one.revision,
+                one.trust,
+                one.updatedAt.slice(0, 10),
+                (one.supersededBy ? '(superseded) ' : '') + glimpse(one),
+              ]),
+          )
+        },
+      ),
+    )
+  withAsOf(withSpace(memory.command('show <key>').description('show a record with its metadata'))).action(
+    action(async ({ client, print }, key: string, flags: SpaceFlag & { asOf?: string }) => {
+      print(await client.state.get({ ...flags, key }), recordText)
+    }),
+  )
+  withPageFlags(
+    withSpace(
+      memory
+        .command('history <key>')
+        .description('show who wrote each revision, by what right and on top of what'),
+    ),
+  ).action(
+    action(async ({ client, print }, key: string, { space, ...flags }: SpaceFlag & PageFlags) => {
+      print(await readPages(flags, (page) => client.memory.history({ space, key, ...page })), historyText)
+    }),
+  )
+  withSpace(
+    memory
+      .command('consent <key> <withdrawn|granted>')
+      .description("withdraw consent to a record's being shared or exported, or give it again"),
+  ).action(
+    action(async ({ client, print }, key: string, consent: 'withdrawn' | 'granted', flags: SpaceFlag) => {
+      print(
+        await client.memory.consent({ ...flags, key, consent }),
+        (record) => `consent to ${printable(record.key)} is ${record.consent}`,
+      )
+    }),
+  )
+  addForget(memory)
+}
+
+function hitsText({ items }: OutputOf<'memory.search'>): string {
+  if (items.length === 0) return 'Nothing matches.'
+  const lines = columns(items.map((hit) => [hit.key, hit.trust, glimpse(hit)])).split('\n')
+  return items
+    .map(({ explain }, at) => (explain ? `${lines[at]}\n  ${printable(explain.summary)}` : lines[at]))
+    .join('\n')
+}
+
+function historyText({ items, next }: OutputOf<'memory.history'>): string {
+  const entries = items.map(
+    ({
+      revision,
+      change,
+      at,
+      writer,
+      trust,
+      proposedBy,
+      authority,
+      proposal,
+      seq,
+      head,
+      parent,
+      content,
+    }) => {
+      const facts = fields({
+        revision: `${revision} (${change})`,
+        at,
+        writer: writer && `${writer}, trusted as ${trust}`,
+        'proposed by': `${proposedBy === writer ? 'its writer' : proposedBy}, as ${proposal}`,
+        'by right of': authority,
+        commit: `${seq} ${head}`,
+        'on top of': parent,
+      })
+      return content === undefined ? facts : `${facts}\n${indented(bodyText(content.body))}`
+    },
+  )
+  return entries.join('\n\n') + (next === undefined ? '' : `\nThere is more: add --cursor ${next}`)
+}

@@ -1,0 +1,65 @@
+import type { OutputOf } from '../client/calls.ts'
+import type { Context } from './context.ts'
+import { printProblem } from './errors.ts'
+import { fields, printable, printableLines, printJson, toJsonText } from './print.ts'
+
+type RecordView = OutputOf<'state.get'>
+type Outcome = OutputOf<'state.put'>
+
+const LINE_LENGTH = 100
+
+export function bodyText(body: unknown): string {
+  return typeof body === 'string' ? printableLines(body) : toJsonText(body, 2)
+}
+
+/** One line of a record, for a table. */
+export function glimpse({ title, body }: { title?: string | undefined; body?: unknown }): string {
+  const said = [title, typeof body === 'string' ? body : JSON.stringify(body)].filter(Boolean).join(': ')
+  const line = said
+    .slice(0, 4 * LINE_LENGTH)
+    .replace(/\s+/g, ' ')
+    .trim()
+  return (line.length > LINE_LENGTH ? `${line.slice(0, LINE_LENGTH - 1)}…` : line).toWellFormed()
+}
+
+/** Others' text is set off, so that none of its lines can pass for one of ours. */
+export const indented = (text: string): string => text.replace(/^/gm, '  ')
+
+export function recordText({
+  body,
+  kind: _kind,
+  seq: _seq,
+  mediaType: _mediaType,
+  consent,
+  ...metadata
+}: RecordView): string {
+  const cell = (value: unknown): string | undefined => {
+    if (Array.isArray(value) && value.every((one) => typeof one === 'string')) return value.join(', ')
+    return typeof value === 'string' ? value : JSON.stringify(value)
+  }
+  const rows = Object.entries({ ...metadata, consent: consent === 'withdrawn' ? consent : undefined })
+  return `${fields(Object.fromEntries(rows.map(([name, value]) => [name, cell(value)])))}\n\n${indented(bodyText(body))}`
+}
+
+/** The exit status says whether it committed. */
+export function printDecision({ json }: Context, outcome: Partial<Outcome>, more = ''): void {
+  const { disposition, code = '', message = '', hint, review, records = [], seq, head } = outcome
+  if (disposition !== 'commit') process.exitCode = 1
+  if (json) return printJson(outcome)
+  if (disposition === 'commit') {
+    const [only, second] = records
+    const made =
+      only === undefined || second !== undefined
+        ? `${records.length} records`
+        : `${printable(only.key)} revision ${only.revision}`
+    return void process.stdout.write(`committed ${made}, as commit ${seq}\nhead ${head}\n${more}`)
+  }
+  const lead = { reject: 'rejected', quarantine: 'quarantined', defer: 'deferred' }[disposition ?? 'reject']
+  printProblem({
+    code,
+    message: `${lead}: ${message}`,
+    hint: review === undefined ? hint : reviewHint(review),
+  })
+}
+
+export const reviewHint = (id: string): string => `An operator decides with "anp-node review show ${id}".`

@@ -1,0 +1,201 @@
+import { z } from 'zod'
+import { canonicalize } from '../../../did/json.ts'
+import { timestamp } from '../../../did/time.ts'
+import { Content, Trust } from '../../../protocol/spaces/record.ts'
+import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
+import { findContradictions } from '../contradictions.ts'
+import type { Put, Step } from '../draft.ts'
+import { finishErasing } from '../forget.ts'
+import { Outcome } from '../outcome.ts'
+import { type Getter, readCurrent, readHead } from '../records.ts'
+import { Reason, type Review, readCandidate } from '../reviews.ts'
+import { SpaceName, spaceNamed } from '../space.ts'
+import type { Spaces } from '../spaces.ts'
+
+const Id = z.string().min(1).max(200)
+
+const Summary = z.object({
+  id: z.string(),
+  space: z.string(),
+  proposal: z.string(),
+  createdAt: z.string(),
+  writer: z.string(),
+  trust: Trust,
+  keys: z.array(z.string()),
+  reasons: z.array(Reason),
+})
+
+const ChangeView = z.object({
+  op: z.enum(['put', 'remove']),
+  key: z.string(),
+  isStale: z.boolean().describe('The record has changed since, so the proposal can only be rejected'),
+  against: z
+    .string()
+    .optional()
+    .describe('What the diff starts from: the record itself, or one that it contradicts'),
+  before: Content.optional(),
+  after: Content.optional(),
+  diff: z.string(),
+})
+
+function summaryOf({ id, space, proposal, at, reasons, changes }: Review): z.output<typeof Summary> {
+  const { author } = changes[0] as Review['changes'][number]
+  return {
+    id,
+    space,
+    proposal,
+    createdAt: timestamp(at),
+    ...author,
+    keys: changes.map(({ key }) => key),
+    reasons,
+  }
+}
+
+/** One line for each member of the metadata, then the body. */
+function linesOf(content: Content | undefined): string {
+  if (content === undefined) return ''
+  const { body, ...metadata } = content
+  const head = Object.entries(metadata)
+    .map(([name, value]) => `${name}: ${canonicalize(value)}\n`)
+    .sort()
+  const text = typeof body === 'string' ? body : JSON.stringify(JSON.parse(canonicalize(body)), null, 2)
+  return `${head.join('')}${head.length > 0 ? '\n' : ''}${text}\n`
+}
+
+const MAX_EDITS = 1000
+
+async function diffOf(before: Content | undefined, after: Content | undefined): Promise<string> {
+  const { structuredPatch } = await import('diff')
+  const [old, fresh] = [linesOf(before), linesOf(after)]
+  const patch = structuredPatch('', '', old, fresh, '', '', { maxEditLength: MAX_EDITS })
+  const marked = (text: string, mark: string): string[] =>
+    text
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => mark + line)
+  // Finding the shortest diff of two unlike texts takes quadratic time, and says no more than showing both.
+  if (patch === undefined) return [...marked(old, '-'), ...marked(fresh, '+')].join('\n')
+  return patch.hunks
+    .map(({ oldStart, oldLines, newStart, newLines, lines }) =>
+      [`@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`, ...lines].join('\n'),
+    )
+    .join('\n')
+}
+
+async function stepsOf(from: Getter, review: Review): Promise<Step[]> {
+  const steps: Step[] = []
+  for (const { op, key, onRevision: ifRevision, effect, author } of review.changes) {
+    const common = { key, ifRevision, effect, isReviewed: true }
+    steps.push(
+      op === 'remove'
+        ? { op, ...common }
+        : { op, ...common, author, content: (await readCandidate(from, review, key)) as Content },
+    )
+  }
+  return steps
+}
+
+export const reviewOperations = {
+  'reviews.list': defineOperation({
+    route: 'GET /v1/reviews',
+    summary: 'List the quarantined proposals, oldest first',
+    scope: 'admin',
+    input: z.strictObject({ space: SpaceName.optional().describe('Without it, every space'), ...Paging }),
+    output: listOf(Summary),
+    async handle({ space, limit, cursor }, _asker, { reviews }: Spaces) {
+      const items: z.output<typeof Summary>[] = []
+      for await (const review of reviews.all(space === undefined ? undefined : spaceNamed(space), cursor)) {
+        if (items.length >= limit) return { items, next: items.at(-1)?.id }
+        items.push(summaryOf(review))
+      }
+      return { items }
+    },
+  }),
+
+  'reviews.show': defineOperation({
+    route: 'GET /v1/reviews/{id}',
+    summary: 'One quarantined proposal, with its reasons and diffs',
+    scope: 'admin',
+    input: z.strictObject({ id: Id }),
+    output: Summary.extend({ changes: z.array(ChangeView) }),
+    async handle({ id }, _asker, { core: { store }, reviews }: Spaces) {
+      const review = await reviews.require(store, id)
+      const space = spaceNamed(review.space)
+      const changes: z.output<typeof ChangeView>[] = []
+      for (const { op, key, onRevision } of review.changes) {
+        const other = review.reasons.find((reason) => reason.key === key && reason.other !== undefined)?.other
+        const current =
+          (await readCurrent(store, space, key)) ??
+          (other === undefined ? undefined : await readCurrent(store, space, other))
+        const after = await readCandidate(store, review, key)
+        const isStale = ((await readHead(store, space, key))?.revision ?? 0) !== onRevision
+        changes.push({
+          op,
+          key,
+          isStale,
+          against: current?.key,
+          before: current?.content,
+          after,
+          diff: await diffOf(current?.content, after),
+        })
+      }
+      return { ...summaryOf(review), changes }
+    },
+  }),
+
+  'reviews.approve': defineOperation({
+    route: 'POST /v1/reviews/{id}/approve',
+    summary:
+      'Propose a quarantined change again as the owner. It keeps its writer and trust, and supersedes what it contradicts',
+    scope: 'admin',
+    input: z.strictObject({
+      id: Id,
+      keepBoth: z.boolean().default(false).describe('Leave what it contradicts in force too'),
+    }),
+    output: Outcome,
+    async handle({ id, keepBoth }, { principal }, { core, queue, proposer, reviews }: Spaces) {
+      const space = spaceNamed((await reviews.require(core.store, id)).space)
+      return queue.runAlone(space, async (turn) => {
+        const review = await reviews.require(turn.from, id)
+        const steps = await stepsOf(turn.from, review)
+        // As they stand now, since another answer to the question may have been approved meanwhile.
+        for (const put of keepBoth ? [] : steps.filter((step): step is Put => step.op === 'put')) {
+          const links = (await findContradictions(turn, put, steps)).map((target) => ({
+            rel: 'supersedes',
+            target,
+          }))
+          if (links.length > 0)
+            put.content = { ...put.content, links: [...(put.content.links ?? []), ...links] }
+        }
+        const outcome = await proposer.propose(
+          turn,
+          { principal },
+          { steps, follows: review.proposal, schema: review.schema },
+        )
+        if (outcome.disposition === 'commit') await reviews.close(turn, review, 'approved', principal.name)
+        else
+          outcome.hint = `It still waits. Drop it with "anp-node review reject ${id}", and have it proposed anew.`
+        return outcome
+      })
+    },
+  }),
+
+  'reviews.reject': defineOperation({
+    route: 'POST /v1/reviews/{id}/reject',
+    summary: 'Drop a quarantined proposal, and erase its contents',
+    scope: 'admin',
+    input: z.strictObject({ id: Id }),
+    output: Summary,
+    async handle({ id }, { principal }, spaces: Spaces) {
+      const { core, queue, reviews } = spaces
+      const space = spaceNamed((await reviews.require(core.store, id)).space)
+      const review = await queue.runAlone(space, async (turn) => {
+        const waiting = await reviews.require(turn.from, id)
+        await reviews.close(turn, waiting, 'rejected', principal.name)
+        return waiting
+      })
+      await finishErasing(spaces, space)
+      return summaryOf(review)
+    },
+  }),
+}

@@ -1,0 +1,219 @@
+import { z } from 'zod'
+import { AnyJson, Digest } from '../../../protocol/shape.ts'
+import { ChosenId } from '../../../protocol/spaces/proposal.ts'
+import { Kind } from '../../../protocol/spaces/record.ts'
+import { type Asker, defineOperation } from '../../core/api/operation.ts'
+import { authorIn, type Step } from '../draft.ts'
+import { Outcome, requireCommit } from '../outcome.ts'
+import { type Reading, readCurrent, readHead } from '../records.ts'
+import { findTwin, merge, newKey } from '../remember.ts'
+import { readCandidate } from '../reviews.ts'
+import { authorize, InSpace } from '../space.ts'
+import type { Spaces } from '../spaces.ts'
+import type { Turn } from '../turn.ts'
+import { RecordView, viewOf } from '../view.ts'
+import { contentOf, existing, explainAbsence, Key, Said } from './inputs.ts'
+
+const Expectations = {
+  space: InSpace,
+  id: ChosenId.optional().describe('Makes it safe to repeat: the same id gets the same outcome, for good'),
+  base: Digest.optional().describe('The head that the space must still have'),
+  schema: z.int().min(0).optional().describe('The schema version that the space must have'),
+  follows: z
+    .string()
+    .regex(/^~?[\w.:-]{1,128}$/, 'must be the id of a proposal')
+    .optional()
+    .describe('The deferred proposal that this takes up'),
+}
+
+const Target = {
+  key: Key,
+  ifRevision: z.int().min(0).optional().describe('The revision that the record must still have; 0 for none'),
+  effect: ChosenId.optional().describe('A name under which this can happen only once'),
+}
+
+const PutChange = z.strictObject({ op: z.literal('put'), ...Target, body: AnyJson, ...Said })
+const RemoveChange = z.strictObject({ op: z.literal('remove'), ...Target })
+
+const ProposalInput = z.strictObject({
+  ...Expectations,
+  operations: z.array(z.discriminatedUnion('op', [PutChange, RemoveChange])).min(1),
+})
+
+/** `fillsIn` takes the revision to be whichever the record has when its turn comes, where the caller names none. */
+function propose(
+  request: z.output<typeof ProposalInput>,
+  { principal }: Asker,
+  spaces: Spaces,
+  fillsIn = false,
+): Promise<Outcome> {
+  const { space: name, id, operations, ...expected } = request
+  const space = authorize(principal, name)
+  const steps = operations.map((change): Step => {
+    if (change.op === 'remove') return change
+    const { op, key, ifRevision, effect, ...said } = change
+    return { op, key, ifRevision, effect, ...contentOf(spaces, principal, said) }
+  })
+  return spaces.queue.run(space, async (turn) => {
+    const [only] = steps
+    const isOpen =
+      fillsIn && only?.op === 'remove' && only.ifRevision === undefined && expected.base === undefined
+    const pinned = isOpen
+      ? [{ ...only, ifRevision: (await readHead(turn.from, space, only.key))?.revision }]
+      : steps
+    return spaces.proposer.propose(turn, { principal, id, request }, { ...expected, steps: pinned })
+  })
+}
+
+const Remembered = RecordView.extend({
+  disposition: z.enum(['commit', 'quarantine']),
+  merged: z
+    .boolean()
+    .optional()
+    .describe('The space said this already, and that record has gained what was new'),
+  review: z.string().optional(),
+  message: z.string().optional().describe('Why it waits for review. Its revision is then 0'),
+  receipt: Outcome.shape.receipt.optional(),
+})
+
+/** The record that an outcome made, or would make. */
+async function recordOf(
+  { reviews }: Spaces,
+  { from, space, work }: Turn,
+  outcome: Outcome,
+): Promise<RecordView> {
+  if (outcome.review === undefined) {
+    const key = requireCommit(outcome).records[0]?.key as string
+    const record = await readCurrent(from, space, key)
+    if (record === undefined) throw await explainAbsence(from, space, key)
+    return viewOf(space, record)
+  }
+  const review = await reviews.require(from, outcome.review)
+  const { key, author } = review.changes[0] as (typeof review.changes)[number]
+  const head = {
+    key,
+    revision: 0,
+    state: 'live' as const,
+    seq: outcome.seq,
+    at: work.now,
+    createdAt: review.at,
+  }
+  return viewOf(space, {
+    ...head,
+    ...author,
+    content: await readCandidate(from, review, key),
+    head,
+    successors: [],
+  } as Reading)
+}
+
+export const writeOperations = {
+  'state.propose': defineOperation({
+    route: 'POST /v1/state/propose',
+    summary: 'Propose several puts and removes, all or nothing',
+    scope: 'agent',
+    input: ProposalInput,
+    output: Outcome,
+    handle: (request, asker, spaces: Spaces) => propose(request, asker, spaces),
+  }),
+
+  'state.put': defineOperation({
+    route: 'POST /v1/state/put',
+    summary: 'Propose a record. With neither ifRevision nor base it may only create',
+    scope: 'agent',
+    input: z.strictObject({ ...Expectations, ...Target, body: AnyJson, ...Said }),
+    output: Outcome,
+    handle: ({ space, id, base, schema, follows, ...change }, asker, spaces: Spaces) =>
+      propose({ space, id, base, schema, follows, operations: [{ op: 'put', ...change }] }, asker, spaces),
+  }),
+
+  'state.remove': defineOperation({
+    route: 'POST /v1/state/remove',
+    summary: 'Propose to remove a record. Its history stays, and its key can be used again',
+    scope: 'agent',
+    input: z.strictObject({ ...Expectations, ...Target }),
+    output: Outcome,
+    handle({ space, id, base, schema, follows, ...change }, asker, spaces: Spaces) {
+      existing(spaces, asker.principal, space)
+      return propose(
+        { space, id, base, schema, follows, operations: [{ op: 'remove', ...change }] },
+        asker,
+        spaces,
+        true,
+      )
+    },
+  }),
+
+  'memory.add': defineOperation({
+    route: 'POST /v1/memory',
+    summary: 'Remember something under a new key, or add to the record that says it already',
+    scope: 'agent',
+    input: z.strictObject({
+      space: InSpace,
+      id: Expectations.id,
+      kind: Kind.default('memory'),
+      body: AnyJson.refine((body) => typeof body !== 'string' || body.trim() !== '', 'must not be empty'),
+      ...Said,
+    }),
+    output: Remembered,
+    async handle(request, { principal }, spaces: Spaces) {
+      const { queue, proposer } = spaces
+      const { space: name, id, kind, ...said } = request
+      const space = authorize(principal, name)
+      const { content, author } = contentOf(spaces, principal, said)
+      const asking = { principal, id, request }
+      const { record, outcome, merged } = await queue.run(space, async (turn) => {
+        const twin = (await proposer.hasDecided(turn, asking))
+          ? undefined
+          : await findTwin(turn, kind, content)
+        const step = twin
+          ? merge(twin, content, author ?? proposer.authorOf(principal))
+          : { op: 'put' as const, key: newKey(spaces, turn, kind), content, author }
+        if (step === undefined) return { record: viewOf(space, twin as Reading), merged: true }
+        const outcome = await proposer.propose(turn, asking, { steps: [step] })
+        // Thrown once the turn is over, since a refusal has a receipt to store too.
+        const record = await recordOf(spaces, turn, outcome).catch((error: unknown) => error as Error)
+        return { record, outcome, merged: twin && true }
+      })
+      if (record instanceof Error) throw record
+      const { review, message, receipt } = outcome ?? {}
+      return {
+        ...record,
+        disposition: review === undefined ? 'commit' : 'quarantine',
+        merged,
+        review,
+        message,
+        receipt,
+      } as const
+    },
+  }),
+
+  'memory.consent': defineOperation({
+    route: 'POST /v1/memory/consent',
+    summary: "Withdraw or give consent to a record's leaving this node",
+    scope: 'admin',
+    input: z.strictObject({ space: InSpace, key: Key, consent: z.enum(['granted', 'withdrawn']) }),
+    output: RecordView,
+    handle({ space: name, key, consent }, { principal }, spaces: Spaces) {
+      const space = existing(spaces, principal, name)
+      return spaces.queue.runAlone(space, async (turn) => {
+        const record = await readCurrent(turn.from, space, key)
+        if (record === undefined) throw await explainAbsence(turn.from, space, key)
+        if (viewOf(space, record).consent === consent) return viewOf(space, record)
+        const content = { ...record.content, consent }
+        const step = {
+          op: 'put',
+          key,
+          content,
+          ifRevision: record.revision,
+          author: authorIn(record),
+          isReviewed: true,
+          setsConsent: true,
+        } as const
+        const outcome = await spaces.proposer.propose(turn, { principal }, { steps: [step] })
+        turn.work.audit('memory.consent', { space: name, key, consent, by: principal.name })
+        return recordOf(spaces, turn, outcome)
+      })
+    },
+  }),
+}

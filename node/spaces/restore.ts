@@ -1,0 +1,106 @@
+import { isDeepStrictEqual } from 'node:util'
+import { quote, Refusal } from '../../did/refusal.ts'
+import type { Commit } from '../../protocol/spaces/commit.ts'
+import { isGoverned, isOthers } from '../../protocol/spaces/record.ts'
+import { pages, readJson } from '../core/store/store.ts'
+import { authorIn, type Step } from './draft.ts'
+import { forgottenKey } from './indexes.ts'
+import { seqKey } from './pre-state.ts'
+import { type Head, readHead, readRevision } from './records.ts'
+import { commitKey, commitPrefix } from './space.ts'
+import type { Spaces } from './spaces.ts'
+import type { Turn } from './turn.ts'
+
+export interface Restoration {
+  head: string
+  steps: Step[]
+  /** What differs from then, and stays as it is now. */
+  skipped: { key: string; reason: string }[]
+}
+
+/** `typed` is a commit's digest or its number. */
+async function findCommit(
+  { from, space, state }: Turn,
+  typed: string,
+): Promise<{ head: string; seq: number }> {
+  const isNumber = /^\d{1,15}$/.test(typed)
+  const seq = isNumber
+    ? Number(typed)
+    : /^sha-256:[\w-]{43}$/.test(typed)
+      ? await readJson<number>(from, seqKey(space, typed))
+      : undefined
+  if (state === undefined || seq === undefined || seq > state.seq) {
+    throw new Refusal('not_found', `${quote(typed)} is not a commit of the space ${space.name}`, {
+      hint: 'See "anp-node state log".',
+    })
+  }
+  const next = await readJson<Commit>(from, commitKey(space, seq + 1))
+  return { seq, head: next?.parent ?? state.head }
+}
+
+/** The puts and removes that make the records under a prefix what they were at a commit. The turn must be alone. */
+export async function planRestore(
+  { core }: Spaces,
+  turn: Turn,
+  typed: string,
+  prefix: string,
+): Promise<Restoration> {
+  const { space, from, state } = turn
+  const { head, seq } = await findCommit(turn, typed)
+  /** For each key that has changed since, the revision that it had then. */
+  const then = new Map<string, number>()
+  for await (const page of pages(core.store, { prefix: commitPrefix(space), after: commitKey(space, seq) })) {
+    for (const [, text] of page) {
+      const { proposal, revisions } = JSON.parse(text) as Commit
+      const [lead] = proposal.operations
+      if (
+        lead?.op === 'migrate' &&
+        proposal.operations.some((one) => 'key' in one && one.key.startsWith(prefix))
+      ) {
+        throw new Refusal(
+          'conflict',
+          `records were migrated to schema ${lead.to} since then, and the space is at ${state?.schema}`,
+          {
+            hint: 'Undo a migration with another, or restore only keys that it did not change, with --prefix.',
+          },
+        )
+      }
+      proposal.operations
+        .filter((operation) => 'key' in operation)
+        .forEach(
+          ({ key }, at) =>
+            key.startsWith(prefix) && !then.has(key) && then.set(key, (revisions[at] as number) - 1),
+        )
+    }
+  }
+
+  const restoration: Restoration = { head, steps: [], skipped: [] }
+  for (const [key, number] of then) {
+    const now = (await readHead(from, space, key)) as Head
+    const [old, latest] = [
+      await readRevision(from, space, key, number),
+      await readRevision(from, space, key, now.revision),
+    ]
+    const skip = (reason: string): unknown => restoration.skipped.push({ key, reason })
+    const isSame =
+      isDeepStrictEqual(old?.content, latest?.content) &&
+      (old?.content === undefined || old.writer === latest?.writer)
+    if (now.state === 'forgotten') {
+      if (number > 0) skip('it has been forgotten')
+    } else if (number > 0 && old === undefined) skip('its revision of that time is past its retention')
+    else if (isSame) continue
+    else if (isGoverned(key)) skip('a role or skill comes back only by a new proposal and its review')
+    else if (old?.content === undefined) restoration.steps.push({ op: 'remove', key })
+    else if (isOthers(old.trust) && (await from.get(forgottenKey(turn, old.content))) !== undefined)
+      skip('what it said has been forgotten')
+    else
+      restoration.steps.push({
+        op: 'put',
+        key,
+        content: old.content,
+        author: authorIn(old),
+        isReviewed: true,
+      })
+  }
+  return restoration
+}
