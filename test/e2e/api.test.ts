@@ -1,6 +1,5 @@
 import { get } from 'node:http'
 import { createServer } from 'node:net'
-import { Ajv2020 } from 'ajv/dist/2020.js'
 import { expect, onTestFinished, test } from 'vitest'
 import { ROUTES } from '../../client/calls.ts'
 import { ApiError, createClient, type NodeEvent } from '../../client/index.ts'
@@ -22,7 +21,8 @@ async function createAgent(node: typeof requester, name: string, peers: string[]
 
 test('every route needs a token, and an agent cannot govern', async () => {
   const { headers, token } = await createAgent(requester, 'humble')
-  const governing = /^(audit|blocks|offers|tokens)\.|^peers\.(add|remove)|^node\.(stop|doctor)|^tasks\.export/
+  const governing =
+    /^(audit|blocks|credentials|keys|offers|tokens|trust)\.|^peers\.(add|remove)|^node\.(stop|doctor|move)|^tasks\.export/
   for (const [name, template] of Object.entries({ ...ROUTES, events: 'GET /v1/events' })) {
     const route = template.replace(/\{\w+\}/g, 'x')
     expect((await http(requester, route, undefined, { authorization: 'Bearer wrong' })).status, name).toBe(
@@ -143,78 +143,6 @@ test('the client refuses what JSON would change, and a body that is too large is
       code: 'too_large',
       message: expect.stringContaining('limits.envelope'),
     })
-})
-
-test('OpenAPI lists every route, and real requests and answers meet it', async () => {
-  const { json: document } = await http(requester, 'GET /v1/openapi.json')
-  const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(document, 'api')
-  const unseen = new Set<string>(Object.values(ROUTES))
-  const listed = Object.entries<object>(document.paths).flatMap(([path, methods]) =>
-    Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
-  )
-  expect(listed).toEqual(expect.arrayContaining([...unseen, 'GET /v1/events', 'GET /healthz', 'GET /readyz']))
-
-  const call = async (
-    node: typeof requester,
-    name: keyof typeof ROUTES,
-    member = '',
-    body?: object,
-    query = '',
-  ) => {
-    const [method = '', path = ''] = ROUTES[name].split(' ')
-    const { status, json } = await http(
-      node,
-      `${method} ${path.replace(/\{\w+\}/, encodeURIComponent(member))}${query}`,
-      body,
-    )
-    expect(status, JSON.stringify(json)).toBe(200)
-    const operation = `api#/paths/${encodeURIComponent(path.replaceAll('/', '~1'))}/${method.toLowerCase()}`
-    for (const [part, value] of [
-      ['responses/200', json],
-      ['requestBody', body],
-    ]) {
-      if (value === undefined) continue
-      const valid = ajv.validate({ $ref: `${operation}/${part}/content/application~1json/schema` }, value)
-      expect(valid, `${name}: ${ajv.errorsText()}`).toBe(true)
-    }
-    unseen.delete(ROUTES[name])
-    return json
-  }
-  const begin = async () => {
-    const { id } = await call(requester, 'tasks.create', '', {
-      peer: worker.did,
-      capability: 'pull',
-      input: [1],
-    })
-    return { id, lease: (await call(worker, 'work.claim', '', { limit: 1 }, '?wait=30s')).items[0].lease }
-  }
-  const { id, lease } = await begin()
-  await call(worker, 'work.heartbeat', lease)
-  await call(worker, 'work.progress', lease, { message: 'half' })
-  await call(worker, 'work.ask', lease, { question: 'Sure?' })
-  await call(requester, 'tasks.get', id, undefined, '?wait=30s')
-  await call(requester, 'tasks.answer', id, { answer: true })
-  await call(worker, 'work.complete', lease, { output: { a: null } })
-  await outcome(id)
-  await call(requester, 'tasks.export', id)
-  await call(worker, 'work.fail', (await begin()).lease, {})
-  await call(requester, 'tasks.cancel', (await begin()).id, undefined, '?wait=30s')
-  await call(requester, 'peers.add', '', { name: 'p', peer: worker.url })
-  await call(requester, 'peers.show', worker.url)
-  await call(requester, 'peers.match', worker.did, { need: 'echo' })
-  await call(requester, 'peers.terms', 'p', { capability: 'echo' })
-  await call(requester, 'offers.add', '', { name: 'o', handler: { type: 'pull' }, price: '1 USD' })
-  await call(requester, 'offers.show', 'o')
-  await call(requester, 'tokens.create', '', { name: 't', scope: 'agent' })
-  await call(requester, 'blocks.add', '', { who: 'domain:localhost/x' })
-  for (const noun of ['tasks', 'peers', 'offers', 'tokens', 'blocks', 'audit'] as const)
-    await call(requester, `${noun}.list`)
-  for (const name of ['audit.verify', 'node.status', 'node.doctor'] as const) await call(requester, name)
-  await call(requester, 'peers.remove', 'p')
-  await call(requester, 'offers.remove', 'o')
-  await call(requester, 'tokens.revoke', 't')
-  await call(requester, 'blocks.remove', 'domain:localhost/x')
-  expect([...unseen]).toEqual(['POST /v1/stop'])
 })
 
 test("a peer's schema of ^(a+)+$ gets an answer, and /healthz keeps answering", async () => {

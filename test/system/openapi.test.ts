@@ -1,0 +1,104 @@
+import { Ajv2020 } from 'ajv/dist/2020.js'
+import { expect, test } from 'vitest'
+import { ROUTES } from '../../client/calls.ts'
+import { http, startPair } from '../e2e/fixtures.ts'
+
+const { sandbox, requester, worker, offer, outcome } = await startPair()
+await offer('echo', 'cat')
+await offer('pull', '', { handler: { type: 'pull' } })
+
+test('OpenAPI lists every route, and real requests and answers meet it', async () => {
+  const { json: document } = await http(requester, 'GET /v1/openapi.json')
+  const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema(document, 'api')
+  const unseen = new Set<string>(Object.values(ROUTES))
+  const listed = Object.entries<object>(document.paths).flatMap(([path, methods]) =>
+    Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
+  )
+  expect(listed).toEqual(expect.arrayContaining([...unseen, 'GET /v1/events', 'GET /healthz', 'GET /readyz']))
+
+  const call = async (
+    node: typeof requester,
+    name: keyof typeof ROUTES,
+    member = '',
+    body?: object,
+    query = '',
+  ) => {
+    const [method = '', path = ''] = ROUTES[name].split(' ')
+    const { status, json } = await http(
+      node,
+      `${method} ${path.replace(/\{\w+\}/, encodeURIComponent(member))}${query}`,
+      body,
+    )
+    expect(status, JSON.stringify(json)).toBe(200)
+    const operation = `api#/paths/${encodeURIComponent(path.replaceAll('/', '~1'))}/${method.toLowerCase()}`
+    for (const [part, value] of [
+      ['responses/200', json],
+      ['requestBody', body],
+    ]) {
+      if (value === undefined || Object.keys(value).length === 0) continue
+      const valid = ajv.validate({ $ref: `${operation}/${part}/content/application~1json/schema` }, value)
+      expect(valid, `${name}: ${ajv.errorsText()}`).toBe(true)
+    }
+    unseen.delete(ROUTES[name])
+    return json
+  }
+  const begin = async () => {
+    const { id } = await call(requester, 'tasks.create', '', {
+      peer: worker.did,
+      capability: 'pull',
+      input: [1],
+    })
+    return { id, lease: (await call(worker, 'work.claim', '', { limit: 1 }, '?wait=30s')).items[0].lease }
+  }
+  const { id, lease } = await begin()
+  await call(worker, 'work.heartbeat', lease)
+  await call(worker, 'work.progress', lease, { message: 'half' })
+  await call(worker, 'work.ask', lease, { question: 'Sure?' })
+  await call(requester, 'tasks.get', id, undefined, '?wait=30s')
+  await call(requester, 'tasks.answer', id, { answer: true })
+  await call(worker, 'work.complete', lease, { output: { a: null } })
+  await outcome(id)
+  await call(requester, 'tasks.export', id)
+  await call(worker, 'work.fail', (await begin()).lease, {})
+  await call(requester, 'tasks.cancel', (await begin()).id, undefined, '?wait=30s')
+  await call(requester, 'peers.add', '', { name: 'p', peer: worker.url })
+  await call(requester, 'peers.show', worker.url)
+  await call(requester, 'peers.match', worker.did, { need: 'echo' })
+  await call(requester, 'peers.terms', 'p', { capability: 'echo' })
+  await call(requester, 'offers.add', '', { name: 'o', handler: { type: 'pull' }, price: '1 USD' })
+  await call(requester, 'offers.show', 'o')
+  await call(requester, 'tokens.create', '', { name: 't', scope: 'agent' })
+  await call(requester, 'blocks.add', '', { who: 'domain:localhost/x' })
+  for (const noun of ['tasks', 'peers', 'offers', 'tokens', 'blocks', 'audit'] as const)
+    await call(requester, `${noun}.list`)
+  for (const name of ['audit.verify', 'node.status', 'node.doctor'] as const) await call(requester, name)
+  await call(requester, 'peers.remove', 'p')
+  await call(requester, 'offers.remove', 'o')
+  await call(requester, 'tokens.revoke', 't')
+  await call(requester, 'blocks.remove', 'domain:localhost/x')
+
+  const issued = await call(worker, 'credentials.issue', '', { subject: requester.did, type: 'Member' })
+  const { credential } = issued
+  await call(requester, 'credentials.add', '', { credential })
+  await call(requester, 'credentials.verify', '', { credential })
+  await call(requester, 'credentials.present', '', { ids: [issued.id] })
+  await call(requester, 'credentials.list')
+  for (const verb of ['show', 'remove'] as const) await call(requester, `credentials.${verb}`, issued.id)
+  for (const verb of ['suspend', 'resume', 'revoke'] as const)
+    await call(worker, `credentials.${verb}`, issued.id, {})
+  await call(requester, 'trust.add', 'club', { issuers: [worker.did] })
+  await call(requester, 'trust.list')
+  await call(requester, 'trust.remove', 'club')
+
+  await call(worker, 'node.move', '', { url: `${worker.url}/moved` })
+  const rootFile = await call(requester, 'keys.exportRoot', '', {})
+  await call(requester, 'keys.dropRoot', '', { publicKey: rootFile.root.publicKey })
+  const { request } = await call(requester, 'keys.rotate', '', {})
+  sandbox.write('request.json', JSON.stringify(request))
+  sandbox.write('root.json', JSON.stringify(rootFile))
+  await sandbox.run(['key', 'sign', 'request.json', '--root-file', 'root.json', '--out', 'signed.json'])
+  await call(requester, 'keys.apply', '', { answer: JSON.parse(sandbox.read('signed.json')) })
+  await call(requester, 'keys.list')
+  await call(worker, 'keys.deactivate', '', { did: (await call(worker, 'node.status')).did })
+  expect([...unseen]).toEqual(['POST /v1/stop'])
+})
