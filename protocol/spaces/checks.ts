@@ -81,6 +81,8 @@ function underGrant(
   return undefined
 }
 
+const AGENT_OPERATIONS: Operation['op'][] = ['create', 'put', 'remove']
+
 /** Judged on the state before the proposal, so that nothing in it can authorise the rest. */
 const authority: Check = (proposal, pre, context) => {
   const { authority, operations } = proposal
@@ -89,10 +91,14 @@ const authority: Check = (proposal, pre, context) => {
   if (principal.standing !== authority || !same(principal.did, kernel)) {
     return forbidden(`the proposer is not this space's ${authority}`)
   }
-  const beyond = operations.find(
-    ({ op }) => authority === 'agent' && !['create', 'put', 'remove'].includes(op),
-  )
-  return beyond && forbidden(`only the owner may ${beyond.op}`)
+  if (authority === 'owner') return undefined
+  for (const operation of operations) {
+    if (!AGENT_OPERATIONS.includes(operation.op)) return forbidden(`only the owner may ${operation.op}`)
+    // Adding evidence to the owner's record leaves it the owner's, and that always names a revision.
+    if (operation.op === 'put' && operation.author?.trust === 'owner' && !operation.ifRevision)
+      return forbidden("an agent cannot make a record with the owner's trust")
+  }
+  return undefined
 }
 
 function checkLifecycle(

@@ -58,8 +58,8 @@ export interface Context {
   principal: { did: string; token?: string | undefined; standing: 'owner' | 'agent' | 'peer' }
   /** Equal for an exact retry, and for nothing else. */
   meaning: string
-  /** Whether two DIDs are one party. */
-  same(one: string, other: string): boolean
+  /** Whether two DIDs are one party. The one that the state or the proposal names comes first. */
+  same: (earlier: string, later: string) => boolean
   /** What policy makes of the content, which the kernel never sees. */
   refusal?: Objection | undefined
   /** Evidence that the proposal needs and that cannot be had just now. */
