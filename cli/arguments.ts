@@ -6,7 +6,7 @@ import { type Json, parseJson } from '../did/json.ts'
 import { CliError, toProblem, UsageError } from './errors.ts'
 
 // The node applies its own, lower, limit. This only keeps the parser off the end of the stack.
-const MAX_DEPTH = 600
+export const MAX_DEPTH = 600
 
 /** `@FILE` is that file's text, `-` is standard input, and `@@` is a plain `@`. */
 export async function readText(

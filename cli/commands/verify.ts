@@ -1,5 +1,7 @@
 import type { Command } from 'commander'
+import type { AnchorOptions } from '../../protocol/anchor.ts'
 import type { Verdict } from '../../protocol/evidence.ts'
+import type { LineageVerdict } from '../../protocol/spaces/lineage.ts'
 import { collect, readJsonFile } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { printProblem, toProblem, UsageError } from '../errors.ts'
@@ -9,14 +11,19 @@ import { priceText } from './offer.ts'
 interface Flags {
   signer?: string[]
   online?: boolean
+  key?: string[]
 }
+
+type AnyVerdict = Omit<Verdict, 'signers'> &
+  Omit<LineageVerdict, 'signers'> &
+  Pick<Verdict | LineageVerdict, 'signers'>
 
 export function addVerify(program: Command): void {
   program
     .command('verify <file>')
-    .summary("check a task's evidence, with no node and no network")
+    .summary("check a task's evidence or a space's lineage, with no node and no network")
     .description(
-      'Checks the file that "task export" wrote, and says what ties each signer\'s keys to its DID. Offline that proves keys, never domains: a did:web needs --online, or --signer with its root key.',
+      'Checks the file that "task export" or "state export" wrote, and says what ties each signer\'s keys to its DID. Offline that proves keys, never domains: a did:web needs --online, or --signer with its root key.',
     )
     .option(
       '--signer <did>',
@@ -24,12 +31,17 @@ export function addVerify(program: Command): void {
       collect,
     )
     .option('--online', "also fetch the signers' DID documents")
+    .option(
+      '--key <key>',
+      "show who wrote each revision of a lineage's record, by what right; repeatable",
+      collect,
+    )
     .action(
       action(async (context, file: string, flags: Flags) => {
         const typo = flags.signer?.find((signer) => !signer.startsWith('did:'))
         if (typo !== undefined)
           throw new UsageError(`--signer takes a DID, not ${typo}`, '"anp-node peer show" gives a peer\'s.')
-        const verdict = await verify(context, file, flags).catch((error: unknown): Verdict => {
+        const verdict = await verify(context, file, flags).catch((error: unknown): AnyVerdict => {
           const problem = toProblem(error)
           if (problem.code === 'internal') throw error
           return { valid: false, checks: [], signers: [], error: problem }
@@ -44,18 +56,60 @@ export function addVerify(program: Command): void {
 async function verify(
   { home }: Context,
   file: string,
-  { signer: pins = [], online }: Flags,
-): Promise<Verdict> {
-  const hint =
-    'Give the file that "task export" wrote. A credential is checked by "anp-node credential verify", and the audit log by "anp-node audit verify".'
-  const json = await readJsonFile(file, 'the evidence', hint)
-  const { verifyEvidence } = await import('../../protocol/evidence.ts')
-  if (!online) return verifyEvidence(json, { pins })
+  { signer: pins = [], online, key }: Flags,
+): Promise<AnyVerdict> {
+  const keys = key?.map((one) => one.normalize('NFC'))
+  if (!online) return verifyFile(file, { pins }, keys)
   const { withResolver } = await import('../../node/resolver.ts')
-  return withResolver(home, pins, (resolve) => verifyEvidence(json, { pins, resolve }))
+  return withResolver(home, pins, (resolve) => verifyFile(file, { pins, resolve }, keys))
 }
 
-function verdictText({ valid, checks, signers, task }: Verdict): string {
+async function verifyFile(
+  file: string,
+  options: AnchorOptions,
+  keys: string[] | undefined,
+): Promise<AnyVerdict> {
+  const { verifyInLines } = await import('../lineage-file.ts')
+  const streamed = await verifyInLines(file, { ...options, keys })
+  if (streamed !== undefined) return streamed
+  const hint =
+    'Give the file that "task export" or "state export" wrote. A credential is checked by "anp-node credential verify", and the audit log by "anp-node audit verify".'
+  const json = await readJsonFile(file, 'the evidence', hint)
+  const { isLineage, partsOf, verifyLineage } = await import('../../protocol/spaces/lineage.ts')
+  if (isLineage(json)) return verifyLineage(partsOf(json), { ...options, keys })
+  if (keys !== undefined)
+    throw new UsageError(
+      '--key is for a lineage, and this file is none',
+      'Give the file that "state export" wrote.',
+    )
+  const { verifyEvidence } = await import('../../protocol/evidence.ts')
+  return verifyEvidence(json, options)
+}
+
+function revisionsText(revisions: NonNullable<LineageVerdict['revisions']>): string {
+  if (revisions.length === 0) return 'No commit names such a key.'
+  return columns([
+    ['KEY', 'REVISION', 'CHANGE', 'AT', 'WRITER', 'TRUST', 'ASKED BY', 'RIGHT', 'SEQ', 'ON TOP OF'],
+    ...revisions.map(
+      ({ key, revision, op, cause, at, writer, trust, proposer, token, authority, seq, parent }) => [
+        key,
+        revision,
+        cause === undefined ? op : `${op} (${cause})`,
+        at,
+        writer,
+        trust,
+        token === undefined ? proposer : `token:${token}`,
+        authority === 'owner' || authority === 'agent' ? authority : `grant ${authority}`,
+        seq,
+        parent,
+      ],
+    ),
+  ])
+}
+
+function verdictText(verdict: AnyVerdict): string {
+  const { valid, checks, signers, task, name, space, head, at, commits, records, withheld, revisions } =
+    verdict
   return [
     valid ? 'valid' : 'not valid',
     columns(checks.map(({ ok, name }) => [ok ? 'ok' : 'FAILED', name])),
@@ -68,6 +122,8 @@ function verdictText({ valid, checks, signers, task }: Verdict): string {
         price: priceText(task.price),
         finished: task.finishedAt,
       }),
+    space && fields({ name, space, head, signed: at, commits, records, withheld }),
+    revisions && revisionsText(revisions),
   ]
     .filter(Boolean)
     .join('\n\n')
