@@ -20,6 +20,7 @@ import {
   withSpace,
 } from '../record-flags.ts'
 import { printDecision } from '../record-text.ts'
+import { addStateLineage } from './state-lineage.ts'
 
 type ProposalFlags = Pick<InputOf<'state.propose'>, 'space' | 'id' | 'base' | 'schema' | 'follows'>
 type TargetFlags = ProposalFlags & Pick<InputOf<'state.remove'>, 'ifRevision' | 'effect'>
@@ -177,6 +178,7 @@ export function addState(program: Command): void {
         },
       ),
     )
+  addStateLineage(state)
 }
 
 function printReshaped(

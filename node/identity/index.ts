@@ -21,7 +21,7 @@ export { Changed, report } from './operations/keys.ts'
 export { Peer, Who } from './operations/peers.ts'
 export { didAt } from './own-document.ts'
 export { isUrl, outOfReach, type Peers } from './peers.ts'
-export { outlineOf, type Published, readPublished } from './published.ts'
+export { outlineOf, type Published, readOwnDocuments, readPublished } from './published.ts'
 export { type Own, openSelf } from './self.ts'
 export { SIGNER_SECRETS } from './signers/index.ts'
 

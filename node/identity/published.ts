@@ -1,6 +1,6 @@
 import { digestOf } from '../../did/digest.ts'
 import type { JsonObject } from '../../did/json.ts'
-import { type Reader, readJson } from '../core/store/store.ts'
+import { pages, type Reader, readJson } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
 import { keysOf, type Outline } from './own-document.ts'
 
@@ -36,6 +36,15 @@ export interface Published {
 
 export function readPublished(store: Reader): Promise<Published | undefined> {
   return readJson<Published>(store, CURRENT)
+}
+
+/** Every document that this node has had, with the last of each earlier DID. */
+export async function readOwnDocuments(store: Reader): Promise<JsonObject[]> {
+  const documents: JsonObject[] = []
+  for await (const page of pages(store, { prefix: HISTORY_PREFIX }))
+    for (const [, text] of page) documents.push(JSON.parse(text) as JsonObject)
+  const { former = [] } = (await readPublished(store)) ?? {}
+  return [...documents, ...former.map(({ document }) => document)]
 }
 
 export function putPublished(work: Work, published: Published): void {

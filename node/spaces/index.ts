@@ -5,6 +5,7 @@ import { Artifacts } from './artifacts.ts'
 import { collect } from './collector.ts'
 import { finishErasing } from './forget.ts'
 import { forgetOperations } from './operations/forget.ts'
+import { lineageOperations } from './operations/lineage.ts'
 import { readOperations } from './operations/read.ts'
 import { reshapeOperations } from './operations/reshape.ts'
 import { reviewOperations } from './operations/review.ts'
@@ -26,6 +27,7 @@ export const spacesOperations = {
   ...readOperations,
   ...searchOperations,
   ...stateOperations,
+  ...lineageOperations,
   ...reshapeOperations,
   ...forgetOperations,
   ...reviewOperations,
