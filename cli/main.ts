@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander'
 import { VERSION } from '../node/version.ts'
+import { addArtifact } from './commands/artifact.ts'
 import { addAudit } from './commands/audit.ts'
 import { addCredential } from './commands/credential.ts'
 import { addDelegate } from './commands/delegate.ts'
@@ -57,6 +58,7 @@ for (const add of [
   addVerify,
   addMemory,
   addState,
+  addArtifact,
   addSpace,
   addReview,
   addPeer,

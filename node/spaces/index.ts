@@ -1,6 +1,7 @@
 import { Refusal } from '../../did/refusal.ts'
 import type { Core } from '../core/core.ts'
 import { Table } from '../core/store/table.ts'
+import { addArtifactRoutes } from './artifact-routes.ts'
 import { Artifacts } from './artifacts.ts'
 import { collect } from './collector.ts'
 import { finishErasing } from './forget.ts'
@@ -52,6 +53,7 @@ export async function addSpaces(core: Core): Promise<Spaces> {
   spaces.search = new Search(spaces)
 
   api.add(spacesOperations, spaces)
+  addArtifactRoutes(core, spaces.artifacts)
   api.eventFilters.push((principal, { space }) => typeof space !== 'string' || mayUse(principal, space))
   // Through the core's sweep, which pauses when the clock jumps.
   retention.add(async () => {

@@ -1,0 +1,110 @@
+import { createHash } from 'node:crypto'
+import { createReadStream } from 'node:fs'
+import { stat } from 'node:fs/promises'
+import { pipeline } from 'node:stream/promises'
+import { isDeepStrictEqual } from 'node:util'
+import type { Command } from 'commander'
+import { codeOf } from '../../did/refusal.ts'
+import { collect, wholeNumber } from '../arguments.ts'
+import { action, type Context } from '../context.ts'
+import { CliError, UsageError } from '../errors.ts'
+import { writeWhole } from '../out-file.ts'
+import { printable, printJson } from '../print.ts'
+import { type SpaceFlag, withSpace } from '../record-flags.ts'
+import { printDecision } from '../record-text.ts'
+
+interface AddFlags extends SpaceFlag {
+  key?: string
+  title?: string
+  mediaType?: string
+  tag?: string[]
+  ifRevision?: number
+}
+
+const KEY_DIGITS = 16
+
+export function addArtifact(program: Command): void {
+  const artifact = program.command('artifact').description('keep files in a space, by their content')
+  withSpace(artifact.command('add <file>').description('upload a file, and make a record that names it'))
+    .option('--key <artifact/id>', "the record's key (default: from the file's digest)")
+    .option('--title <text>')
+    .option('--media-type <type>', 'such as application/pdf')
+    .option('--tag <tag>', 'repeatable', collect)
+    .option('--if-revision <n>', 'replace the file of a record that has this revision', wholeNumber)
+    .action(action(add))
+  withSpace(
+    artifact.command('get <key>').description("write out a record's file, checked against its digest"),
+  )
+    .requiredOption('--out <file>', 'where to; - is standard output')
+    .action(action(get))
+}
+
+function requireArtifact(key: string): string {
+  if (key.startsWith('artifact/')) return key
+  throw new UsageError(`${key} is not the key of an artifact`, 'Such a key reads artifact/<id>.')
+}
+
+async function* read(path: string): AsyncGenerator<Buffer> {
+  try {
+    // A pipe could not be read a second time.
+    if (!(await stat(path)).isFile()) throw new UsageError(`${path} is not a regular file`, 'Name a file.')
+    yield* createReadStream(path)
+  } catch (error) {
+    if (error instanceof CliError) throw error
+    const code = codeOf(error) === 'ENOENT' ? 'not_found' : 'system'
+    throw new CliError(code, `cannot read ${path}: ${codeOf(error)}`, 'Check the path and its permissions.')
+  }
+}
+
+async function keyOf(path: string): Promise<string> {
+  const hash = createHash('sha256')
+  for await (const chunk of read(path)) hash.update(chunk)
+  return `artifact/${hash.digest('hex').slice(0, KEY_DIGITS)}`
+}
+
+async function add(context: Context, path: string, flags: AddFlags): Promise<void> {
+  const { client, json } = context
+  const { space, key: given, tag, ifRevision, ...rest } = flags
+  const key = given === undefined ? await keyOf(path) : requireArtifact(given)
+  // Asked first, so that a forgotten key is refused before its bytes are back on the disk.
+  const before = await client.state.get({ space, key }).catch((error: unknown) => {
+    if (codeOf(error) !== 'not_found') throw error
+    return undefined
+  })
+  const body = await client.artifacts.upload(read(path), { space })
+  const said = { ...rest, ...(tag && { tags: tag }) }
+  if (before !== undefined && ifRevision === undefined) {
+    const held: Record<string, unknown> = before
+    const isSame = Object.entries({ ...said, body }).every(([name, value]) =>
+      isDeepStrictEqual(held[name], value),
+    )
+    if (!isSame) {
+      const hint = `Replace it with --if-revision ${before.revision}, or choose another --key.`
+      throw new CliError('conflict', `${key} has another file or other metadata`, hint)
+    }
+    const result = { key, ...body, revision: before.revision, unchanged: true }
+    return context.print(result, () => `${printable(key)} has this file already`)
+  }
+  const outcome = await client.state.put({ ...said, space, key, body, ifRevision })
+  if (json && outcome.disposition === 'commit')
+    printJson({ key, ...body, revision: outcome.records[0]?.revision, ...outcome })
+  else printDecision(context, outcome)
+}
+
+async function get(
+  { client, json, print }: Context,
+  key: string,
+  flags: SpaceFlag & { out: string },
+): Promise<void> {
+  const { space, out } = flags
+  if (out === '-' && json)
+    throw new UsageError('--json and --out - both want standard output', 'Name a file.')
+  const { body } = await client.state.get({ space, key: requireArtifact(key) })
+  const { digest, size } = body as { digest: string; size: number }
+  const chunks = client.artifacts.download(digest, { space })
+  if (out === '-') return pipeline(chunks, process.stdout, { end: false })
+  await writeWhole(out, async (write) => {
+    for await (const chunk of chunks) await (write as (data: string | Uint8Array) => Promise<unknown>)(chunk)
+  })
+  print({ key, digest, size, out }, () => `wrote ${size} bytes to ${printable(out)}`)
+}
