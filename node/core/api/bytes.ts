@@ -79,15 +79,10 @@ export async function toResponse(
   let first: IteratorResult<Uint8Array> | undefined = await chunks.next()
   const body = new ReadableStream<Uint8Array>({
     async pull(controller) {
-      try {
-        const next = first ?? (await chunks.next())
-        first = undefined
-        if (next.done) controller.close()
-        else controller.enqueue(next.value)
-      } catch (error) {
-        onCut(error)
-        controller.close()
-      }
+      const next = first ?? (await chunks.next().catch(onCut))
+      first = undefined
+      if (next?.done === false) controller.enqueue(next.value)
+      else controller.close()
     },
     async cancel() {
       await chunks.return(undefined)
