@@ -58,8 +58,9 @@ export function addStateLineage(state: Command): void {
       action(async ({ client, print, json }, flags: { space?: string }) => {
         const verdict = await client.state.verify(flags)
         if (!verdict.valid) process.exitCode = 1
-        print(verdict, ({ valid, error: _, ...facts }) => (valid ? `valid\n\n${fields(facts)}` : 'not valid'))
-        if (verdict.error !== undefined && !json) printProblem(verdict.error)
+        const { valid, error, ...facts } = verdict
+        print(verdict, () => (valid ? `valid\n\n${fields(facts)}` : 'not valid'))
+        if (error !== undefined && !json) printProblem(error)
       }),
     )
   withSpace(state.command('export'))

@@ -86,25 +86,17 @@ async function verifyFile(
   return verifyEvidence(json, options)
 }
 
-function revisionsText(revisions: NonNullable<LineageVerdict['revisions']>): string {
-  if (revisions.length === 0) return 'No commit names such a key.'
-  return columns([
-    ['KEY', 'REVISION', 'CHANGE', 'AT', 'WRITER', 'TRUST', 'ASKED BY', 'RIGHT', 'SEQ', 'ON TOP OF'],
-    ...revisions.map(
-      ({ key, revision, op, cause, at, writer, trust, proposer, token, authority, seq, parent }) => [
-        key,
-        revision,
-        cause === undefined ? op : `${op} (${cause})`,
-        at,
-        writer,
-        trust,
-        token === undefined ? proposer : `token:${token}`,
-        authority === 'owner' || authority === 'agent' ? authority : `grant ${authority}`,
-        seq,
-        parent,
-      ],
-    ),
-  ])
+function revisionText(change: NonNullable<LineageVerdict['revisions']>[number]): string {
+  const { key, revision, op, cause, at, writer, trust, proposer, token, authority, seq, parent } = change
+  const asker = token === undefined ? proposer : `token:${token}`
+  return fields({
+    revision: `${revision} of ${key}`,
+    change: `${op}${cause === undefined ? '' : ` in a ${cause}`}, commit ${seq}, at ${at}`,
+    writer: `${writer} (${trust})`,
+    'asked by': asker === writer ? undefined : asker,
+    right: authority === 'owner' || authority === 'agent' ? authority : `grant ${authority}`,
+    'on top of': parent,
+  })
 }
 
 function verdictText(verdict: AnyVerdict): string {
@@ -123,7 +115,7 @@ function verdictText(verdict: AnyVerdict): string {
         finished: task.finishedAt,
       }),
     space && fields({ name, space, head, signed: at, commits, records, withheld }),
-    revisions && revisionsText(revisions),
+    revisions && (revisions.map(revisionText).join('\n\n') || 'No commit names such a key.'),
   ]
     .filter(Boolean)
     .join('\n\n')

@@ -1,6 +1,9 @@
-import { readFileSync } from 'node:fs'
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import fc from 'fast-check'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { verifyInLines } from '../../cli/lineage-file.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { type LineageOptions, partsOf, verifyLineage } from '../../protocol/spaces/lineage.ts'
 import { OtherLayout, readLineage, writeLineage } from '../../protocol/spaces/lineage-text.ts'
@@ -114,6 +117,13 @@ test('the id of a proposal that expires comes again only with a later expiry', a
   expect(await faultOf(chronicle)).toMatch('was used for another')
 })
 
+test('the head statement of a fork of the same length fails', async () => {
+  const [one, other] = [await story(), await story()]
+  await one.put(X, 'this')
+  await other.put(X, 'that')
+  expect(await faultOf({ ...(await one.file()), head: (await other.file()).head })).toMatch('another lineage')
+})
+
 test('a record that is forgotten, or there twice, fails', async () => {
   const chronicle = await story()
   const file = await chronicle.file()
@@ -199,6 +209,20 @@ describe('the text', async () => {
   test('is one JSON value, which reads the same in lines', async () => {
     expect(JSON.parse(text)).toEqual(file)
     expect(await read(text)).toEqual(await verify(file))
+  })
+
+  test('is read from a file whose lines and characters span its chunks', async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'anp-lineage-'))
+    onTestFinished(() => rmSync(folder, { recursive: true }))
+    const path = join(folder, 'lineage.json')
+    const chronicle = await story()
+    await chronicle.put(X, '記憶\u2028'.repeat(40_000))
+    const long = await chronicle.file()
+    for await (const piece of writeLineage({ ...long, commits: [long.commits], records: [long.records] }))
+      writeFileSync(path, piece, { flag: 'a' })
+    expect(await verifyInLines(path, { pins: [] })).toMatchObject({ valid: true, records: 3 })
+    writeFileSync(path, JSON.stringify(long))
+    expect(await verifyInLines(path, { pins: [] })).toBeUndefined()
   })
 
   test('fails when cut off after any line', async () => {

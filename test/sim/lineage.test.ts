@@ -65,7 +65,7 @@ test('an export verifies, holds nothing forgotten or withheld, and is audited on
 test('an export of many pages ends at the head where it began', async () => {
   await using net = createTestNetwork({ seed: 2 })
   const node = await net.join('node')
-  const { state } = node.process?.api as TestNode['api']
+  const { state } = (node.process as NonNullable<TestNode['process']>).api
   await net.clock.run(
     Promise.all(Array.from({ length: 1100 }, (_, at) => state.put({ key: `memory/${at}`, body: at }))),
   )
