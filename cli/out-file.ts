@@ -7,7 +7,7 @@ import { readTextFile } from '../config/text-file.ts'
 import { codeOf } from '../did/refusal.ts'
 import { CliError, UsageError } from './errors.ts'
 
-export type Write = (text: string) => Promise<unknown>
+export type Write = (data: string | Uint8Array) => Promise<unknown>
 
 const MAX_KEY_FILE_BYTES = 2 ** 20
 

@@ -43,7 +43,9 @@ test("the README's anp-node commands run as shown", async () => {
   const script = shellBlocks('README.md').filter((block) => block.startsWith('anp-node'))
   const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
   expect(status, stderr).toBe(0)
-  expect(stdout).toMatch(/^ *5\n[^]*^HELLO[^]*owner  Alice prefers[^]*^forgot 1 record[^]*^ *3\n[^]*^valid\n/m)
+  expect(stdout).toMatch(
+    /^ *5\n[^]*^HELLO[^]*owner  Alice prefers[^]*^forgot 1 record[^]*^ *3\n[^]*^valid\n/m,
+  )
 })
 
 test("the README's other commands are those that the install test and CI run", () => {

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { pipeline } from 'node:stream/promises'
@@ -21,12 +20,13 @@ interface AddFlags extends SpaceFlag {
   ifRevision?: number
 }
 
-const KEY_DIGITS = 16
-
 export function addArtifact(program: Command): void {
   const artifact = program.command('artifact').description('keep files in a space, by their content')
   withSpace(artifact.command('add <file>').description('upload a file, and make a record that names it'))
-    .option('--key <artifact/id>', "the record's key (default: from the file's digest)")
+    .option(
+      '--key <artifact/id>',
+      "the record's key (default: a new one, unless the space has this file under this title)",
+    )
     .option('--title <text>')
     .option('--media-type <type>', 'such as application/pdf')
     .option('--tag <tag>', 'repeatable', collect)
@@ -56,16 +56,28 @@ async function* read(path: string): AsyncGenerator<Buffer> {
   }
 }
 
-async function keyOf(path: string): Promise<string> {
-  const hash = createHash('sha256')
-  for await (const chunk of read(path)) hash.update(chunk)
-  return `artifact/${hash.digest('hex').slice(0, KEY_DIGITS)}`
+/** The key is made up, since one drawn from the digest would outlive the file and confirm a guess at it. */
+async function addUnnamed(
+  context: Context,
+  path: string,
+  { space, tag, title, mediaType }: AddFlags,
+): Promise<void> {
+  const { client } = context
+  const body = await client.artifacts.upload(read(path), { space })
+  const added = await client.memory.add({ space, kind: 'artifact', body, title, mediaType, tags: tag })
+  const { key, revision, merged, disposition, review, message, receipt } = added
+  if (review !== undefined)
+    return printDecision(context, { disposition, code: 'needs_review', review, message, receipt })
+  context.print({ key, ...body, revision, disposition, merged, receipt }, () => printable(key))
 }
 
 async function add(context: Context, path: string, flags: AddFlags): Promise<void> {
   const { client, json } = context
   const { space, key: given, tag, ifRevision, ...rest } = flags
-  const key = given === undefined ? await keyOf(path) : requireArtifact(given)
+  if (given === undefined && ifRevision !== undefined)
+    throw new UsageError('--if-revision needs a record', 'Name it with --key.')
+  if (given === undefined) return addUnnamed(context, path, flags)
+  const key = requireArtifact(given)
   // Asked first, so that a forgotten key is refused before its bytes are back on the disk.
   const before = await client.state.get({ space, key }).catch((error: unknown) => {
     if (codeOf(error) !== 'not_found') throw error
@@ -104,7 +116,7 @@ async function get(
   const chunks = client.artifacts.download(digest, { space })
   if (out === '-') return pipeline(chunks, process.stdout, { end: false })
   await writeWhole(out, async (write) => {
-    for await (const chunk of chunks) await (write as (data: string | Uint8Array) => Promise<unknown>)(chunk)
+    for await (const chunk of chunks) await write(chunk)
   })
   print({ key, digest, size, out }, () => `wrote ${size} bytes to ${printable(out)}`)
 }

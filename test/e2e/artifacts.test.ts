@@ -23,14 +23,20 @@ test('a file is added once, comes back whole, and is gone when it is forgotten',
     title: 'Photo',
     tags: ['a'],
   })
-  expect(await node.must('artifact', 'add', 'photo.bin')).toMatchObject({ key, revision: 1, unchanged: true })
+  expect(await node.must('artifact', 'add', 'photo.bin', '--title', 'Photo')).toMatchObject({
+    key,
+    revision: 1,
+    merged: true,
+  })
   await node.must('artifact', 'get', key, '--out', 'copy.bin')
   expect(readFileSync(join(sandbox.folder, 'copy.bin')).equals(bytes)).toBe(true)
   expect(files()).toHaveLength(1)
 
   await node.must('memory', 'forget', key)
   expect(files()).toEqual([])
-  expect((await node.run(['artifact', 'add', 'photo.bin', '--json'])).json.error.code).toBe('forgotten')
+  expect((await node.run(['artifact', 'add', 'photo.bin', '--key', key, '--json'])).json.error.code).toBe(
+    'forgotten',
+  )
   expect(files()).toEqual([])
 })
 

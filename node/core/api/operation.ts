@@ -28,7 +28,7 @@ export interface Operation<
   summary: string
   /** The least scope that may call it: an agent may do what an attempt may, and an admin everything. */
   scope: Principal['scope']
-  /** Members named in the route come from the path, `wait` from the query, and `key` from `Idempotency-Key`. */
+  /** Members named in the route come from the path, `wait` from the query, and a new task's `key` from its header. */
   input: Input
   output: Output
   handle(input: z.output<Input>, asker: Asker, service: Service): Promise<z.output<Output>> | z.output<Output>
