@@ -3,7 +3,7 @@ import { createNode } from 'anp-node'
 
 const TYPE = 'AuditedSupplier'
 
-const start = (home) =>
+export const start = (home) =>
   createNode({
     home,
     passphrase: 'bench',

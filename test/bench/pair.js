@@ -1,37 +1,13 @@
-import { fork } from 'node:child_process'
-import { once } from 'node:events'
 import { join } from 'node:path'
-
-function startSide(execArgv) {
-  const child = fork(new URL('side.js', import.meta.url), { execArgv, stdio: ['ignore', 2, 2, 'ipc'] })
-  const ended = once(child, 'exit')
-  return {
-    async ask(command, options) {
-      child.send({ command, ...options })
-      const [answer] = await Promise.race([
-        once(child, 'message'),
-        ended.then(() => [{ error: 'a process ended early' }]),
-      ])
-      if (answer.error !== undefined) throw new Error(answer.error)
-      return answer
-    },
-    async close() {
-      if (child.connected) child.disconnect()
-      await ended
-    },
-  }
-}
+import { startSide } from './process.js'
 
 /** A requester and a worker of one contender, each in a process of its own. */
 export class Pair {
   #sides
 
   constructor(profileDir) {
-    const flags = (name) =>
-      profileDir === undefined
-        ? []
-        : ['--cpu-prof', `--cpu-prof-dir=${profileDir}`, `--cpu-prof-name=${name}.cpuprofile`]
-    this.#sides = { requester: startSide(flags('requester')), worker: startSide(flags('worker')) }
+    const start = (name) => startSide('side.js', name, profileDir)
+    this.#sides = { requester: start('requester'), worker: start('worker') }
   }
 
   async start(folder, options) {

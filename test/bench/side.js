@@ -1,5 +1,6 @@
 // One process of a contender. It does what its parent asks, and answers with the result.
 import { randomBytes } from 'node:crypto'
+import { obey } from './process.js'
 
 let side
 
@@ -31,10 +32,4 @@ const commands = {
   },
 }
 
-process.on('message', ({ command, ...options }) => {
-  Promise.resolve(commands[command](options)).then(
-    (result) => process.send(result ?? {}),
-    (error) => process.send({ error: error.stack }),
-  )
-})
-process.on('disconnect', () => process.exit(0))
+obey(commands)

@@ -64,21 +64,22 @@ test('a search sees each write before it, while slots are swept and used again',
   await put('still', 'steady')
   for (let round = 0; round < 30; round++) {
     await put('busy', `steady v${round}x`)
-    expect([await idsFor(`v${round}x`), await idsFor(`v${round - 1}x`)]).toEqual([['busy'], []])
+    expect([await idsFor(`v${round}x`), await idsFor(`v${round - 1}x v${round - 2}x`)]).toEqual([['busy'], []])
     expect(await idsFor('steady')).toHaveLength(2)
   }
   await remove('busy')
   expect(await idsFor('steady')).toEqual(['still'])
 })
 
-test('a record that is rewritten all the time is never missing', async () => {
-  const { put, idsFor } = await openSpace()
+test.each([
+  ['still steady', ['busy']],
+  ['something else', []],
+])('a record rewritten during a search as "%s" is judged on that', async (body, ids) => {
+  const { put, idsFor, store } = await openSpace()
   await put('busy', 'steady')
-  const writes = (async () => {
-    for (let round = 0; round < 300; round++) await put('busy', `steady ${round}`)
-  })()
-  for (let round = 0; round < 30; round++) expect(await idsFor('steady')).toEqual(['busy'])
-  await writes
+  await idsFor('steady')
+  vi.spyOn(store, 'get').mockImplementationOnce((key) => put('busy', body).then(() => store.get(key)))
+  expect(await idsFor('steady')).toEqual(ids)
 })
 
 test('the store decides on each hit, whatever the index holds', async () => {
