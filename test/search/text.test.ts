@@ -64,7 +64,10 @@ test('a search sees each write before it, while slots are swept and used again',
   await put('still', 'steady')
   for (let round = 0; round < 30; round++) {
     await put('busy', `steady v${round}x`)
-    expect([await idsFor(`v${round}x`), await idsFor(`v${round - 1}x v${round - 2}x`)]).toEqual([['busy'], []])
+    expect([await idsFor(`v${round}x`), await idsFor(`v${round - 1}x v${round - 2}x`)]).toEqual([
+      ['busy'],
+      [],
+    ])
     expect(await idsFor('steady')).toHaveLength(2)
   }
   await remove('busy')

@@ -30,17 +30,22 @@ interface Ranked extends Pick<Explanation, 'text' | 'vector'> {
 /** Gives each slot in play its cosine to the query. */
 export type Similarities = (entries: (Entry | undefined)[], inPlay: Uint8Array) => Promise<Float32Array>
 
-// Reciprocal rank fusion, with the constant of Cormack, Clarke and Büttcher (2009).
-const FUSION_CONSTANT = 60
 const FUSION_DEPTH = 100
 
-function fuse(byText: Ranked[], byVector: Ranked[]): Ranked[] {
+/**
+ * The mean of each ranking's scores, scaled from 0 to 1. Fusing by rank alone would let a ranking that hardly tells
+ * its candidates apart outvote one with a clear winner.
+ */
+function fuse(lists: Ranked[][], depth: number): Ranked[] {
   const fused = new Map<string, Ranked>()
-  for (const list of [byText, byVector]) {
-    for (const [at, one] of list.entries()) {
+  for (const list of lists) {
+    const best = list[0]?.score ?? 0
+    // A list that is not full has every match, and what it lacks really scores zero.
+    const floor = list[depth - 1]?.score ?? 0
+    for (const one of list) {
       const other = fused.get(one.record.key)
-      const score = (other?.score ?? 0) + 1 / (FUSION_CONSTANT + at + 1)
-      fused.set(one.record.key, { ...one, ...other, score })
+      const share = best === floor ? 1 : (one.score - floor) / (best - floor)
+      fused.set(one.record.key, { ...one, ...other, score: (other?.score ?? 0) + share / lists.length })
     }
   }
   return [...fused.values()].sort((a, b) => b.score - a.score)
@@ -94,7 +99,7 @@ export class Ranking {
     if (similarities === undefined) return byText
     const byVector = await this.#take(await similarities(this.#entries, this.#inPlay), depth)
     for (const [at, one] of byVector.entries()) one.vector = { rank: at + 1, similarity: one.score }
-    return fuse(byText, byVector)
+    return fuse([byText, byVector], depth)
   }
 
   async #take(scores: Float32Array, count: number): Promise<Ranked[]> {
