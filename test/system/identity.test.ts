@@ -14,10 +14,12 @@ async function acquaint(sandbox: Sandbox, flags: string[] = [], env: NodeJS.Proc
   const openBothWays = () =>
     Promise.all([openTask(sandbox, peer, firstDid), openTask(sandbox, node, peer.did)])
 
-  async function expectWorking(did: string) {
+  async function expectWorking(did: string, warnings: string[] = []) {
     for (const task of await openBothWays()) await task.complete()
     expect((await node.client.node.status()).did).toBe(did)
-    expect((await node.client.node.doctor()).checks.filter(isTrouble)).toEqual([])
+    expect((await node.client.node.doctor()).checks.filter(isTrouble).map(({ name }) => name)).toEqual(
+      warnings,
+    )
   }
   return {
     node,
@@ -31,11 +33,11 @@ async function acquaint(sandbox: Sandbox, flags: string[] = [], env: NodeJS.Proc
       for (const { id } of tasks) await expectEvidenceHolds(sandbox, peer, id)
       return changed
     },
-    restart: async (given: string[]) => {
+    restart: async (given: string[], warnings?: string[]) => {
       const { did } = await node.client.node.status()
       await node.kill('SIGTERM')
       await node.start(given)
-      await expectWorking(did)
+      await expectWorking(did, warnings)
     },
     expectAuditsHold: async () => {
       for (const one of [node, peer]) expect(await one.must('audit', 'verify')).toMatchObject({ valid: true })
@@ -93,7 +95,7 @@ test('an offline root signs from its file, or by request and answer', async () =
   await across(() => node.must('key', 'rotate', '--root-file', 'root.json'))
 
   await node.must('key', 'rotate', '--root', '--request', 'request.json')
-  await restart([])
+  await restart([], ['signer'])
   const sign = (out: string) =>
     sandbox.run(['key', 'sign', 'request.json', '--root-file', 'root.json', '--out', out])
   expect((await sign('other.json')).status).toBe(1)
