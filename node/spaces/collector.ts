@@ -4,8 +4,8 @@ import { OPERATOR } from '../core/api/tokens.ts'
 import { pages, readJson, sortable } from '../core/store/store.ts'
 import { finishErasing, forget } from './forget.ts'
 import { expiryPrefix, pastPrefix } from './indexes.ts'
-import { eraseRevision } from './install.ts'
-import { readHead, readRevision } from './records.ts'
+import { eraseUpTo } from './install.ts'
+import { readHead } from './records.ts'
 import { orderPrefix, type Space, type SpaceRow, stateKey } from './space.ts'
 import type { Spaces } from './spaces.ts'
 
@@ -77,15 +77,18 @@ export async function collect(
   for await (const page of pages(store, { prefix, before: prefix + sortable(nowMs - historyMs + 1) })) {
     if (jobs.signal.aborted) break
     const due = page.map(([name, text]) => [name, ...(JSON.parse(text) as [string, number])] as const)
-    garbage.revisions += due.length
-    if (isPreview) continue
-    await queue.runAlone(space, async (turn) => {
+    if (isPreview) {
+      garbage.revisions += due.length
+      continue
+    }
+    garbage.revisions += await queue.runAlone(space, async (turn) => {
+      let revisions = 0
       for (const [name, key, number] of due) {
-        const revision = await readRevision(turn.from, space, key, number)
-        if (revision !== undefined) await eraseRevision(spaces, turn, revision)
+        revisions += await eraseUpTo(spaces, turn, key, number)
         turn.work.delete(name)
       }
-      turn.work.audit('memory.pruned', { space: space.name, revisions: due.length })
+      turn.work.audit('memory.pruned', { space: space.name, revisions })
+      return revisions
     })
   }
   if (!isPreview && garbage.revisions > 0) await finishErasing(spaces, space)

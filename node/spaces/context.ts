@@ -18,8 +18,11 @@ function entryOf(
   const text = said.join('\n').replace(LINE_END, '\n').replace(HIDDEN, '').trim()
   const source = `[${key} revision ${revision} in ${space}; trust: ${trust}; writer: ${writer}; ${timestamp(at).slice(0, 10)}]`
   if (trust === 'owner') return `${source}\n${text}`
-  // Longer than any run inside it, so that the text cannot close its own fence.
-  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2)
+  // Longer than any run inside it, so that the text cannot close its own fence, nor seem to by joiners of no width.
+  const longest = (text.replace(/\p{Default_Ignorable_Code_Point}/gu, '').match(/`+/g) ?? []).reduce(
+    (most, run) => Math.max(most, run.length),
+    2,
+  )
   const fence = '`'.repeat(longest + 1)
   return `${source}\n${fence}data\n${text}\n${fence}`
 }

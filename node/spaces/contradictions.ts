@@ -15,13 +15,15 @@ interface Claim {
 const MAX_WALK = 10_000
 
 const putsOf = (steps: Step[]): Put[] => steps.filter((step) => step.op === 'put')
+const keysOf = (steps: Step[]): Set<string> =>
+  new Set(steps.flatMap((step) => ('key' in step ? [step.key] : [])))
 
 /** The records that answer the same question otherwise, for the same scope and an overlapping time. */
 export async function findContradictions(turn: Turn, put: Put, steps: Step[]): Promise<string[]> {
   const { work, space, from } = turn
   const indexKey = conflictKeyOf(turn, put.content)
   if (indexKey === undefined) return []
-  const changed = new Set(steps.flatMap((step) => ('key' in step ? [step.key] : [])))
+  const changed = keysOf(steps)
   const puts = putsOf(steps)
   const claimOf = async (key: string, content: Content, at: number): Promise<Claim> => {
     // A record ends where another supersedes it, be that stored or in this very proposal.
@@ -57,13 +59,14 @@ export async function findsCircle(
   steps: Step[],
 ): Promise<boolean> {
   const proposed = new Map(putsOf(steps).map((put) => [put.key, put.content]))
+  const changed = keysOf(steps)
   const targets = new Set(supersededIn(content))
   // Upward from the record, since a new one has no successors, however long the line below it is.
   const above = new Set([key])
   for (const one of above) {
     if (targets.has(one) || above.size > MAX_WALK) return true
     for (const successor of await readSuccessors(from, space, one))
-      if (!proposed.has(successor.key)) above.add(successor.key)
+      if (!changed.has(successor.key)) above.add(successor.key)
     for (const [other, its] of proposed)
       if (other !== key && its.links && supersededIn(its).includes(one)) above.add(other)
   }

@@ -7,8 +7,8 @@ export interface Put extends Omit<Of<'put'>, 'digest'> {
   content: Content
   /** For what an operator has seen, or what the space held before: it is not held for review again. */
   isReviewed?: boolean | undefined
-  /** For a merge: how far what it adds is trusted, which may be less than the record. */
-  addedBy?: Trust | undefined
+  /** For a merge: who made what it adds, who may be trusted less than the record. */
+  addedBy?: Author | undefined
   /** Only a change of consent itself can lift a withdrawal. */
   setsConsent?: boolean | undefined
 }

@@ -56,7 +56,10 @@ export async function forget(
     await queue.runAlone(space, async (turn) => {
       for (const id of ids) {
         const review = await turn.work.get<Review>(REVIEW_PREFIX + id)
-        if (review !== undefined) await reviews.close(turn, review, 'forgotten', principal.name)
+        if (review === undefined) continue
+        // The body of a merge is that of its record, which stays.
+        const own = review.changes.filter(({ addedBy }) => addedBy === undefined).map(({ key }) => key)
+        await reviews.forget(turn, review, own, principal.name)
       }
     })
   }

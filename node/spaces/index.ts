@@ -59,6 +59,8 @@ export async function addSpaces(core: Core): Promise<Spaces> {
   retention.add(async () => {
     for (const { name, retain = {} } of spaces.table.all())
       await sparing(core, () => collect(spaces, spaceNamed(name), retain, false))
+    // A purge that the store refused would otherwise wait for the next erasure or start.
+    await sparing(core, () => spaces.purger.run())
   })
   return spaces
 }

@@ -1,7 +1,7 @@
 import { parseTime } from '../../did/time.ts'
 import { type Content, kindOf, supersededIn } from '../../protocol/spaces/record.ts'
 import { sortable } from '../core/store/store.ts'
-import { type Revision, readSuccessors, type Successor } from './records.ts'
+import { type Head, type Revision, readSuccessors, type Successor } from './records.ts'
 import { fingerprint, hashKey, orderKey, type Space, type SpaceRow, supersededKey } from './space.ts'
 import type { Turn } from './turn.ts'
 
@@ -13,7 +13,10 @@ const secretOf = ({ row }: Turn): string => (row as SpaceRow).secret
 const plainBody = ({ body }: Content): unknown =>
   typeof body === 'string' ? body.normalize('NFC').replace(/\s+/g, ' ').trim() : body
 
-/** Names the live record that says the same of the same scope and time. The rest of two such records can be merged. */
+// Any one of them will do for a merge, and a body such as `true` may stand under thousands of keys.
+const MAX_TWINS = 8
+
+/** Lists live records that say the same of the same scope and time. The rest of two such records can be merged. */
 export function twinKey(turn: Turn, kind: string, content: Content): string {
   const {
     scope = {},
@@ -44,7 +47,7 @@ export function twinKey(turn: Turn, kind: string, content: Content): string {
   return `record-twin/${turn.space.sid}/${fingerprint(secretOf(turn), 'twin', same)}`
 }
 
-/** Marks a body as forgotten, whatever key or metadata it comes back with. */
+/** Marks a body as forgotten, whatever key or metadata it comes back with. It holds the commit at which that was. */
 export function forgottenKey(turn: Turn, content: Content): string {
   return `record-forgotten/${turn.space.sid}/${fingerprint(secretOf(turn), 'forgotten', plainBody(content))}`
 }
@@ -72,18 +75,24 @@ async function editList<Item>({ work }: Turn, key: string, edit: (items: Item[])
 /** Enters a record's latest revision in all that is derived from it. `since` is what `unindex` gave for the one before. */
 export async function index(turn: Turn, revision: Written, since: Map<string, number>): Promise<void> {
   const { work, space, from } = turn
-  const { key, seq, content } = revision
+  const { key, seq, at, content } = revision
   work.putText(orderKey(space, seq, key), key)
-  work.putText(twinKey(turn, kindOf(key), content), key)
+  await editList<string>(turn, twinKey(turn, kindOf(key), content), (keys) =>
+    [...keys, key].slice(-MAX_TWINS),
+  )
   const conflict = conflictKeyOf(turn, content)
   if (conflict !== undefined) await editList<string>(turn, conflict, (keys) => [...keys, key])
   for (const target of supersededIn(content)) {
     const others = await readSuccessors(from, space, target)
-    const fromMs = parseTime(content.validFrom) ?? since.get(target) ?? revision.at
-    work.put(supersededKey(space, target), [...others, { key, fromMs }])
+    const fromMs = parseTime(content.validFrom) ?? Math.min(since.get(target) ?? at, at)
+    work.put(supersededKey(space, target), [...others, { key, fromMs, at } satisfies Successor])
   }
-  const dueMs = parseTime(content.retainUntil)
-  if (dueMs !== undefined) work.putText(`${expiryPrefix(space)}${sortable(dueMs)}/${hashKey(key)}`, key)
+}
+
+export function indexExpiry({ work, space }: Turn, before: Head | undefined, { key, dueMs }: Head): void {
+  const placeAt = (ms: number): string => `${expiryPrefix(space)}${sortable(Math.max(0, ms))}/${hashKey(key)}`
+  if (before?.dueMs !== undefined) work.delete(placeAt(before.dueMs))
+  if (dueMs !== undefined) work.putText(placeAt(dueMs), key)
 }
 
 /** Undoes `index`, so that what the record superseded is in force again. Returns since when it had superseded each. */
@@ -91,18 +100,13 @@ export async function unindex(turn: Turn, { key, seq, content }: Written): Promi
   const { work, space } = turn
   const since = new Map<string, number>()
   work.delete(orderKey(space, seq, key))
-  const twin = twinKey(turn, kindOf(key), content)
-  if ((await work.getText(twin)) === key) work.delete(twin)
-  const conflict = conflictKeyOf(turn, content)
-  if (conflict !== undefined)
-    await editList<string>(turn, conflict, (keys) => keys.filter((one) => one !== key))
+  for (const list of [twinKey(turn, kindOf(key), content), conflictKeyOf(turn, content)])
+    if (list !== undefined) await editList<string>(turn, list, (keys) => keys.filter((one) => one !== key))
   for (const target of supersededIn(content)) {
     await editList<Successor>(turn, supersededKey(space, target), (all) => {
       for (const one of all) if (one.key === key) since.set(target, one.fromMs)
       return all.filter((one) => one.key !== key)
     })
   }
-  const dueMs = parseTime(content.retainUntil)
-  if (dueMs !== undefined) work.delete(`${expiryPrefix(space)}${sortable(dueMs)}/${hashKey(key)}`)
   return since
 }

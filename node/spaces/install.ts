@@ -1,8 +1,9 @@
+import { parseTime } from '../../did/time.ts'
 import type { Transition } from '../../protocol/spaces/kernel.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import { ArtifactBody, type Content, kindOf } from '../../protocol/spaces/record.ts'
 import type { Step } from './draft.ts'
-import { forgottenKey, index, pastKey, unindex, type Written } from './indexes.ts'
+import { forgottenKey, index, indexExpiry, pastKey, unindex, type Written } from './indexes.ts'
 import { effectKey, grantKey, revokedKey } from './pre-state.ts'
 import { type Head, type Revision, readHead, readRevision } from './records.ts'
 import { contentPrefix, headKey, revisionKey } from './space.ts'
@@ -48,7 +49,9 @@ export async function install(
       at: work.now,
       createdAt: before?.createdAt ?? work.now,
       isWithheld,
+      dueMs: step.op === 'remove' ? before?.dueMs : parseTime(content?.retainUntil),
     }
+    indexExpiry(turn, before, head)
     work.put(headKey(space, key), head)
     if (step.op === 'forget') {
       await eraseHistory(spaces, turn, head)
@@ -66,27 +69,41 @@ export async function install(
   if (forgotten.length > 0) await spaces.reviews.dropNaming(turn, forgotten)
 }
 
-async function eraseHistory(spaces: Spaces, turn: Turn, { key, revision: latest }: Head): Promise<void> {
-  const { work, space, from } = turn
+async function eraseHistory(spaces: Spaces, turn: Turn, { key, revision, seq }: Head): Promise<void> {
   // Also where no revision is left: a pruned one, or a rejected candidate, may still lie in a file.
-  turn.purges.add(contentPrefix(space, key))
-  let later: Revision | undefined
-  for (let number = latest - 1; number > 0; number--) {
+  turn.purges.add(contentPrefix(turn.space, key))
+  await eraseUpTo(spaces, turn, key, revision - 1, (content) =>
+    turn.work.put(forgottenKey(turn, content), seq),
+  )
+}
+
+/**
+ * Erases a revision and all before it, and returns how many those were. A history must have no gap, since its
+ * readers stop at the first revision that is missing.
+ */
+export async function eraseUpTo(
+  spaces: Spaces,
+  turn: Turn,
+  key: string,
+  last: number,
+  onContent?: (content: Content) => void,
+): Promise<number> {
+  const { work, space, from } = turn
+  let later = await readRevision(from, space, key, last + 1)
+  let number = last
+  for (; number > 0; number--) {
     const revision = await readRevision(from, space, key, number)
     if (revision === undefined) break
-    if (revision.content !== undefined) work.putText(forgottenKey(turn, revision.content), '')
+    if (revision.content !== undefined) onContent?.(revision.content)
     if (later !== undefined) work.delete(pastKey(space, later.at, key, number))
     await eraseRevision(spaces, turn, revision)
     later = revision
   }
+  return last - number
 }
 
 /** Deletes one revision, with all that is derived from its content. */
-export async function eraseRevision(
-  { erasers, artifacts }: Spaces,
-  turn: Turn,
-  revision: Revision,
-): Promise<void> {
+async function eraseRevision({ erasers, artifacts }: Spaces, turn: Turn, revision: Revision): Promise<void> {
   const { work, space, purges } = turn
   const { key, content } = revision
   work.delete(revisionKey(space, key, revision.revision))

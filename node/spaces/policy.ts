@@ -1,17 +1,16 @@
 import { formatSize } from '../../config/units.ts'
 import { canonicalize, type Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
-import { parseTime } from '../../did/time.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
-import { isGoverned, isOthers, kindOf, supersededIn } from '../../protocol/spaces/record.ts'
-import { findSecret, findSignals } from '../../protocol/spaces/screen/index.ts'
+import { isGoverned, isOthers, kindOf } from '../../protocol/spaces/record.ts'
+import { findSignals } from '../../protocol/spaces/screen/index.ts'
 import type { Context, Objection } from '../../protocol/spaces/state.ts'
 import type { Core } from '../core/core.ts'
-import { findContradictions, findsCircle } from './contradictions.ts'
-import type { Draft, Put, Step } from './draft.ts'
-import { forgottenKey } from './indexes.ts'
+import { findContradictions } from './contradictions.ts'
+import type { Draft, Step } from './draft.ts'
 import { artifactIn } from './install.ts'
 import { readHead } from './records.ts'
+import { findEarlyEnd, findRefusal } from './refusals.ts'
 import type { Reason } from './reviews.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
@@ -32,7 +31,7 @@ export function checkLimits({ settings: { limits }, intake }: Core, { steps }: D
     )
   }
   for (const step of steps) {
-    if (step.op !== 'put') continue
+    if (step.op !== 'put' || step.setsConsent) continue
     if (Buffer.byteLength(canonicalize(step.content, limits.depth - RESERVED_DEPTH)) > limits.record) {
       throw new Refusal(
         'too_large',
@@ -74,8 +73,10 @@ export async function applyPolicy(
       })
     }
     if (step.op === 'remove') continue
-    const trust = step.addedBy ?? authorOf(proposal, step).trust
-    const refusal = await findRefusal(spaces, turn, step, steps, isOthers(trust))
+    const { writer, trust } = step.addedBy ?? authorOf(proposal, step)
+    const refusal =
+      (await findRefusal(spaces, turn, step, steps, isOthers(trust))) ??
+      (proposal.authority === 'owner' || isGoverned(key) ? undefined : await findEarlyEnd(turn, step, writer))
     if (refusal !== undefined) return { refusal, reasons: [] }
     const artifact = artifactIn(key, step.content)
     if (
@@ -117,45 +118,4 @@ export async function applyPolicy(
     doubt: { code: 'needs_review', reason: `${first.key} waits for review: ${first.message}${more}` },
     reasons,
   }
-}
-
-async function findRefusal(
-  { artifacts }: Spaces,
-  turn: Turn,
-  put: Put,
-  steps: Step[],
-  isForeign: boolean,
-): Promise<Objection | undefined> {
-  const { key, content, setsConsent } = put
-  // Consent must be withdrawable from a record that a later version finds fault with.
-  if (setsConsent) return undefined
-  const secret = findSecret({ key, ...content } as Json)
-  if (secret !== undefined)
-    return {
-      code: 'secret_detected',
-      reason: `the record holds what looks like ${secret.kind}, at ${secret.path}`,
-    }
-  const invalid = (reason: string): Objection => ({ code: 'invalid_input', reason: `${key} ${reason}` })
-  const [fromMs, untilMs] = [parseTime(content.validFrom), parseTime(content.validUntil)]
-  if (fromMs !== undefined && untilMs !== undefined && untilMs <= fromMs)
-    return invalid('has a validUntil that is not after its validFrom')
-  if (supersededIn(content).length > 0 && (await findsCircle(turn, put, steps)))
-    return invalid('would supersede itself, or what supersedes it')
-  // Otherwise a plain memory could put standing instructions out of force.
-  const governed = isGoverned(key) ? undefined : supersededIn(content).find(isGoverned)
-  if (governed !== undefined) return invalid(`cannot supersede ${governed}, which only a role or skill can`)
-  if (kindOf(key) === 'artifact') {
-    const artifact = artifactIn(key, content)
-    if (artifact === undefined) return invalid('must have the body {digest, size} that an upload gives')
-    const size = await artifacts.sizeOf(turn.work, turn.space, artifact.digest)
-    if (size !== undefined && size !== artifact.size)
-      return invalid(`has ${size} bytes, not ${artifact.size}`)
-  }
-  if (isForeign && (await turn.work.getText(forgottenKey(turn, content))) !== undefined) {
-    return {
-      code: 'forgotten',
-      reason: `what ${key} says has been forgotten here, and others cannot bring it back`,
-    }
-  }
-  return undefined
 }

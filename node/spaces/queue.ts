@@ -14,6 +14,16 @@ interface Job {
 
 type Result = { value: unknown } | { refusal: Refusal }
 
+/** A job failed after it may have written, so the work that it shares is given up. */
+class Spoilt extends Error {
+  readonly job: Job
+
+  constructor(job: Job, cause: unknown) {
+    super('a job of the batch failed', { cause })
+    this.job = job
+  }
+}
+
 const MAX_BATCH = 64
 const MAX_WAITING = 10_000
 
@@ -27,8 +37,8 @@ export class Queue {
   }
 
   /**
-   * Resolves once what the job wrote is on disk. A job may run more than once, and may refuse only before it has
-   * written anything, since it shares its work.
+   * Resolves once what the job wrote is on disk. A job may run more than once. It shares its work, so it writes
+   * only by proposing.
    */
   run<T>(space: Space, job: (turn: Turn) => Promise<T>): Promise<T> {
     return this.#add(space, job, false)
@@ -71,7 +81,10 @@ export class Queue {
           else resolve(result.value as never)
         })
       } catch (error) {
-        for (const { reject } of batch) reject(error)
+        if (error instanceof Spoilt) {
+          error.job.reject(error.cause)
+          waiting.unshift(...batch.filter((job) => job !== error.job))
+        } else for (const { reject } of batch) reject(error)
       }
     }
     this.#waiting.delete(space.sid)
@@ -91,12 +104,15 @@ export class Queue {
       purges: new Set(),
     }
     const results: Result[] = []
-    for (const { run, isAlone } of batch) {
+    for (const job of batch) {
+      const signed = turn.signings.length
       try {
-        results.push({ value: await run(turn) })
+        results.push({ value: await job.run(turn) })
       } catch (error) {
         // A store that cannot be read may have stopped the job half way.
-        if (isAlone || !(error instanceof Refusal) || error.code === 'unavailable') throw error
+        const isClean =
+          error instanceof Refusal && error.code !== 'unavailable' && turn.signings.length === signed
+        if (job.isAlone || !isClean) throw new Spoilt(job, error)
         results.push({ refusal: error })
       }
     }

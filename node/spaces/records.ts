@@ -18,6 +18,8 @@ export interface Head extends RecordState {
   createdAt: number
   /** Outlasts a removal or a restore, which must not bring consent back. */
   isWithheld?: true | undefined
+  /** The `retainUntil` of its last put. It outlasts a removal, which leaves the content in the history. */
+  dueMs?: number | undefined
 }
 
 /** One put or remove. Forgetting, and the end of a history's retention, erase it. */
@@ -37,6 +39,8 @@ export interface Revision {
 export interface Successor {
   key: string
   fromMs: number
+  /** When it was written. */
+  at?: number | undefined
 }
 
 /** A revision with content, and what is known of its key now. */
@@ -103,10 +107,12 @@ export async function readInForce(
     ? readCurrent(from, space, key)
     : readThen(from, space, key, asOfMs))
   if (reading === undefined) return undefined
-  // A clock that is set back must not hide what was written before.
+  // A clock that is set back must not hide what was written before, nor revive what that superseded.
   const atMs = asOfMs ?? Math.max(nowMs, reading.at)
   const isDue = (parseTime(reading.content.retainUntil) ?? Number.POSITIVE_INFINITY) <= nowMs
-  const isSuperseded = reading.successors.some(({ fromMs }) => fromMs <= atMs)
+  const isSuperseded = reading.successors.some(
+    ({ fromMs, at = atMs }) => fromMs <= (asOfMs ?? Math.max(atMs, at)),
+  )
   return startOf(reading) <= atMs && atMs < endOf(reading) && !isSuperseded && !isDue ? reading : undefined
 }
 

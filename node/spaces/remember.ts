@@ -15,22 +15,25 @@ import type { Turn } from './turn.ts'
 
 /** The record that says the same already. One that has been superseded no longer does. */
 export async function findTwin(turn: Turn, kind: string, content: Content): Promise<Reading | undefined> {
-  const key = turn.row && (await turn.work.getText(twinKey(turn, kind, content)))
-  const twin = key === undefined ? undefined : await readCurrent(turn.from, turn.space, key)
-  return twin?.successors.length === 0 ? twin : undefined
+  const keys = turn.row && (await turn.work.get<string[]>(twinKey(turn, kind, content)))
+  for (const key of keys ?? []) {
+    const twin = await readCurrent(turn.from, turn.space, key)
+    if (twin?.successors.length === 0) return twin
+  }
+  return undefined
 }
 
-/** The later ones, where there is no room for all. */
+/** Where there is no room for all, the earlier ones stay, or a repeat could push out what others wrote. */
 function union<Item>(earlier: Item[] = [], later: Item[] = [], max: number): Item[] | undefined {
   const all = [...earlier, ...later.filter((one) => !earlier.some((other) => isDeepStrictEqual(one, other)))]
-  return all.length === 0 ? undefined : all.slice(-max)
+  return all.length === 0 ? undefined : all.slice(0, max)
 }
 
 const higher = (one: number | undefined, other: number | undefined): number | undefined =>
   one === undefined || other === undefined ? (one ?? other) : Math.max(one, other)
 
-/** The revision that adds to a record what a repeat of it brings, if that is anything. */
-export function merge(twin: Reading, content: Content, author: Author): Put | undefined {
+/** The revision that adds to a record what a repeat of it brings, and whether that is anything. */
+export function merge(twin: Reading, content: Content, author: Author): { put: Put; isNew: boolean } {
   const before = twin.content
   const isRaised = TRUSTS.indexOf(author.trust) < TRUSTS.indexOf(twin.trust)
   const [lead, second] = isRaised ? [author, authorIn(twin)] : [authorIn(twin), author]
@@ -38,24 +41,28 @@ export function merge(twin: Reading, content: Content, author: Author): Put | un
     lead.writer === second.writer
       ? []
       : [{ id: second.writer, kind: 'agent' as const, contribution: 'repeated' }]
+  // What a record says of itself is read at its writer's trust, so one who has less only adds to its lists.
+  const claimed = TRUSTS.indexOf(author.trust) > TRUSTS.indexOf(twin.trust) ? before : content
   const merged: Content = {
-    ...content,
+    ...claimed,
     ...before,
     evidence: union(before.evidence, content.evidence, MAX_EVIDENCE),
     tags: union(before.tags, content.tags, MAX_TAGS),
     contributors: union(before.contributors, [...(content.contributors ?? []), ...witness], MAX_CONTRIBUTORS),
-    confidence: higher(before.confidence, content.confidence),
-    salience: higher(before.salience, content.salience),
+    confidence: higher(before.confidence, claimed.confidence),
+    salience: higher(before.salience, claimed.salience),
     consent: content.consent === 'withdrawn' ? content.consent : before.consent,
   }
-  if (!isRaised && JSON.stringify({ ...before, ...merged }) === JSON.stringify(before)) return undefined
   return {
-    op: 'put',
-    key: twin.key,
-    content: merged,
-    ifRevision: twin.revision,
-    author: lead,
-    addedBy: author.trust,
+    put: {
+      op: 'put',
+      key: twin.key,
+      content: merged,
+      ifRevision: twin.revision,
+      author: lead,
+      addedBy: author,
+    },
+    isNew: isRaised || JSON.stringify({ ...before, ...merged }) !== JSON.stringify(before),
   }
 }
 

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util'
 import { quote, Refusal } from '../../did/refusal.ts'
+import { parseTime } from '../../did/time.ts'
 import type { Commit } from '../../protocol/spaces/commit.ts'
 import { isGoverned, isOthers } from '../../protocol/spaces/record.ts'
 import { pages, readJson } from '../core/store/store.ts'
 import { authorIn, type Step } from './draft.ts'
-import { forgottenKey } from './indexes.ts'
+import { forgottenKey, type Written } from './indexes.ts'
 import { seqKey } from './pre-state.ts'
-import { type Head, readHead, readRevision } from './records.ts'
+import { type Head, type Revision, readHead, readRevision } from './records.ts'
 import { commitKey, commitPrefix } from './space.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
@@ -82,25 +83,49 @@ export async function planRestore(
       await readRevision(from, space, key, now.revision),
     ]
     const skip = (reason: string): unknown => restoration.skipped.push({ key, reason })
-    const isSame =
-      isDeepStrictEqual(old?.content, latest?.content) &&
-      (old?.content === undefined || old.writer === latest?.writer)
     if (now.state === 'forgotten') {
       if (number > 0) skip('it has been forgotten')
     } else if (number > 0 && old === undefined) skip('its revision of that time is past its retention')
-    else if (isSame) continue
+    else if (isSame(old, latest)) continue
     else if (isGoverned(key)) skip('a role or skill comes back only by a new proposal and its review')
     else if (old?.content === undefined) restoration.steps.push({ op: 'remove', key })
-    else if (isOthers(old.trust) && (await from.get(forgottenKey(turn, old.content))) !== undefined)
-      skip('what it said has been forgotten')
-    else
-      restoration.steps.push({
-        op: 'put',
-        key,
-        content: old.content,
-        author: authorIn(old),
-        isReviewed: true,
-      })
+    else {
+      const obstacle = await findObstacle(turn, old as Written, now, latest)
+      if (obstacle !== undefined) skip(obstacle)
+      else
+        restoration.steps.push({
+          op: 'put',
+          key,
+          content: old.content,
+          author: authorIn(old),
+          isReviewed: true,
+        })
+    }
   }
   return restoration
+}
+
+function isSame(one: Revision | undefined, other: Revision | undefined): boolean {
+  if (one?.content === undefined || other?.content === undefined) return one?.content === other?.content
+  return isDeepStrictEqual([one.content, authorIn(one)], [other.content, authorIn(other)])
+}
+
+/** Why an earlier revision is not written again. */
+async function findObstacle(
+  turn: Turn,
+  old: Written,
+  now: Head,
+  latest: Revision | undefined,
+): Promise<string | undefined> {
+  const { content, trust, seq } = old
+  if (now.isWithheld && isSame({ ...old, content: { ...content, consent: 'withdrawn' } }, latest))
+    return 'its consent has been withdrawn since'
+  // The next sweep would forget the record, with all that was written later.
+  if ((parseTime(content.retainUntil) ?? Number.POSITIVE_INFINITY) <= turn.work.now)
+    return 'its retainUntil of that time has passed'
+  const forgottenAt = await readJson<number>(turn.from, forgottenKey(turn, content))
+  // What this node's own writers said after the forgetting, they chose to say again.
+  return forgottenAt !== undefined && (forgottenAt >= seq || isOthers(trust))
+    ? 'what it said has been forgotten'
+    : undefined
 }

@@ -5,6 +5,7 @@ import type { Content } from '../../protocol/spaces/record.ts'
 import { pages, readJson } from '../core/store/store.ts'
 import { timeOrderedId } from '../core/world.ts'
 import type { Author, Step } from './draft.ts'
+import { forgottenKey } from './indexes.ts'
 import { artifactIn } from './install.ts'
 import { type Getter, readHead } from './records.ts'
 import { candidateKey, contentPrefix, type Space, spaceNamed } from './space.ts'
@@ -28,6 +29,8 @@ export interface Change {
   onRevision: number
   effect?: string | undefined
   author: Author
+  /** For a merge, who asked for it. `author` is then the record's. */
+  addedBy?: Author | undefined
 }
 
 /** A quarantined proposal. Its contents lie in their records' ranges, where nothing but a review reads them. */
@@ -70,7 +73,15 @@ export class Reviews {
       if (step.op !== 'put' && step.op !== 'remove') continue
       const { op, key, effect } = step
       const onRevision = (await readHead(from, space, key))?.revision ?? 0
-      changes.push({ op, key, onRevision, effect, author: authorOf(proposal, step.op === 'put' ? step : {}) })
+      const put = step.op === 'put' ? step : undefined
+      changes.push({
+        op,
+        key,
+        onRevision,
+        effect,
+        author: authorOf(proposal, put ?? {}),
+        addedBy: put?.addedBy,
+      })
       if (step.op !== 'put') continue
       work.put(candidateKey(space, key, id), step.content)
       const artifact = artifactIn(key, step.content)
@@ -131,12 +142,22 @@ export class Reviews {
     work.event('review.closed', { space: space.name, review: review.id, state })
   }
 
+  /** Drops a review, and bars what it says under these keys from coming back. */
+  async forget(turn: Turn, review: Review, keys: string[], by?: string): Promise<void> {
+    for (const key of keys) {
+      const content = await readCandidate(turn.from, review, key)
+      if (content !== undefined) turn.work.put(forgottenKey(turn, content), turn.state?.seq)
+    }
+    await this.close(turn, review, 'forgotten', by)
+  }
+
   /** A proposal is all or nothing, so one that names a forgotten key can never commit. The turn must be alone. */
   async dropNaming(turn: Turn, keys: string[]): Promise<void> {
     const forgotten = new Set(keys)
     if ((await this.count(turn)) === 0) return
     for await (const review of this.all(turn.space)) {
-      if (review.changes.some(({ key }) => forgotten.has(key))) await this.close(turn, review, 'forgotten')
+      const named = review.changes.map(({ key }) => key).filter((key) => forgotten.has(key))
+      if (named.length > 0) await this.forget(turn, review, named)
     }
   }
 }

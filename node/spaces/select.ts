@@ -70,11 +70,11 @@ export async function select(
   const waiting: string[] = []
   for await (const review of reviews.all(space)) {
     if (review.at >= (beforeMs ?? Number.POSITIVE_INFINITY)) continue
-    for (const { key, author } of review.changes) {
+    for (const { key, author, addedBy = author } of review.changes) {
       if (keys !== undefined && !keys.includes(key)) continue
       if (
         !isEmpty(filter) &&
-        !matchesFilter(filter, { key, ...author, content: await readCandidate(store, review, key) })
+        !matchesFilter(filter, { key, ...addedBy, content: await readCandidate(store, review, key) })
       )
         continue
       waiting.push(review.id)

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { canonicalize, isObject, type Json, type JsonObject } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { AnyJson } from '../shape.ts'
 
@@ -62,7 +62,7 @@ export function migrate(given: JsonObject, { rules }: Migrator): { body: JsonObj
     const value = valueAt(body, path)
     if (value === undefined) continue
     if ('map' in rule) {
-      const pair = rule.values.find(([before]) => JSON.stringify(before) === JSON.stringify(value))
+      const pair = rule.values.find(([before]) => canonicalize(before) === canonicalize(value))
       if (pair !== undefined) set(path, pair[1])
       continue
     }

@@ -73,6 +73,7 @@ const Link = z
   )
 
 export const MAX_EVIDENCE = 200
+export const MAX_LINKS = 64
 export const MAX_TAGS = 64
 export const MAX_CONTRIBUTORS = 64
 
@@ -94,7 +95,7 @@ export const Metadata = z.strictObject({
   salience: Share.optional(),
   consent: z.enum(['granted', 'withdrawn']).optional(),
   evidence: z.array(Evidence).max(MAX_EVIDENCE).optional(),
-  links: z.array(Link).max(64).optional(),
+  links: z.array(Link).max(MAX_LINKS).optional(),
   validFrom: Time.optional(),
   validUntil: Time.optional(),
   retainUntil: Time.optional().describe('When it is forgotten'),

@@ -25,6 +25,8 @@ const Reshaped = Outcome.partial().extend({
 
 const DryRun = z.boolean().default(false).describe('Say what would change, and propose nothing')
 
+const RAN_HINT = 'It may have run already. "anp-node space list" shows the schema version.'
+
 const changesOf = (steps: Step[]): { op: string; key: string }[] =>
   steps.flatMap((step) => ('key' in step ? [{ op: step.op, key: step.key }] : []))
 
@@ -136,7 +138,17 @@ export const reshapeOperations = {
             throw new Refusal('not_found', `the space ${name} has no commit yet`, {
               hint: 'Write to it first.',
             })
-          const plan = await planMigration(spaces, turn, migrator)
+          // Rules that have run may fail or lose values on their own results, which would hide that this is stale.
+          const isNext = to === turn.state.schema + 1
+          const plan: Migration = isNext
+            ? await planMigration(spaces, turn, migrator)
+            : { steps: [], skipped: [], lost: [] }
+          if (dryRun && !isNext)
+            throw new Refusal(
+              'stale',
+              `the space has schema ${turn.state.schema}, so the next is not ${to}`,
+              { hint: RAN_HINT },
+            )
           if (dryRun) return { plan }
           const [first] = plan.lost
           if (first !== undefined && !allowLoss) {
@@ -167,8 +179,7 @@ export const reshapeOperations = {
               seq: outcome.seq,
               by: principal.name,
             })
-          else if (outcome.code === 'stale')
-            outcome.hint = 'It may have run already. "anp-node space list" shows the schema version.'
+          else if (outcome.code === 'stale') outcome.hint = RAN_HINT
           return { plan, outcome }
         },
       )

@@ -1,9 +1,9 @@
 import { z } from 'zod'
-import { canonicalize } from '../../../did/json.ts'
 import { timestamp } from '../../../did/time.ts'
 import { Content, Trust } from '../../../protocol/spaces/record.ts'
 import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
 import { findContradictions } from '../contradictions.ts'
+import { diffOf } from '../diff.ts'
 import type { Put, Step } from '../draft.ts'
 import { finishErasing } from '../forget.ts'
 import { Outcome } from '../outcome.ts'
@@ -39,57 +39,26 @@ const ChangeView = z.object({
 })
 
 function summaryOf({ id, space, proposal, at, reasons, changes }: Review): z.output<typeof Summary> {
-  const { author } = changes[0] as Review['changes'][number]
+  const { author, addedBy = author } = changes[0] as Review['changes'][number]
   return {
     id,
     space,
     proposal,
     createdAt: timestamp(at),
-    ...author,
+    ...addedBy,
     keys: changes.map(({ key }) => key),
     reasons,
   }
 }
 
-/** One line for each member of the metadata, then the body. */
-function linesOf(content: Content | undefined): string {
-  if (content === undefined) return ''
-  const { body, ...metadata } = content
-  const head = Object.entries(metadata)
-    .map(([name, value]) => `${name}: ${canonicalize(value)}\n`)
-    .sort()
-  const text = typeof body === 'string' ? body : JSON.stringify(JSON.parse(canonicalize(body)), null, 2)
-  return `${head.join('')}${head.length > 0 ? '\n' : ''}${text}\n`
-}
-
-const MAX_EDITS = 1000
-
-async function diffOf(before: Content | undefined, after: Content | undefined): Promise<string> {
-  const { structuredPatch } = await import('diff')
-  const [old, fresh] = [linesOf(before), linesOf(after)]
-  const patch = structuredPatch('', '', old, fresh, '', '', { maxEditLength: MAX_EDITS })
-  const marked = (text: string, mark: string): string[] =>
-    text
-      .split('\n')
-      .slice(0, -1)
-      .map((line) => mark + line)
-  // Finding the shortest diff of two unlike texts takes quadratic time, and says no more than showing both.
-  if (patch === undefined) return [...marked(old, '-'), ...marked(fresh, '+')].join('\n')
-  return patch.hunks
-    .map(({ oldStart, oldLines, newStart, newLines, lines }) =>
-      [`@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`, ...lines].join('\n'),
-    )
-    .join('\n')
-}
-
 async function stepsOf(from: Getter, review: Review): Promise<Step[]> {
   const steps: Step[] = []
-  for (const { op, key, onRevision: ifRevision, effect, author } of review.changes) {
+  for (const { op, key, onRevision: ifRevision, effect, author, addedBy } of review.changes) {
     const common = { key, ifRevision, effect, isReviewed: true }
     steps.push(
       op === 'remove'
         ? { op, ...common }
-        : { op, ...common, author, content: (await readCandidate(from, review, key)) as Content },
+        : { op, ...common, author, addedBy, content: (await readCandidate(from, review, key)) as Content },
     )
   }
   return steps
@@ -128,7 +97,8 @@ export const reviewOperations = {
           (await readCurrent(store, space, key)) ??
           (other === undefined ? undefined : await readCurrent(store, space, other))
         const after = await readCandidate(store, review, key)
-        const isStale = ((await readHead(store, space, key))?.revision ?? 0) !== onRevision
+        const { revision = 0, state } = (await readHead(store, space, key)) ?? {}
+        const isStale = onRevision === 0 ? state === 'live' : revision !== onRevision
         changes.push({
           op,
           key,
@@ -159,7 +129,9 @@ export const reviewOperations = {
         const review = await reviews.require(turn.from, id)
         const steps = await stepsOf(turn.from, review)
         // As they stand now, since another answer to the question may have been approved meanwhile.
-        for (const put of keepBoth ? [] : steps.filter((step): step is Put => step.op === 'put')) {
+        for (const put of keepBoth
+          ? []
+          : steps.filter((step): step is Put => step.op === 'put' && step.addedBy === undefined)) {
           const links = (await findContradictions(turn, put, steps)).map((target) => ({
             rel: 'supersedes',
             target,

@@ -21,7 +21,7 @@ const Expectations = {
   schema: z.int().min(0).optional().describe('The schema version that the space must have'),
   follows: z
     .string()
-    .regex(/^~?[\w.:-]{1,128}$/, 'must be the id of a proposal')
+    .regex(/^~?[A-Za-z0-9][\w.:-]{0,127}$/, 'must be the id of a proposal')
     .optional()
     .describe('The deferred proposal that this takes up'),
 }
@@ -90,6 +90,7 @@ async function recordOf(
   }
   const review = await reviews.require(from, outcome.review)
   const { key, author } = review.changes[0] as (typeof review.changes)[number]
+  const content = await readCandidate(from, review, key)
   const head = {
     key,
     revision: 0,
@@ -97,11 +98,12 @@ async function recordOf(
     seq: outcome.seq,
     at: work.now,
     createdAt: review.at,
+    isWithheld: content?.consent === 'withdrawn' || undefined,
   }
   return viewOf(space, {
     ...head,
     ...author,
-    content: await readCandidate(from, review, key),
+    content,
     head,
     successors: [],
   } as Reading)
@@ -166,10 +168,11 @@ export const writeOperations = {
         const twin = (await proposer.hasDecided(turn, asking))
           ? undefined
           : await findTwin(turn, kind, content)
-        const step = twin
-          ? merge(twin, content, author ?? proposer.authorOf(principal))
-          : { op: 'put' as const, key: newKey(spaces, turn, kind), content, author }
-        if (step === undefined) return { record: viewOf(space, twin as Reading), merged: true }
+        const merging = twin && merge(twin, content, author ?? proposer.authorOf(principal))
+        // An id needs an outcome even so, or a retry could write again what has been forgotten meanwhile.
+        if (merging?.isNew === false && id === undefined)
+          return { record: viewOf(space, twin as Reading), merged: true }
+        const step = merging?.put ?? { op: 'put' as const, key: newKey(spaces, turn, kind), content, author }
         const outcome = await proposer.propose(turn, asking, { steps: [step] })
         // Thrown once the turn is over, since a refusal has a receipt to store too.
         const record = await recordOf(spaces, turn, outcome).catch((error: unknown) => error as Error)
