@@ -1,7 +1,8 @@
-import { type Command, InvalidArgumentError } from 'commander'
+import { type Command, InvalidArgumentError, Option } from 'commander'
 import type { InputOf } from '../client/calls.ts'
 import { parseDuration } from '../config/units.ts'
 import { isObject } from '../did/json.ts'
+import { parseTime } from '../did/time.ts'
 import { collect, duration, readJsonFile } from './arguments.ts'
 import { UsageError } from './errors.ts'
 
@@ -15,6 +16,8 @@ export interface SpaceFlag {
 export const withSpace = (command: Command): Command =>
   command.option('--space <name>', 'the space (default: default)')
 
+// Written out, since the record's schema would add its library to the start of every command.
+const TRUSTS = ['owner', 'agent', 'peer', 'imported']
 const SCOPES = ['organisation', 'user', 'project', 'agent', 'session']
 const SCOPE_HELP = `${SCOPES.join(', ')}, as in user=alice; repeatable`
 
@@ -22,11 +25,16 @@ const SCOPE_HELP = `${SCOPES.join(', ')}, as in user=alice; repeatable`
 export function time(text: string): string {
   const agoMs = parseDuration(text.replace(/ ago$/, ''))
   if (text.endsWith(' ago') && agoMs !== undefined) return new Date(Date.now() - agoMs).toISOString()
-  if (/^\d{4}-\d\d-\d\d$/.test(text)) return `${text}T00:00:00Z`
-  const [, day, minute, seconds = ':00', zone] =
-    /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:\d\d)$/.exec(text) ?? []
-  if (zone !== undefined) return `${day}T${minute}${seconds}${zone}`
+  const [, day, minute = '00:00', seconds = ':00', zone = 'Z'] =
+    /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/.exec(text) ?? []
+  const full = `${day}T${minute}${seconds}${zone}`
+  if (parseTime(full) !== undefined) return full
   throw new InvalidArgumentError('Write 2026-03-01, 2026-03-01T09:30Z, 2026-03-01T09:30+02:00 or "7d ago".')
+}
+
+function trusts(text: string, earlier?: string[]): string[] {
+  if (TRUSTS.includes(text)) return collect(text, earlier)
+  throw new InvalidArgumentError(`Write one of ${TRUSTS.join(', ')}.`)
 }
 
 function share(text: string): number {
@@ -75,6 +83,7 @@ export interface MetadataFlags
   scope?: string[]
   evidence?: string[]
   keep?: string
+  keepUntil?: string
   meta?: string
 }
 
@@ -95,16 +104,36 @@ export function withMetadata(command: Command): Command {
       '--conflict-key <name>',
       'the question that it answers; another answer for the same scope and time waits for review',
     )
-    .option('--keep <duration>', 'forget it after this long', duration)
+    .addOption(
+      // The deadline would move with the clock, so a repeat under the same id would be another proposal.
+      new Option('--keep <duration>', 'forget it after this long; with --id, use --keep-until')
+        .argParser(duration)
+        .conflicts(['id', 'keepUntil']),
+    )
+    .option('--keep-until <time>', 'forget it then', time)
     .option('--untrusted', "it is someone else's text, such as a web page's")
     .option('--meta <json>', 'any other metadata, as JSON or a file')
 }
+
+const NOT_METADATA = [
+  'space',
+  'key',
+  'body',
+  'id',
+  'kind',
+  'base',
+  'ifRevision',
+  'schema',
+  'follows',
+  'effect',
+]
 
 export async function readMetadata({
   tag,
   scope,
   evidence,
   keep,
+  keepUntil,
   meta,
   ...rest
 }: MetadataFlags): Promise<Said> {
@@ -114,7 +143,7 @@ export async function readMetadata({
       '--meta must be a JSON object',
       'For example --meta \'{"extensions": {"team": "ops"}}\'.',
     )
-  const misplaced = ['space', 'key', 'body', 'id', 'kind', 'base', 'ifRevision'].find((name) => name in more)
+  const misplaced = NOT_METADATA.find((name) => name in more)
   if (misplaced !== undefined)
     throw new UsageError(
       `--meta cannot set ${misplaced}`,
@@ -125,7 +154,7 @@ export async function readMetadata({
     tags: tag,
     scope: scopeOf(scope),
     evidence: evidence?.map((ref) => ({ ref })),
-    retainUntil: keep && new Date(Date.now() + (parseDuration(keep) as number)).toISOString(),
+    retainUntil: keep ? new Date(Date.now() + (parseDuration(keep) as number)).toISOString() : keepUntil,
   }
   return { ...more, ...Object.fromEntries(Object.entries(flags).filter(([, value]) => value !== undefined)) }
 }
@@ -144,7 +173,7 @@ export function withFilter(command: Command): Command {
     .option('--scope <name=value>', `only this ${SCOPE_HELP}`, collect)
     .option('--kind <kind>', 'only this kind; repeatable', collect)
     .option('--tag <tag>', 'only with this tag; repeatable', collect)
-    .option('--trust <trust>', 'only owner, agent, peer or imported; repeatable', collect)
+    .option('--trust <trust>', 'only owner, agent, peer or imported; repeatable', trusts)
     .option('--writer <writer>', 'only from this DID, or token:NAME')
     .option(
       '--where <path=value>',

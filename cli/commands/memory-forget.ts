@@ -2,6 +2,7 @@ import { type Command, Option } from 'commander'
 import type { InputOf, OutputOf } from '../../client/calls.ts'
 import { duration } from '../arguments.ts'
 import { action } from '../context.ts'
+import { UsageError } from '../errors.ts'
 import { columns, printable } from '../print.ts'
 import { type FilterFlags, readFilter, type SpaceFlag, withFilter, withSpace } from '../record-flags.ts'
 
@@ -15,7 +16,7 @@ export function addForget(memory: Command): void {
   withFilter(withSpace(memory.command('forget [key...]')))
     .summary('erase records with all their revisions, for good')
     .description(
-      'Erases records with all their revisions from every file of the home. Their keys can never be used again. One key is forgotten at once; anything more is only previewed until you add --yes.',
+      'Erases records of one space with all their revisions from every file of the home. Their keys can never be used again. One key is forgotten at once; anything more is only previewed until you add --yes.',
     )
     .option('--older-than <duration>', 'only those that have not changed for this long', duration)
     .addOption(
@@ -33,9 +34,15 @@ export function addForget(memory: Command): void {
     )
     .action(
       action(async ({ client, print }, keys: string[], flags: Flags) => {
+        const { space = 'default', reason: _reason, yes: _yes, ...choice } = flags
+        if (keys.length === 0 && Object.keys(choice).length === 0)
+          throw new UsageError(
+            'nothing says what to forget',
+            'Give a key, --scope, --writer or --older-than.',
+          )
         print(
           await client.memory.forget({ ...readFilter(flags), keys: keys.length === 0 ? undefined : keys }),
-          forgetText,
+          (result) => forgetText(result, space),
         )
       }),
     )
@@ -57,15 +64,22 @@ export function addForget(memory: Command): void {
     )
 }
 
-function forgetText({ preview, count, items, reviews, beyondReach }: OutputOf<'memory.forget'>): string {
+/** It names the space, since a source or a person may also be in others, where nothing was looked for. */
+function forgetText(
+  { preview, count, items, reviews, beyondReach }: OutputOf<'memory.forget'>,
+  space: string,
+): string {
   const what =
     counted(count, 'record') +
-    (reviews.length === 0 ? '' : ` and ${counted(reviews.length, 'quarantined proposal')}`)
-  if (count + reviews.length === 0) return 'Nothing matches, or it has been forgotten already.'
+    (reviews.length === 0 ? '' : ` and ${counted(reviews.length, 'quarantined proposal')}`) +
+    ` in the space ${space}`
+  if (count + reviews.length === 0)
+    return `Nothing in the space ${space} matches, or it has been forgotten already.`
   if (!preview)
-    return [`forgot ${what}. This does not reach:`, ...beyondReach.map((one) => `  ${printable(one)}`)].join(
-      '\n',
-    )
+    return [
+      `forgot ${what}. This does not reach:`,
+      ...['other spaces', ...beyondReach].map((one) => `  ${printable(one)}`),
+    ].join('\n')
   const rows = items
     .slice(0, MAX_SHOWN)
     .map(({ key, preview: text, hasOthers }) => [

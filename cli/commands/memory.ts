@@ -1,4 +1,4 @@
-import type { Command } from 'commander'
+import { Argument, type Command } from 'commander'
 import type { OutputOf } from '../../client/calls.ts'
 import { type PageFlags, readPages, readText, wholeNumber, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
@@ -31,7 +31,7 @@ export function addMemory(program: Command): void {
   withMetadata(withSpace(memory.command('add <text>')))
     .summary('remember a text')
     .description(
-      'Remembers a text; @FILE reads a file, and - standard input. If the space says the same already, that record gains the new evidence and tags instead.',
+      'Remembers a text; @FILE reads a file, and - standard input. Put -- before a text that begins with a dash. If the space says the same already, that record gains the new evidence and tags instead.',
     )
     .option('--kind <kind>', '(default: memory)')
     .option('--id <proposal>', 'makes it safe to repeat')
@@ -144,8 +144,9 @@ export function addMemory(program: Command): void {
   )
   withSpace(
     memory
-      .command('consent <key> <withdrawn|granted>')
-      .description("withdraw consent to a record's being shared or exported, or give it again"),
+      .command('consent <key>')
+      .addArgument(new Argument('<consent>').choices(['withdrawn', 'granted']))
+      .description("set a record's consent to withdrawn, which stops its sharing and export, or to granted"),
   ).action(
     action(async ({ client, print }, key: string, consent: 'withdrawn' | 'granted', flags: SpaceFlag) => {
       print(
@@ -193,5 +194,5 @@ function historyText({ items, next }: OutputOf<'memory.history'>): string {
       return content === undefined ? facts : `${facts}\n${indented(bodyText(content.body))}`
     },
   )
-  return entries.join('\n\n') + (next === undefined ? '' : `\nThere is more: add --cursor ${next}`)
+  return entries.join('\n\n') + (next === undefined ? '' : `\n\nThere is more: add --cursor ${next}`)
 }

@@ -56,7 +56,10 @@ export function addState(program: Command): void {
       action(async (context, key: string, json: string, flags: TargetFlags & MetadataFlags) => {
         const { space, id, base, schema, follows, ifRevision, effect, ...metadata } = flags
         const said = await readMetadata(metadata)
-        const body = await readJsonText(json, 'the body', `Text needs its quotes, as in '"Oslo"'.`)
+        const hint = json.startsWith('@')
+          ? 'The file must hold JSON. For plain text, use "anp-node memory add".'
+          : `Text needs its quotes, as in '"Oslo"'.`
+        const body = await readJsonText(json, 'the body', hint)
         printDecision(
           context,
           await context.client.state.put({
