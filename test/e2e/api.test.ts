@@ -22,7 +22,7 @@ async function createAgent(node: typeof requester, name: string, peers: string[]
 test('every route needs a token, and an agent cannot govern', async () => {
   const { headers, token } = await createAgent(requester, 'humble')
   const governing =
-    /^(audit|blocks|credentials|keys|offers|tokens|trust)\.|^peers\.(add|remove)|^node\.(stop|doctor|move)|^tasks\.export/
+    /^(audit|blocks|credentials|keys|offers|reviews|tokens|trust)\.|^peers\.(add|remove)|^node\.(stop|doctor|move)|^tasks\.export|^memory\.(consent|forget|gc)|^spaces\.retain|^state\.(export|migrate|restore|verify)/
   for (const [name, template] of Object.entries({ ...ROUTES, events: 'GET /v1/events' })) {
     const route = template.replace(/\{\w+\}/g, 'x')
     expect((await http(requester, route, undefined, { authorization: 'Bearer wrong' })).status, name).toBe(

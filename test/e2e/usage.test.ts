@@ -31,6 +31,7 @@ test.each([
   ['delegate peer x', 'exactly one of --text'],
   ['delegate peer x --text a --deadline 5', 'such as 30s'],
   ['start --port 70000', 'port number'],
+  ['memory forget --yes', 'nothing says what to forget'],
 ])('"anp-node %s" is wrong usage', async (line, words) => {
   const result = await createSandbox().run([...line.split(' ').filter(Boolean), '--json'])
   expect(result.status).toBe(2)

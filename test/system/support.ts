@@ -1,5 +1,6 @@
 import { expect, type TestContext } from 'vitest'
 import type { Client } from '../../client/index.ts'
+import type { Daemon } from '../support/processes.ts'
 
 /** Skips a test whose machine lacks something, except in CI, where a skip would hide that it never ran. */
 export function requireThat({ skip }: Pick<TestContext, 'skip'>, holds: boolean, need: string) {
@@ -21,3 +22,18 @@ async function everyPage<Item>(list: (cursor?: string) => Promise<{ items: Item[
 export const allTasks = ({ tasks }: Client) => everyPage((cursor) => tasks.list({ limit: 1000, cursor }))
 export const allOffers = ({ offers }: Client) => everyPage((cursor) => offers.list({ limit: 1000, cursor }))
 export const allAudit = ({ audit }: Client) => everyPage((cursor) => audit.list({ limit: 1000, cursor }))
+export const allCommits = ({ state }: Client) => everyPage((cursor) => state.log({ limit: 1000, cursor }))
+export const allRecords = ({ memory }: Client) => everyPage((cursor) => memory.list({ limit: 1000, cursor }))
+
+/** Has the node verify a space, and then verifies an export of it with no node. Gives the node's verdict. */
+export async function verifyBothWays(node: Daemon, space = 'default') {
+  const verdict = await node.must('state', 'verify', '--space', space)
+  await node.must('state', 'export', '--space', space, '--out', 'lineage.json')
+  const { head, commits } = verdict
+  expect(await node.must('verify', 'lineage.json', '--signer', node.did)).toMatchObject({
+    valid: true,
+    head,
+    commits,
+  })
+  return verdict
+}
