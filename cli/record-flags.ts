@@ -37,6 +37,12 @@ function trusts(text: string, earlier?: string[]): string[] {
   throw new InvalidArgumentError(`Write one of ${TRUSTS.join(', ')}.`)
 }
 
+/** A bare name would match nothing, and a forget by it would seem to have found nothing to erase. */
+function writerName(text: string): string {
+  if (/^(did|token):./.test(text)) return text
+  throw new InvalidArgumentError('Write a DID or token:NAME, as "anp-node memory show" gives the writer.')
+}
+
 function share(text: string): number {
   if (/^(0(\.\d+)?|\.\d+|1(\.0+)?)$/.test(text)) return Number(text)
   throw new InvalidArgumentError('Write a number from 0 to 1.')
@@ -174,7 +180,7 @@ export function withFilter(command: Command): Command {
     .option('--kind <kind>', 'only this kind; repeatable', collect)
     .option('--tag <tag>', 'only with this tag; repeatable', collect)
     .option('--trust <trust>', 'only owner, agent, peer or imported; repeatable', trusts)
-    .option('--writer <writer>', 'only from this DID, or token:NAME')
+    .option('--writer <writer>', 'only from this DID, or token:NAME', writerName)
     .option(
       '--where <path=value>',
       'only with this metadata, as in extensions.team=ops or body.city=Oslo; repeatable',

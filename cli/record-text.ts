@@ -1,7 +1,8 @@
 import type { OutputOf } from '../client/calls.ts'
+import { codeOf } from '../did/refusal.ts'
 import type { Context } from './context.ts'
 import { printProblem } from './errors.ts'
-import { fields, printable, printableLines, printJson, toJsonText } from './print.ts'
+import { fields, note, printable, printableLines, printJson, toJsonText } from './print.ts'
 
 type RecordView = OutputOf<'state.get'>
 type Outcome = OutputOf<'state.put'>
@@ -60,6 +61,18 @@ export function printDecision({ json }: Context, outcome: Partial<Outcome>, more
     message: `${lead}: ${message}`,
     hint: review === undefined ? hint : reviewHint(review),
   })
+}
+
+/** The node takes such a link, since its target may come later. On a command line it is more likely a typo. */
+export async function noteUnknownTargets(
+  { client }: Context,
+  space: string | undefined,
+  keys: string[] = [],
+): Promise<void> {
+  for (const key of keys) {
+    const code = await client.state.get({ space, key }).then(() => undefined, codeOf)
+    if (code === 'not_found') note(`Note: there is no record ${key} to supersede. Check the key.`)
+  }
 }
 
 export const reviewHint = (id: string): string => `An operator decides with "anp-node review show ${id}".`

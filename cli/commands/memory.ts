@@ -16,7 +16,7 @@ import {
   withMetadata,
   withSpace,
 } from '../record-flags.ts'
-import { bodyText, glimpse, indented, recordText, reviewHint } from '../record-text.ts'
+import { bodyText, glimpse, indented, noteUnknownTargets, recordText, reviewHint } from '../record-text.ts'
 import { addForget } from './memory-forget.ts'
 
 interface ReadFlags extends SpaceFlag, FilterFlags {
@@ -38,12 +38,14 @@ export function addMemory(program: Command): void {
     .action(
       action(
         async (
-          { client, json },
+          context,
           text: string,
           { space, kind, id, ...flags }: SpaceFlag & MetadataFlags & { kind?: string; id?: string },
         ) => {
+          const { client, json } = context
           const said = await readMetadata(flags)
           const added = await client.memory.add({ ...said, space, kind, id, body: await readText(text) })
+          await noteUnknownTargets(context, space, said.supersedes)
           if (added.review !== undefined) process.exitCode = 1
           if (json) return printJson(added)
           if (added.review !== undefined)

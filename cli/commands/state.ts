@@ -19,7 +19,7 @@ import {
   withMetadata,
   withSpace,
 } from '../record-flags.ts'
-import { printDecision } from '../record-text.ts'
+import { noteUnknownTargets, printDecision } from '../record-text.ts'
 import { addStateLineage } from './state-lineage.ts'
 
 type ProposalFlags = Pick<InputOf<'state.propose'>, 'space' | 'id' | 'base' | 'schema' | 'follows'>
@@ -75,6 +75,7 @@ export function addState(program: Command): void {
             body,
           }),
         )
+        await noteUnknownTargets(context, space, said.supersedes)
       }),
     )
   withSpace(state.command('get <key>').description("print a record's body; --json gives the whole record"))
