@@ -33,10 +33,15 @@ class Run {
   async play(signal: AbortSignal) {
     const stop = (reason: unknown) => this.#stopper.abort(reason)
     signal.addEventListener('abort', stop)
-    const habits = [this.#once, this.#once, this.#pair, this.#pair, this.#count, this.#count, this.#forget]
-    const lanes = habits.map(async (habit, lane) => {
+    const habits = [
+      (name: string) => this.#once(name),
+      (name: string) => this.#pair(name),
+      (name: string) => this.#count(name),
+      (name: string) => this.#forget(name),
+    ]
+    const lanes = [...habits, ...habits].map(async (habit, lane) => {
       for (let n = 0; this.counts.kills < KILLS; n++) {
-        await habit.call(this, `${lane}-${n}`)
+        await habit(`${lane}-${n}`)
         // Bounds the lineage, which a fast machine would otherwise make slow to verify.
         await sleep(10)
       }

@@ -34,7 +34,7 @@ async function agentIn(space: string, name: string) {
 }
 
 test('a fact is merged, superseded, read as of a time, and contradicted', async () => {
-  const { text, json, refused, bodies } = cliIn('facts')
+  const { run, text, json, refused, bodies } = cliIn('facts')
   const add = 'memory add --scope user=alice --conflict-key city'
   const oslo = `${add} --valid-from 2020-01-01`
   const { key } = await json(`${oslo} --evidence mail:1`, 'Alice lives in Oslo')
@@ -61,6 +61,8 @@ test('a fact is merged, superseded, read as of a time, and contradicted', async 
   expect(await node.must('review', 'approve', review)).toMatchObject({ disposition: 'commit' })
   expect(await bodies('memory search tromso')).toEqual(['Alice lives in Tromsø'])
   expect(await text('memory list --all')).toContain('(superseded) Alice lives in Bergen')
+  for (const write of ['memory add x', 'state put task/x 1'])
+    expect((await run(`${write} --supersedes memory/typo`)).stderr).toContain('no record memory/typo')
 })
 
 test('an agent keeps to its spaces, its instructions wait, and all that it wrote can be forgotten', async () => {
@@ -176,6 +178,7 @@ test.each([
   ['memory list --trust friend', 'owner, agent, peer, imported'],
   ['memory list --as-of 2026-02-30', '2026-03-01'],
   ['memory list --as-of 2026-03-01T09:30', '09:30Z'],
+  ['memory forget --writer crawler', 'token:NAME'],
   ['memory add x --scope team=ops', 'team is not a scope'],
   ['memory add x --keep 1d --id once', 'cannot be used with'],
   ['state put task/a 1 --meta {"effect":"pay"}', '--meta cannot set effect'],
