@@ -4,6 +4,7 @@ import type { Json } from '../../did/json.ts'
 import { type Filter, matchesFilter } from '../../node/spaces/filter.ts'
 import type { Revision } from '../../node/spaces/records.ts'
 import { bestFirst } from '../../node/spaces/search/best-first.ts'
+import { Postings } from '../../node/spaces/search/postings.ts'
 import { MAX_QUERY_WORDS, queryWords } from '../../node/spaces/search/query-words.ts'
 import { Sieve } from '../../node/spaces/search/sieve.ts'
 import { piecesOf, termsOf } from '../../node/spaces/search/words.ts'
@@ -33,6 +34,18 @@ test('a query drops stop words unless it has nothing else, and is bounded', () =
   expect(queryWords("What's the plan, the PLAN?")).toEqual(['plan'])
   expect(queryWords('The Who')).toEqual(['the', 'who'])
   expect(queryWords(Array.from({ length: 1e4 }, (_, at) => `w${at}`).join(' '))).toHaveLength(MAX_QUERY_WORDS)
+})
+
+test('a list of postings keeps its numbers through each of its forms', () => {
+  const postings = new Postings()
+  const expected = [0]
+  postings.set('term', [0])
+  for (let at = 1; at < 200; at++) {
+    expect([...postings.get('term')]).toEqual(expected)
+    postings.append('term', 2 ** 32 - at)
+    expected.push(2 ** 32 - at)
+  }
+  expect(postings.append('other', 1)).toBe(false)
 })
 
 test('the heap yields what sorting would', () => {

@@ -28,7 +28,7 @@ export class Catalogue {
   readonly entries: (Entry | undefined)[] = []
   readonly #sieve = new Sieve()
   readonly #free: number[] = []
-  readonly #dead = new Set<number>()
+  readonly #dead = new Map<number, Entry>()
   /** While a search is under way no slot is given to another revision, which would take over its score. */
   searches = 0
 
@@ -58,15 +58,20 @@ export class Catalogue {
     this.entries[entry.slot] = entry
   }
 
-  drop({ slot }: Entry): void {
-    this.entries[slot] = undefined
-    this.#dead.add(slot)
+  drop(entry: Entry): void {
+    this.entries[entry.slot] = undefined
+    this.#dead.set(entry.slot, entry)
+  }
+
+  /** The entry of a slot that a search found in play, even if a write has dropped it since. */
+  entryAt(slot: number): Entry {
+    return this.entries[slot] ?? (this.#dead.get(slot) as Entry)
   }
 
   async tidy(): Promise<void> {
     if (this.searches > 0 || this.#dead.size <= this.entries.length * SWEEP_SHARE) return
-    await this.text.sweep(this.#dead)
-    for (const slot of this.#dead) this.#free.push(slot)
+    await this.text.sweep(new Set(this.#dead.keys()))
+    for (const slot of this.#dead.keys()) this.#free.push(slot)
     this.#dead.clear()
   }
 

@@ -2,6 +2,7 @@ import { within } from '../../core/world.ts'
 import type { Finding } from '../../identity/index.ts'
 import { HEAD_PREFIX, type Space, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import type { Catalogue } from './catalogue.ts'
 import { Embedder } from './embedder.ts'
 import { Endpoint, PATIENCE_MS } from './endpoint.ts'
 import { Indexer } from './indexer.ts'
@@ -71,7 +72,7 @@ export class Search {
     const { indexer, embedder } = this.#partsOf(space)
     if (query.asOfMs !== undefined) indexer.includeHistory()
     const catalogue = await indexer.catchUp()
-    const { similarities, degraded } = embedder ? await this.#consult(embedder, query.text) : {}
+    const { similarities, degraded } = embedder ? await this.#consult(embedder, catalogue, query.text) : {}
     const hits = await new Ranking(core.store, space, catalogue, query, core.clock.now()).hits(similarities)
     return { hits, ranking: similarities ? 'hybrid' : 'text', ...(degraded && { degraded }) }
   }
@@ -102,6 +103,7 @@ export class Search {
 
   async #consult(
     embedder: Embedder,
+    catalogue: Catalogue,
     text: string,
   ): Promise<{ similarities?: Similarities; degraded?: string }> {
     const { clock } = this.#spaces.core
@@ -114,7 +116,7 @@ export class Search {
     if (embedder.pending <= MAX_AWAITED_VECTORS && endpoint.fault === undefined)
       await within(clock, deadlineMs - clock.monotonic(), embedder.atRest())
     return {
-      similarities: (entries, inPlay) => vectors.compare(vector, entries, inPlay),
+      similarities: (inPlay) => vectors.compare(vector, catalogue, inPlay),
       degraded: shortfall(embedder.pending, embedder.refused),
     }
   }

@@ -28,7 +28,7 @@ interface Ranked extends Pick<Explanation, 'text' | 'vector'> {
 }
 
 /** Gives each slot in play its cosine to the query. */
-export type Similarities = (entries: (Entry | undefined)[], inPlay: Uint8Array) => Promise<Float32Array>
+export type Similarities = (inPlay: Uint8Array) => Promise<Float32Array>
 
 const FUSION_DEPTH = 100
 
@@ -60,8 +60,6 @@ export class Ranking {
   readonly #nowMs: number
   readonly #wanted: Wanted[] = []
   readonly #inPlay: Uint8Array
-  /** As they were at the start: a write during the search must not take its record out of the results. */
-  readonly #entries: (Entry | undefined)[]
 
   constructor(store: Getter, space: Space, catalogue: Catalogue, query: Query, nowMs: number) {
     this.#store = store
@@ -70,7 +68,6 @@ export class Ranking {
     this.#query = query
     this.#nowMs = nowMs
     this.#inPlay = catalogue.inPlay(query.filter, nowMs, query.asOfMs)
-    this.#entries = catalogue.entries.slice()
   }
 
   async hits(similarities?: Similarities): Promise<Hit[]> {
@@ -97,13 +94,13 @@ export class Ranking {
     const byText = await this.#take(await text.score(this.#wanted, this.#inPlay), depth)
     for (const [at, one] of byText.entries()) one.text = { rank: at + 1, score: one.score }
     if (similarities === undefined) return byText
-    const byVector = await this.#take(await similarities(this.#entries, this.#inPlay), depth)
+    const byVector = await this.#take(await similarities(this.#inPlay), depth)
     for (const [at, one] of byVector.entries()) one.vector = { rank: at + 1, similarity: one.score }
     return fuse([byText, byVector], depth)
   }
 
   async #take(scores: Float32Array, count: number): Promise<Ranked[]> {
-    const entryAt = (slot: number): Entry => this.#entries[slot] as Entry
+    const entryAt = (slot: number): Entry => this.#catalogue.entryAt(slot)
     // Slots differ from one start to the next, and the order of results must not.
     const newerFirst = (a: number, b: number): number =>
       entryAt(b).fromMs - entryAt(a).fromMs || (entryAt(a).key < entryAt(b).key ? -1 : 1)

@@ -1,4 +1,5 @@
 import { pace } from './pace.ts'
+import { Postings } from './postings.ts'
 import type { How, Vocabulary } from './vocabulary.ts'
 
 /** A word of the query, and the terms of the index that stand for it. */
@@ -27,7 +28,7 @@ const COUNTS = 256
  */
 export class TextIndex {
   readonly #vocabulary: Vocabulary
-  readonly #postings = new Map<string, number[]>()
+  readonly #postings = new Postings()
   readonly #lengths: number[] = []
 
   constructor(vocabulary: Vocabulary) {
@@ -40,7 +41,7 @@ export class TextIndex {
     for (const [term, count] of counts) {
       length += count
       const posting = slot * COUNTS + Math.min(count, COUNTS - 1)
-      if (this.#postings.get(term)?.push(posting) === undefined) {
+      if (!this.#postings.append(term, posting)) {
         // A substring would keep the whole text that it was cut from in memory.
         const copy = Buffer.from(term, 'utf16le').toString('utf16le')
         this.#postings.set(copy, [posting])
@@ -53,12 +54,11 @@ export class TextIndex {
 
   /** Drops all that is held of these slots, which can then be used again. */
   async sweep(slots: Set<number>): Promise<void> {
-    for (const [term, postings] of this.#postings) {
+    for (const term of this.#postings.terms()) {
+      const postings = this.#postings.get(term)
       const kept = postings.filter((posting) => !slots.has(posting >>> 8))
-      if (kept.length === 0) {
-        this.#postings.delete(term)
-        this.#vocabulary.delete(term)
-      } else if (kept.length < postings.length) this.#postings.set(term, kept)
+      if (kept.length < postings.length) this.#postings.set(term, kept)
+      if (kept.length === 0) this.#vocabulary.delete(term)
       await pace()
     }
   }
@@ -71,7 +71,7 @@ export class TextIndex {
     }
     offer('stem', this.#vocabulary.forms(word))
     const isKnown = [...terms.keys()].some((term) =>
-      this.#postings.get(term)?.some((posting) => inPlay[posting >>> 8]),
+      this.#postings.get(term).some((posting) => inPlay[posting >>> 8]),
     )
     offer('prefix', this.#vocabulary.completions(word))
     if (!isKnown) offer('typo', this.#vocabulary.corrections(word))
@@ -113,7 +113,9 @@ export class TextIndex {
   }
 
   #count(term: string, share: number, inPlay: Uint8Array, counts: Float32Array, matched: number[]): void {
-    for (const posting of this.#postings.get(term) ?? []) {
+    const postings = this.#postings.get(term)
+    for (let at = 0; at < postings.length; at++) {
+      const posting = postings[at] as number
       const slot = posting >>> 8
       if (!inPlay[slot]) continue
       if (counts[slot] === 0) matched.push(slot)

@@ -1,4 +1,4 @@
-import type { Entry } from './catalogue.ts'
+import type { Catalogue, Entry } from './catalogue.ts'
 import { pace } from './pace.ts'
 
 const CHUNK_SLOTS = 256
@@ -38,15 +38,11 @@ export class Vectors {
   }
 
   /** The cosine of a unit vector to each entry in play, and zero for the others. */
-  async compare(
-    query: Float32Array,
-    entries: (Entry | undefined)[],
-    inPlay: Uint8Array,
-  ): Promise<Float32Array> {
+  async compare(query: Float32Array, catalogue: Catalogue, inPlay: Uint8Array): Promise<Float32Array> {
     const cosines = new Float32Array(inPlay.length)
     for (let slot = 0; slot < inPlay.length; slot++) {
       if (slot % CHUNK_SLOTS === 0) await pace()
-      if (inPlay[slot] && this.has(entries[slot] as Entry)) cosines[slot] = this.#cosine(query, slot)
+      if (inPlay[slot] && this.has(catalogue.entryAt(slot))) cosines[slot] = this.#cosine(query, slot)
     }
     return cosines
   }

@@ -18,6 +18,7 @@ const shortest = (terms: string[]): string[] =>
 /** The words that a space holds, arranged to find those that are like another. */
 export class Vocabulary {
   readonly #words: SearchableMap<true>
+  /** Only words that are not their own stem: the tree has the others. */
   readonly #byStem = new Map<string, string[]>()
   readonly #stemmer: (word: string) => string
 
@@ -38,22 +39,23 @@ export class Vocabulary {
     if (isUnspaced(term)) return
     this.#words.set(term, true)
     const stem = this.#stemOf(term)
-    if (stem !== undefined) this.#byStem.set(stem, (this.#byStem.get(stem) ?? []).concat(term))
+    if (stem !== term) this.#byStem.set(stem, (this.#byStem.get(stem) ?? []).concat(term))
   }
 
   delete(term: string): void {
     if (isUnspaced(term)) return
     this.#words.delete(term)
     const stem = this.#stemOf(term)
-    if (stem === undefined) return
-    const others = this.forms(term)
+    const others = this.#byStem.get(stem)?.filter((form) => form !== term) ?? []
     if (others.length > 0) this.#byStem.set(stem, others)
     else this.#byStem.delete(stem)
   }
 
   /** The other words with its stem. */
   forms(word: string): string[] {
-    return this.#byStem.get(this.#stemOf(word) ?? '')?.filter((form) => form !== word) ?? []
+    const stem = this.#stemOf(word)
+    const bare = this.#words.has(stem) && this.#stemOf(stem) === stem ? [stem] : []
+    return bare.concat(this.#byStem.get(stem) ?? []).filter((form) => form !== word)
   }
 
   completions(word: string): string[] {
@@ -78,7 +80,7 @@ export class Vocabulary {
     return [...swapped, ...near].slice(0, MAX_VARIANTS)
   }
 
-  #stemOf(word: string): string | undefined {
-    return /^[a-z]{3,}$/.test(word) ? this.#stemmer(word) : undefined
+  #stemOf(word: string): string {
+    return /^[a-z]{3,}$/.test(word) ? this.#stemmer(word) : word
   }
 }
