@@ -156,6 +156,9 @@ test('a record whose consent is withdrawn stays out of an export, which still ve
 })
 
 test('retention and garbage collection preview, and erase only with --yes', async () => {
+  // The node's own sweep comes a minute after its start, and would erase what this test previews.
+  await node.kill('SIGTERM')
+  await node.start()
   const { text, json, refused, bodies } = cliIn('brief')
   const { state, memory } = node.client
   await state.put({ space: 'brief', key: 'profile/name', body: 'Ann' })
