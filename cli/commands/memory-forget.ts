@@ -1,12 +1,15 @@
 import { type Command, Option } from 'commander'
 import type { InputOf, OutputOf } from '../../client/calls.ts'
-import { duration } from '../arguments.ts'
-import { action } from '../context.ts'
+import { duration, readPages } from '../arguments.ts'
+import { action, type Context } from '../context.ts'
 import { UsageError } from '../errors.ts'
 import { columns, printable } from '../print.ts'
 import { type FilterFlags, readFilter, type SpaceFlag, withFilter, withSpace } from '../record-flags.ts'
 
-type Flags = SpaceFlag & FilterFlags & Pick<InputOf<'memory.forget'>, 'olderThan' | 'reason' | 'yes'>
+type Flags = SpaceFlag &
+  FilterFlags &
+  Pick<InputOf<'memory.forget'>, 'olderThan' | 'reason' | 'yes'> & { allSpaces?: boolean }
+type Forgotten = OutputOf<'memory.forget'>
 
 const MAX_SHOWN = 20
 
@@ -27,22 +30,30 @@ export function addForget(memory: Command): void {
         'error',
       ]),
     )
+    .addOption(new Option('--all-spaces', 'apply the filter to every space').conflicts('space'))
     .option('--yes', 'do it')
     .addHelpText(
       'after',
       '\nExamples:\n  anp-node memory forget --scope user=alice --yes\n  anp-node memory forget --writer token:crawler',
     )
     .action(
-      action(async ({ client, print }, keys: string[], flags: Flags) => {
+      action(async (context, keys: string[], { allSpaces, ...flags }: Flags) => {
         const { space = 'default', reason: _reason, yes: _yes, ...choice } = flags
-        if (keys.length === 0 && Object.keys(choice).length === 0)
+        if (keys.length === 0 && Object.keys(choice).length === 0) {
           throw new UsageError(
             'nothing says what to forget',
             'Give a key, --scope, --writer or --older-than.',
           )
-        print(
-          await client.memory.forget({ ...readFilter(flags), keys: keys.length === 0 ? undefined : keys }),
-          (result) => forgetText(result, space),
+        }
+        if (allSpaces && keys.length > 0)
+          throw new UsageError('a key belongs to one space', 'Name it with --space.')
+        const wanted = { ...readFilter(flags), keys: keys.length === 0 ? undefined : keys }
+        if (allSpaces) return forgetEverywhere(context, wanted)
+        context.print(await context.client.memory.forget(wanted), (result) =>
+          forgetText(
+            { ...result, beyondReach: ['other spaces (see --all-spaces)', ...result.beyondReach] },
+            `the space ${space}`,
+          ),
         )
       }),
     )
@@ -64,22 +75,32 @@ export function addForget(memory: Command): void {
     )
 }
 
+async function forgetEverywhere({ client, print }: Context, wanted: InputOf<'memory.forget'>): Promise<void> {
+  const { items: spaces } = await readPages({ limit: Number.POSITIVE_INFINITY }, client.spaces.list)
+  const items: (Forgotten['items'][number] & { space: string })[] = []
+  const all: Forgotten = { preview: !wanted.yes, count: 0, items, reviews: [], beyondReach: [] }
+  for (const { name: space } of spaces) {
+    const one = await client.memory.forget({ ...wanted, space })
+    items.push(...one.items.map((item) => ({ ...item, space })))
+    all.count += one.count
+    all.reviews.push(...one.reviews)
+    all.beyondReach = one.beyondReach
+  }
+  const named = items.map((item) => ({ ...item, key: `${item.space}: ${item.key}` }))
+  print(all, () => forgetText({ ...all, items: named }, 'all spaces'))
+}
+
 /** It names the space, since a source or a person may also be in others, where nothing was looked for. */
-function forgetText(
-  { preview, count, items, reviews, beyondReach }: OutputOf<'memory.forget'>,
-  space: string,
-): string {
+function forgetText({ preview, count, items, reviews, beyondReach }: Forgotten, where: string): string {
   const what =
     counted(count, 'record') +
     (reviews.length === 0 ? '' : ` and ${counted(reviews.length, 'quarantined proposal')}`) +
-    ` in the space ${space}`
-  if (count + reviews.length === 0)
-    return `Nothing in the space ${space} matches, or it has been forgotten already.`
+    ` in ${where}`
+  if (count + reviews.length === 0) return `Nothing in ${where} matches, or it has been forgotten already.`
   if (!preview)
-    return [
-      `forgot ${what}. This does not reach:`,
-      ...['other spaces', ...beyondReach].map((one) => `  ${printable(one)}`),
-    ].join('\n')
+    return [`forgot ${what}. This does not reach:`, ...beyondReach.map((one) => `  ${printable(one)}`)].join(
+      '\n',
+    )
   const rows = items
     .slice(0, MAX_SHOWN)
     .map(({ key, preview: text, hasOthers }) => [

@@ -1,6 +1,7 @@
 import { formatSize } from '../../config/units.ts'
 import { canonicalize, type Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { parseTime, timestamp } from '../../did/time.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import { isGoverned, isOthers, kindOf } from '../../protocol/spaces/record.ts'
 import { findSignals } from '../../protocol/spaces/screen/index.ts'
@@ -44,11 +45,23 @@ export function checkLimits({ settings: { limits }, intake }: Core, { steps }: D
   }
 }
 
-/** A withdrawal of consent passes to each later revision, whoever writes that and wherever it comes from. */
-export async function keepingConsent({ from, space }: Turn, step: Step): Promise<Step> {
-  if (step.op !== 'put' || step.setsConsent || !(await readHead(from, space, step.key))?.isWithheld)
-    return step
-  return { ...step, content: { ...step.content, consent: 'withdrawn' } }
+/**
+ * A withdrawal of consent passes to each later revision, whoever writes that and wherever it comes from. So does the
+ * time at which the record is to be forgotten, unless the operator writes it.
+ */
+export async function keepingPromises({ from, space }: Turn, step: Step, isOwner: boolean): Promise<Step> {
+  if (step.op !== 'put' || step.setsConsent) return step
+  const { isWithheld, dueMs } = (await readHead(from, space, step.key)) ?? {}
+  const content = { ...step.content }
+  if (isWithheld) content.consent = 'withdrawn'
+  if (
+    !isOwner &&
+    dueMs !== undefined &&
+    dueMs < (parseTime(content.retainUntil) ?? Number.POSITIVE_INFINITY)
+  ) {
+    content.retainUntil = timestamp(dueMs)
+  }
+  return { ...step, content }
 }
 
 export type Verdict = Pick<Context, 'refusal' | 'missing' | 'doubt'> & { reasons: Reason[] }

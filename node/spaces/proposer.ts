@@ -15,7 +15,7 @@ import { timeOrderedId } from '../core/world.ts'
 import type { Author, Draft, Step } from './draft.ts'
 import { install } from './install.ts'
 import { hintFor, type Outcome } from './outcome.ts'
-import { applyPolicy, checkLimits, keepingConsent } from './policy.ts'
+import { applyPolicy, checkLimits, keepingPromises } from './policy.ts'
 import { loadPreState, seqKey } from './pre-state.ts'
 import { commitKey, fingerprint, type SpaceRow } from './space.ts'
 import type { Spaces } from './spaces.ts'
@@ -70,7 +70,8 @@ export class Proposer {
     if (turn.state === undefined) await this.#create(turn, asking.principal)
 
     const steps: Step[] = []
-    for (const step of draft.steps) steps.push(await keepingConsent(turn, step))
+    for (const step of draft.steps)
+      steps.push(await keepingPromises(turn, step, asking.principal.scope === 'admin'))
     const salts = steps.map((step) => (step.op === 'put' ? toBase64url(core.random(16)) : undefined))
     const operations = steps.map((step, at) => toOperation(step, salts[at]))
     const proposal = this.#proposalOf(turn, asking, draft, operations)

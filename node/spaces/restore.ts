@@ -46,7 +46,7 @@ export async function planRestore(
   typed: string,
   prefix: string,
 ): Promise<Restoration> {
-  const { space, from, state } = turn
+  const { space, from } = turn
   const { head, seq } = await findCommit(turn, typed)
   /** For each key that has changed since, the revision that it had then. */
   const then = new Map<string, number>()
@@ -60,7 +60,7 @@ export async function planRestore(
       ) {
         throw new Refusal(
           'conflict',
-          `records were migrated to schema ${lead.to} since then, and the space is at ${state?.schema}`,
+          `records were migrated to schema ${lead.to} after that commit, and a restore would bring back their old shape`,
           {
             hint: 'Undo a migration with another, or restore only keys that it did not change, with --prefix.',
           },

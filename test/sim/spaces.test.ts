@@ -286,6 +286,18 @@ test("an agent cannot have others' words forgotten by giving them a retention", 
   )
 })
 
+test("only the operator can put off a record's forgetting", async () => {
+  await using k = await keeper()
+  const bot = await k.agent('bot')
+  const [key, retainUntil] = ['profile/a', k.time(60_000)]
+  await k.put(key, 1, { retainUntil })
+  await bot.call('state.put', { key, body: 2, ifRevision: 1 })
+  await bot.call('state.put', { key, body: 3, ifRevision: 2, retainUntil: k.time(120_000) })
+  expect(await k.get(key)).toMatchObject({ body: 3, retainUntil })
+  await k.put(key, 4, { ifRevision: 3 })
+  expect((await k.get(key)).retainUntil).toBeUndefined()
+})
+
 test('only a change of consent lifts its withdrawal', async () => {
   await using k = await keeper({ limits: { record: '4KiB' } })
   const bot = await k.agent('bot')

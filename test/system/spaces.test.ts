@@ -102,6 +102,11 @@ test('an agent keeps to its spaces, its instructions wait, and all that it wrote
 
   const forget = 'memory forget --writer token:crawler'
   expect(await owner.text(forget)).toContain('Add --yes to forget 1 record and 2 quarantined proposals')
+  expect(await node.must(...forget.split(' '), '--all-spaces')).toMatchObject({
+    preview: true,
+    count: 1,
+    items: [{ space: 'web' }],
+  })
   expect(await owner.bodies('memory list')).toHaveLength(2)
   expect(await owner.text(`${forget} --yes`)).toMatch(
     /^forgot 1 record .* in the space web.*other spaces.*backups/s,
