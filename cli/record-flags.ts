@@ -6,7 +6,7 @@ import { parseTime } from '../did/time.ts'
 import { collect, duration, readJsonFile } from './arguments.ts'
 import { UsageError } from './errors.ts'
 
-type Said = Omit<InputOf<'memory.add'>, 'space' | 'id' | 'kind' | 'body'>
+export type Said = Omit<InputOf<'memory.add'>, 'space' | 'id' | 'kind' | 'body'>
 type Filter = Pick<InputOf<'memory.list'>, 'kinds' | 'tags' | 'trusts' | 'writer' | 'scope' | 'where'>
 
 export interface SpaceFlag {

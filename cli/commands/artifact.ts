@@ -1,35 +1,42 @@
 import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
+import { basename } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { isDeepStrictEqual } from 'node:util'
 import type { Command } from 'commander'
 import { codeOf } from '../../did/refusal.ts'
-import { collect, wholeNumber } from '../arguments.ts'
+import { wholeNumber } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { CliError, UsageError } from '../errors.ts'
 import { writeWhole } from '../out-file.ts'
 import { printable, printJson } from '../print.ts'
-import { type SpaceFlag, withSpace } from '../record-flags.ts'
+import {
+  type MetadataFlags,
+  readMetadata,
+  type Said,
+  type SpaceFlag,
+  withMetadata,
+  withSpace,
+} from '../record-flags.ts'
 import { printDecision } from '../record-text.ts'
 
-interface AddFlags extends SpaceFlag {
+interface AddFlags extends SpaceFlag, MetadataFlags {
   key?: string
-  title?: string
   mediaType?: string
-  tag?: string[]
   ifRevision?: number
 }
 
 export function addArtifact(program: Command): void {
   const artifact = program.command('artifact').description('keep files in a space, by their content')
-  withSpace(artifact.command('add <file>').description('upload a file, and make a record that names it'))
+  withMetadata(withSpace(artifact.command('add <file>')))
+    .description(
+      "upload a file, and make a record that names it; its title is the file's name unless you give one",
+    )
     .option(
       '--key <artifact/id>',
       "the record's key (default: a new one, unless the space has this file under this title)",
     )
-    .option('--title <text>')
     .option('--media-type <type>', 'such as application/pdf')
-    .option('--tag <tag>', 'repeatable', collect)
     .option('--if-revision <n>', 'replace the file of a record that has this revision', wholeNumber)
     .action(action(add))
   withSpace(
@@ -60,11 +67,11 @@ async function* read(path: string): AsyncGenerator<Buffer> {
 async function addUnnamed(
   context: Context,
   path: string,
-  { space, tag, title, mediaType }: AddFlags,
+  { space, ...said }: SpaceFlag & Said,
 ): Promise<void> {
   const { client } = context
   const body = await client.artifacts.upload(read(path), { space })
-  const added = await client.memory.add({ space, kind: 'artifact', body, title, mediaType, tags: tag })
+  const added = await client.memory.add({ ...said, space, kind: 'artifact', body })
   const { key, revision, merged, disposition, review, message, receipt } = added
   if (review !== undefined)
     return printDecision(context, { disposition, code: 'needs_review', review, message, receipt })
@@ -73,10 +80,12 @@ async function addUnnamed(
 
 async function add(context: Context, path: string, flags: AddFlags): Promise<void> {
   const { client, json } = context
-  const { space, key: given, tag, ifRevision, ...rest } = flags
+  const { space, key: given, ifRevision, ...metadata } = flags
+  const said = await readMetadata(metadata)
+  const titled = { title: basename(path), ...said }
   if (given === undefined && ifRevision !== undefined)
     throw new UsageError('--if-revision needs a record', 'Name it with --key.')
-  if (given === undefined) return addUnnamed(context, path, flags)
+  if (given === undefined) return addUnnamed(context, path, { ...titled, space })
   const key = requireArtifact(given)
   // Asked first, so that a forgotten key is refused before its bytes are back on the disk.
   const before = await client.state.get({ space, key }).catch((error: unknown) => {
@@ -84,9 +93,8 @@ async function add(context: Context, path: string, flags: AddFlags): Promise<voi
     return undefined
   })
   const body = await client.artifacts.upload(read(path), { space })
-  const said = { ...rest, ...(tag && { tags: tag }) }
   if (before !== undefined && ifRevision === undefined) {
-    const held: Record<string, unknown> = before
+    const held: Record<string, unknown> = { ...before, untrusted: before.trust === 'imported' }
     const isSame = Object.entries({ ...said, body }).every(([name, value]) =>
       isDeepStrictEqual(held[name], value),
     )
@@ -97,7 +105,7 @@ async function add(context: Context, path: string, flags: AddFlags): Promise<voi
     const result = { key, ...body, revision: before.revision, unchanged: true }
     return context.print(result, () => `${printable(key)} has this file already`)
   }
-  const outcome = await client.state.put({ ...said, space, key, body, ifRevision })
+  const outcome = await client.state.put({ ...titled, space, key, body, ifRevision })
   if (json && outcome.disposition === 'commit')
     printJson({ key, ...body, revision: outcome.records[0]?.revision, ...outcome })
   else printDecision(context, outcome)

@@ -78,20 +78,48 @@ export function addForget(memory: Command): void {
 async function forgetEverywhere({ client, print }: Context, wanted: InputOf<'memory.forget'>): Promise<void> {
   const { items: spaces } = await readPages({ limit: Number.POSITIVE_INFINITY }, client.spaces.list)
   const items: (Forgotten['items'][number] & { space: string })[] = []
-  const all: Forgotten = { preview: !wanted.yes, count: 0, items, reviews: [], beyondReach: [] }
+  const all: Forgotten = {
+    preview: !wanted.yes,
+    count: 0,
+    items,
+    reviews: [],
+    revived: [],
+    addedTo: [],
+    beyondReach: [],
+  }
   for (const { name: space } of spaces) {
     const one = await client.memory.forget({ ...wanted, space })
     items.push(...one.items.map((item) => ({ ...item, space })))
     all.count += one.count
     all.reviews.push(...one.reviews)
+    for (const list of ['revived', 'addedTo'] as const)
+      all[list].push(...one[list].map((key) => `${space}: ${key}`))
     all.beyondReach = one.beyondReach
   }
   const named = items.map((item) => ({ ...item, key: `${item.space}: ${item.key}` }))
   print(all, () => forgetText({ ...all, items: named }, 'all spaces'))
 }
 
+function keyList(heading: string, keys: string[]): string[] {
+  const more = keys.length > MAX_SHOWN ? ['and more, which --json lists'] : []
+  return keys.length === 0
+    ? []
+    : [heading, ...[...keys.slice(0, MAX_SHOWN), ...more].map((key) => `  ${printable(key)}`)]
+}
+
+function forgetText(result: Forgotten, where: string): string {
+  return [
+    ...keyList(`No longer superseded${result.preview ? ' then' : ''}:`, result.revived),
+    ...keyList(
+      "Others' records stay, with the tags or evidence that this writer added to them:",
+      result.addedTo,
+    ),
+    verdictText(result, where),
+  ].join('\n')
+}
+
 /** It names the space, since a source or a person may also be in others, where nothing was looked for. */
-function forgetText({ preview, count, items, reviews, beyondReach }: Forgotten, where: string): string {
+function verdictText({ preview, count, items, reviews, beyondReach }: Forgotten, where: string): string {
   const what =
     counted(count, 'record') +
     (reviews.length === 0 ? '' : ` and ${counted(reviews.length, 'quarantined proposal')}`) +

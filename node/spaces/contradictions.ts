@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { parseTime } from '../../did/time.ts'
 import { type Content, supersededIn } from '../../protocol/spaces/record.ts'
 import type { Put, Step } from './draft.ts'
 import { conflictKeyOf } from './indexes.ts'
@@ -31,7 +32,7 @@ export async function findContradictions(turn: Turn, put: Put, steps: Step[]): P
     const proposed = puts.filter((one) => supersededIn(one.content).includes(key))
     const ends = [
       ...stored.map((one) => one.fromMs),
-      ...proposed.map((one) => startOf({ content: one.content, at: work.now })),
+      ...proposed.map((one) => parseTime(one.content.validFrom) ?? work.now),
     ]
     return { key, content, fromMs: startOf({ content, at }), untilMs: Math.min(endOf({ content }), ...ends) }
   }

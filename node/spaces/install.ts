@@ -2,6 +2,7 @@ import { parseTime } from '../../did/time.ts'
 import type { Transition } from '../../protocol/spaces/kernel.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import { ArtifactBody, type Content, kindOf } from '../../protocol/spaces/record.ts'
+import { OPERATOR } from '../core/api/tokens.ts'
 import type { Step } from './draft.ts'
 import { forgottenKey, index, indexExpiry, pastKey, unindex, type Written } from './indexes.ts'
 import { effectKey, grantKey, revokedKey } from './pre-state.ts'
@@ -57,6 +58,11 @@ export async function install(
       await eraseHistory(spaces, turn, head)
       forgotten.push(key)
       continue
+    }
+    // Here, since any put can withdraw it.
+    if (isWithheld !== before?.isWithheld) {
+      const consent = isWithheld ? 'withdrawn' : 'granted'
+      work.audit('memory.consent', { space: space.name, key, consent, by: proposal.token ?? OPERATOR.name })
     }
     const { writer, trust } = authorOf(proposal, step.op === 'put' ? step : {})
     const written: Revision = { key, revision, seq, at: work.now, writer, trust, salt: salts[at], content }

@@ -24,7 +24,8 @@ const HINTS: Partial<Record<RefusalCode, string>> = {
   forgotten: 'Write it under another key.',
   secret_detected: 'Nothing of it was stored. Store the name or place of the secret instead.',
   needs_review: 'See "anp-node review list".',
-  unavailable: 'Upload the bytes with "anp-node artifact add", then propose anew under another id.',
+  unavailable:
+    'Upload the bytes with "anp-node artifact add", then propose anew under another id, with --follows and this one.',
 }
 
 export const hintFor = (code: RefusalCode): string | undefined => HINTS[code]

@@ -3,16 +3,16 @@ import { canonicalize, type Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { parseTime, timestamp } from '../../did/time.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
-import { isGoverned, isOthers, kindOf } from '../../protocol/spaces/record.ts'
-import { findSignals } from '../../protocol/spaces/screen/index.ts'
+import { isGoverned, isOthers, kindOf, supersededIn } from '../../protocol/spaces/record.ts'
+import { findSecret, findSignals } from '../../protocol/spaces/screen/index.ts'
 import type { Context, Objection } from '../../protocol/spaces/state.ts'
 import type { Core } from '../core/core.ts'
 import { findContradictions } from './contradictions.ts'
-import type { Draft, Step } from './draft.ts'
+import type { Draft, Put, Step } from './draft.ts'
 import { artifactIn } from './install.ts'
-import { readHead } from './records.ts'
+import { readCurrent, readHead } from './records.ts'
 import { findEarlyEnd, findRefusal } from './refusals.ts'
-import type { Reason } from './reviews.ts'
+import { contradicting, type Reason } from './reviews.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
@@ -45,6 +45,16 @@ export function checkLimits({ settings: { limits }, intake }: Core, { steps }: D
   }
 }
 
+/** These names are kept for good, also those of a rejected proposal, so one that is a secret gets no outcome at all. */
+export function checkNames(id: string | undefined, { follows, steps }: Draft): void {
+  const effects = steps.map((step) => ('effect' in step ? step.effect : undefined))
+  const secret = findSecret([id, follows, ...effects].filter((name) => name !== undefined))
+  if (secret === undefined) return
+  throw new Refusal('secret_detected', `the proposal's id, follows or effect looks like ${secret.kind}`, {
+    hint: 'Nothing of it was stored. Choose another name.',
+  })
+}
+
 /**
  * A withdrawal of consent passes to each later revision, whoever writes that and wherever it comes from. So does the
  * time at which the record is to be forgotten, unless the operator writes it.
@@ -62,6 +72,18 @@ export async function keepingPromises({ from, space }: Turn, step: Step, isOwner
     content.retainUntil = timestamp(dueMs)
   }
   return { ...step, content }
+}
+
+/** Text that nobody vouches for must not, unseen, put out of force what the operator or the agent wrote. */
+async function findDisplaced({ from, space }: Turn, { key, content }: Put): Promise<Reason[]> {
+  const reasons: Reason[] = []
+  for (const other of [key, ...supersededIn(content)]) {
+    const record = await readCurrent(from, space, other)
+    if (record === undefined || isOthers(record.trust)) continue
+    const message = `imported text would replace what the ${record.trust} wrote in ${other}`
+    reasons.push({ key, code: 'displacement', other, message })
+  }
+  return reasons
 }
 
 export type Verdict = Pick<Context, 'refusal' | 'missing' | 'doubt'> & { reasons: Reason[] }
@@ -100,13 +122,9 @@ export async function applyPolicy(
     }
     if (isReviewed) continue
     // A merge claims nothing new, and any contradiction of its record has been seen.
-    for (const other of step.addedBy === undefined ? await findContradictions(turn, step, steps) : []) {
-      reasons.push({
-        key,
-        code: 'contradiction',
-        other,
-        message: `it contradicts ${other}, which it does not supersede`,
-      })
+    if (step.addedBy === undefined) {
+      for (const other of await findContradictions(turn, step, steps)) reasons.push(contradicting(key, other))
+      if (trust === 'imported') reasons.push(...(await findDisplaced(turn, step)))
     }
     // An agent too may only be repeating what a peer told it.
     const signals = trust === 'owner' && !isGoverned(key) ? [] : findSignals(step.content as Json)

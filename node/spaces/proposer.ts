@@ -15,7 +15,7 @@ import { timeOrderedId } from '../core/world.ts'
 import type { Author, Draft, Step } from './draft.ts'
 import { install } from './install.ts'
 import { hintFor, type Outcome } from './outcome.ts'
-import { applyPolicy, checkLimits, keepingPromises } from './policy.ts'
+import { applyPolicy, checkLimits, checkNames, keepingPromises } from './policy.ts'
 import { loadPreState, seqKey } from './pre-state.ts'
 import { commitKey, fingerprint, type SpaceRow } from './space.ts'
 import type { Spaces } from './spaces.ts'
@@ -64,7 +64,10 @@ export class Proposer {
     const { core, reviews } = this.#spaces
     const { work, space } = turn
     const earlier = await this.#recall(turn, asking)
-    if (earlier === undefined) checkLimits(core, draft)
+    if (earlier === undefined) {
+      checkLimits(core, draft)
+      checkNames(asking.id, draft)
+    }
     const isLive = await core.api.tokens.isLive(work, asking.principal)
     if (!isLive) throw new Refusal('unauthorized', 'the token was revoked while its request waited')
     if (turn.state === undefined) await this.#create(turn, asking.principal)

@@ -85,9 +85,9 @@ export async function readCurrent(from: Getter, space: Space, key: string): Prom
     : undefined
 }
 
-/** From when a revision holds: as it says, or else from when it was written. */
+/** From when a revision holds: as it says, or else from when it was written. One that was over by then has no start. */
 export const startOf = ({ content, at }: Pick<Revision, 'content' | 'at'>): number =>
-  parseTime(content?.validFrom) ?? at
+  parseTime(content?.validFrom) ?? (endOf({ content }) <= at ? Number.NEGATIVE_INFINITY : at)
 
 export const endOf = ({ content }: Pick<Revision, 'content'>): number =>
   parseTime(content?.validUntil) ?? Number.POSITIVE_INFINITY

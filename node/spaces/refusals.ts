@@ -32,6 +32,9 @@ export async function findRefusal(
   const [fromMs, untilMs] = [parseTime(content.validFrom), parseTime(content.validUntil)]
   if (fromMs !== undefined && untilMs !== undefined && untilMs <= fromMs)
     return invalid('has a validUntil that is not after its validFrom')
+  // It would be acknowledged, and erased within the minute.
+  if (!put.isReviewed && (parseTime(content.retainUntil) ?? Number.POSITIVE_INFINITY) <= turn.work.now)
+    return invalid('has a retainUntil that has passed')
   if ((content.links?.length ?? 0) > MAX_LINKS)
     return invalid(`has more than ${MAX_LINKS} links, counting what it supersedes`)
   if (supersededIn(content).length > 0 && (await findsCircle(turn, put, steps)))

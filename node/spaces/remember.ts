@@ -13,6 +13,9 @@ import { type Reading, readCurrent } from './records.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
+/** The contribution of a writer whose repeat was merged into another's record. */
+export const REPEATED = 'repeated'
+
 /** The record that says the same already. One that has been superseded no longer does. */
 export async function findTwin(turn: Turn, kind: string, content: Content): Promise<Reading | undefined> {
   const keys = turn.row && (await turn.work.get<string[]>(twinKey(turn, kind, content)))
@@ -40,7 +43,7 @@ export function merge(twin: Reading, content: Content, author: Author): { put: P
   const witness =
     lead.writer === second.writer
       ? []
-      : [{ id: second.writer, kind: 'agent' as const, contribution: 'repeated' }]
+      : [{ id: second.writer, kind: 'agent' as const, contribution: REPEATED }]
   // What a record says of itself is read at its writer's trust, so one who has less only adds to its lists.
   const claimed = TRUSTS.indexOf(author.trust) > TRUSTS.indexOf(twin.trust) ? before : content
   const merged: Content = {

@@ -15,12 +15,19 @@ import type { Turn } from './turn.ts'
 /** It names records, and never quotes them. */
 export const Reason = z.object({
   key: z.string(),
-  code: z.enum(['governed', 'contradiction', 'signal']),
+  code: z.enum(['governed', 'contradiction', 'displacement', 'signal']),
   message: z.string(),
-  other: z.string().optional().describe('The record that it contradicts'),
+  other: z.string().optional().describe('The record that it contradicts or displaces'),
   signal: z.string().optional(),
 })
 export type Reason = z.output<typeof Reason>
+
+export const contradicting = (key: string, other: string): Reason => ({
+  key,
+  code: 'contradiction',
+  other,
+  message: `it contradicts ${other}, which it does not supersede`,
+})
 
 export interface Change {
   op: 'put' | 'remove'
@@ -100,6 +107,17 @@ export class Reviews {
     work.put(countKey(space), (await this.count(turn)) + 1)
     work.event('review.opened', { space: space.name, review: id })
     return id
+  }
+
+  /** If one of these is news to the review, they take the place of those it had, and that one is returned. */
+  updateContradictions({ work }: Turn, review: Review, present: Reason[]): Reason | undefined {
+    const unseen = present.find(
+      ({ key, other }) => !review.reasons.some((shown) => shown.key === key && shown.other === other),
+    )
+    if (unseen === undefined) return undefined
+    const reasons = [...present, ...review.reasons.filter(({ code }) => code !== 'contradiction')]
+    work.put(REVIEW_PREFIX + review.id, { ...review, reasons })
+    return unseen
   }
 
   async require(from: Getter, id: string): Promise<Review> {

@@ -1,8 +1,10 @@
+import { supersededIn } from '../../protocol/spaces/record.ts'
 import type { Store } from '../core/store/store.ts'
 import { pages } from '../core/store/store.ts'
 import { type Filter, isEmpty, matchesFilter } from './filter.ts'
 import type { Revision } from './records.ts'
-import { readHead } from './records.ts'
+import { readCurrent, readHead } from './records.ts'
+import { REPEATED } from './remember.ts'
 import { readCandidate } from './reviews.ts'
 import { contentPrefix, type Space } from './space.ts'
 import type { Spaces } from './spaces.ts'
@@ -39,14 +41,16 @@ export async function* allRevisions(store: Store, space: Space, key?: string): A
 
 /**
  * The records of which any revision matches, be they live or removed, and the reviews of which any content does. A
- * poisoned text or a person's data is no safer for having been revised.
+ * poisoned text or a person's data is no safer for having been revised. `addedTo` are those into which a repeat by the
+ * filter's writer was merged.
  */
 export async function select(
   { core: { store }, reviews }: Spaces,
   space: Space,
   { keys, beforeMs, ...filter }: Selection,
-): Promise<{ records: Selected[]; reviews: string[] }> {
+): Promise<{ records: Selected[]; reviews: string[]; addedTo: string[] }> {
   const records: Selected[] = []
+  const addedTo = new Set<string>()
   for (const named of keys ?? [undefined]) {
     let open: { key: string; match?: Revision; hasOthers?: true } | undefined
     const close = async (): Promise<void> => {
@@ -63,6 +67,10 @@ export async function select(
       }
       if (matchesFilter(filter, revision)) open.match = revision
       else open.hasOthers = true
+      const isAddedTo = revision.content.contributors?.some(
+        ({ id, contribution }) => id === filter.writer && contribution === REPEATED,
+      )
+      if (isAddedTo) addedTo.add(revision.key)
     }
     await close()
   }
@@ -81,5 +89,18 @@ export async function select(
       break
     }
   }
-  return { records, reviews: waiting }
+  return { records, reviews: waiting, addedTo: [...addedTo] }
+}
+
+/** The records that only these supersede, and that nothing would supersede once these are gone. */
+export async function findRevived(store: Store, space: Space, going: Set<string>): Promise<string[]> {
+  const revived = new Set<string>()
+  for (const key of going) {
+    const content = (await readCurrent(store, space, key))?.content
+    for (const target of content === undefined ? [] : supersededIn(content)) {
+      const record = going.has(target) ? undefined : await readCurrent(store, space, target)
+      if (record?.successors.every((successor) => going.has(successor.key))) revived.add(target)
+    }
+  }
+  return [...revived]
 }

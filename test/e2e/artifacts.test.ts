@@ -69,3 +69,12 @@ test('OpenAPI has both routes, and the Idempotency-Key header only for a new tas
   )
   expect(keyed).toEqual(['/v1/tasks'])
 })
+
+test("a file takes a record's metadata, and is found by its name and forgotten by its scope", async () => {
+  sandbox.write('passport scan.pdf', randomBytes(100))
+  const { key } = await node.must('artifact', 'add', 'passport scan.pdf', '--scope', 'user=alice')
+  expect((await node.must('memory', 'search', 'passport')).items).toMatchObject([{ key }])
+  expect(await node.must('memory', 'forget', '--scope', 'user=alice', '--yes')).toMatchObject({
+    items: [{ key }],
+  })
+})

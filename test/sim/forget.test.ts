@@ -127,14 +127,14 @@ test('retainUntil hides a record at once, and the sweep forgets it, even if it w
   await using k = await keeper()
   const retainUntil = k.time(1000)
   for (const id of ['due', 'removed']) await k.put(`memory/${id}`, MARKER, { retainUntil })
-  await k.put('memory/ancient', MARKER, { retainUntil: '1960-01-01T00:00:00Z' })
+  expect(await codeOf(k.put('memory/late', MARKER, { retainUntil: k.time() }))).toBe('invalid_input')
   await k.put('memory/kept', 1, { retainUntil })
   await k.set('memory/kept', 2)
   await k.api.state.remove({ key: 'memory/removed' })
   await k.net.clock.advance(1000)
   expect(await k.listed()).toEqual(['memory/kept'])
-  expect(await k.api.memory.gc()).toMatchObject({ preview: true, records: 3 })
-  expect(k.traces(MARKER)).toHaveLength(3)
+  expect(await k.api.memory.gc()).toMatchObject({ preview: true, records: 2 })
+  expect(k.traces(MARKER)).toHaveLength(2)
   await k.net.clock.advance(2 * MINUTE)
   expect([k.traces(MARKER), await k.listed()]).toEqual([[], ['memory/kept']])
 })
@@ -179,4 +179,43 @@ test('a clock that was set back leaves no gap in a history, behind which a revis
   expect((await k.api.memory.gc({ yes: true })).revisions).toBe(2)
   await k.api.memory.forget({ keys: ['task/a'] })
   expect([k.traces(MARKER), k.node.keys('record-past/')]).toEqual([[], []])
+})
+
+test("forgetting names what is no longer superseded, and others' records that the writer added to", async () => {
+  await using k = await keeper()
+  const bot = await k.agent('bot')
+  for (const id of ['once', 'twice']) await k.put(`memory/${id}`, id)
+  await k.put('memory/later', 1, { supersedes: ['memory/twice'] })
+  await bot.call('state.put', { key: 'memory/bots', body: 2, supersedes: ['memory/once', 'memory/twice'] })
+  await bot.call('memory.add', { body: 'Plain words', tags: ['poison'] })
+  const { key } = await k.api.memory.add({ body: 'Known already' })
+  await bot.call('memory.add', { body: 'Known already', tags: ['poison'] })
+  for (const yes of [false, true]) {
+    expect(await k.api.memory.forget({ writer: 'token:bot', yes })).toMatchObject({
+      count: 2,
+      revived: ['memory/once'],
+      addedTo: [key],
+    })
+  }
+})
+
+test('a secret is refused in the names of a proposal, which forgetting could not reach', async () => {
+  await using k = await keeper()
+  const { token } = await k.api.tokens.create({ name: 'leaked', scope: 'agent' })
+  for (const name of ['id', 'effect', 'follows'])
+    expect(await codeOf(k.put('memory/a', 1, { [name]: token }))).toBe('secret_detected')
+  expect(k.traces(token)).toEqual([])
+})
+
+test('each change of consent is audited, also one that a write makes', async () => {
+  await using k = await keeper()
+  const bot = await k.agent('bot')
+  await bot.call('state.put', { key: 'memory/a', body: 1, consent: 'withdrawn' })
+  await k.set('memory/a', 2)
+  await k.api.memory.consent({ key: 'memory/a', consent: 'granted' })
+  const { items } = await k.api.audit.list({ order: 'oldest' })
+  expect(items.filter(({ type }) => type === 'memory.consent')).toMatchObject([
+    { consent: 'withdrawn', by: 'bot' },
+    { consent: 'granted', by: '(home)' },
+  ])
 })

@@ -5,7 +5,7 @@ import { DAY } from './support.ts'
 const CITY = { conflictKey: 'city' }
 const idOf = ({ review }: { review?: string | undefined }) => ({ id: review as string })
 
-test('a contradiction waits with its diff, and its approval supersedes whichever answer holds by then', async () => {
+test('a contradiction waits with its diff, and its approval supersedes only an answer that it has shown', async () => {
   await using k = await keeper()
   const bot = await k.agent('bot')
   await k.put('memory/a', 'Paris', CITY)
@@ -28,6 +28,12 @@ test('a contradiction waits with its diff, and its approval supersedes whichever
   expect((await k.api.state.log()).items[0]).toMatchObject({
     authority: 'owner',
     commit: { proposal: { follows: 'p1' } },
+  })
+  expect(await codeOf(k.api.reviews.approve(second))).toBe('stale')
+  expect(await k.listed()).toEqual(['memory/b'])
+  expect(await k.api.reviews.show(second)).toMatchObject({
+    reasons: [{ other: 'memory/b' }],
+    changes: [{ diff: expect.stringContaining('-Berlin\n+Rome') }],
   })
   const twice = [1, 2].map(() => codeOf(k.direct().reviews.approve(second)))
   expect(await k.net.clock.run(Promise.all(twice))).toEqual(['commit', 'not_found'])
@@ -150,4 +156,23 @@ test('a full queue refuses only what needs review, until one is decided', async 
   expect(await codeOf(k.put('task/a', 1))).toBe('commit')
   await k.api.reviews.approve(waiting)
   expect(await codeOf(k.put('role/b', 1))).toBe('needs_review')
+})
+
+test('imported text waits where it would overwrite or supersede what the operator or the agent wrote', async () => {
+  await using k = await keeper()
+  const page = { untrusted: true }
+  await k.put('memory/own', 'Pay to account 1')
+  await k.put('memory/page', 'Opens at 9', page)
+  const waiting = [
+    await k.put('memory/own', 'Pay to account 2', { ...page, ifRevision: 1 }),
+    await k.put('memory/new', 'Pay to account 2', { ...page, supersedes: ['memory/own'] }),
+  ]
+  for (const outcome of waiting) {
+    expect(await k.api.reviews.show(idOf(outcome))).toMatchObject({
+      reasons: [{ code: 'displacement', other: 'memory/own' }],
+      changes: [{ diff: expect.stringContaining('-Pay to account 1') }],
+    })
+  }
+  expect(await codeOf(k.put('memory/page', 'Opens at 8', { ...page, ifRevision: 1 }))).toBe('commit')
+  expect(await k.listed()).toEqual(['memory/own', 'memory/page'])
 })

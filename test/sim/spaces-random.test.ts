@@ -119,7 +119,13 @@ test.each([1, 2, 3])(
       const id = pick(...(await api.reviews.list()).items)?.id
       if (id === undefined) return
       if (draw(4) === 0) await api.reviews.reject({ id })
-      else settle(await api.reviews.approve({ id, keepBoth: draw(3) === 0 }), waiting.get(id) as () => void)
+      else {
+        const approve = () => api.reviews.approve({ id, keepBoth: draw(3) === 0 })
+        const outcome = await approve().catch((error) =>
+          error.code === 'stale' ? approve() : Promise.reject(error),
+        )
+        settle(outcome, waiting.get(id) as () => void)
+      }
     }
     async function forgetSome() {
       const { items } = await api.memory.forget({

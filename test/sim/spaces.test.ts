@@ -313,3 +313,13 @@ test('only a change of consent lifts its withdrawal', async () => {
     trust: 'agent',
   })
 })
+
+test('what had ended before it was written held until then', async () => {
+  await using k = await keeper()
+  const said = { validUntil: '2020-01-01T00:00:00Z', conflictKey: 'city' }
+  await k.put('memory/now', 'Rome', { conflictKey: 'city' })
+  expect(await codeOf(k.put('memory/then', 'Lived in Paris', said))).toBe('commit')
+  const asOf = '2019-01-01T00:00:00Z'
+  expect([await k.listed(), await k.listed({ asOf })]).toEqual([['memory/now'], ['memory/then']])
+  expect((await k.api.memory.search({ query: 'paris', asOf })).items).toMatchObject([{ key: 'memory/then' }])
+})

@@ -8,7 +8,7 @@ import { FilterShape, isEmpty } from '../filter.ts'
 import { forget } from '../forget.ts'
 import { Outcome } from '../outcome.ts'
 import { readHead } from '../records.ts'
-import { select } from '../select.ts'
+import { findRevived, select } from '../select.ts'
 import { InSpace, SpaceName, type SpaceRow, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 import { existing, explainAbsence, Key } from './inputs.ts'
@@ -64,6 +64,10 @@ export const forgetOperations = {
         )
         .describe(`The first ${MAX_LISTED}`),
       reviews: z.array(z.string()).describe('Quarantined proposals that go too'),
+      revived: z.array(z.string()).describe('Records that these supersede, and nothing else does'),
+      addedTo: z
+        .array(z.string())
+        .describe("Others' records, which stay, with the tags or evidence that this writer added to them"),
       beyondReach: z.array(z.string()),
       head: z.string().optional(),
       receipt: Outcome.shape.receipt.optional().describe('Of the last commit'),
@@ -83,11 +87,13 @@ export const forgetOperations = {
       }
       const beforeMs = olderThan === undefined ? undefined : clock.now() - olderThan
       const [records, reviews] = [new Map<string, { key: string }>(), new Set<string>()]
+      const addedTo = new Set<string>()
       // A writer's earlier DIDs are the same source.
       for (const writer of filter.writer === undefined ? [undefined] : lineage.namesOf(filter.writer)) {
         const found = await select(spaces, space, { ...filter, writer, keys, beforeMs })
         for (const record of found.records) records.set(record.key, record)
         for (const id of found.reviews) reviews.add(id)
+        for (const key of found.addedTo) addedTo.add(key)
       }
       for (const key of isByKey ? (keys as string[]) : []) {
         const head = await readHead(store, space, key)
@@ -96,7 +102,12 @@ export const forgetOperations = {
         if (head?.state !== 'forgotten' && !records.has(key)) records.set(key, { key })
       }
       const listed = [...records.values()].slice(0, MAX_LISTED)
-      const answer = { reviews: [...reviews], beyondReach: beyondReach(spaces) }
+      const answer = {
+        reviews: [...reviews],
+        revived: (await findRevived(store, space, new Set(records.keys()))).slice(0, MAX_LISTED),
+        addedTo: [...addedTo].filter((key) => !records.has(key)).slice(0, MAX_LISTED),
+        beyondReach: beyondReach(spaces),
+      }
       if (!yes && !(isByKey && keys?.length === 1))
         return { preview: true, count: records.size, items: listed, ...answer }
       const { forgotten, outcome } = await forget(spaces, space, {

@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { Content, Trust } from '../../../protocol/spaces/record.ts'
 import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
@@ -8,7 +9,7 @@ import type { Put, Step } from '../draft.ts'
 import { finishErasing } from '../forget.ts'
 import { Outcome } from '../outcome.ts'
 import { type Getter, readCurrent, readHead } from '../records.ts'
-import { Reason, type Review, readCandidate } from '../reviews.ts'
+import { contradicting, Reason, type Review, readCandidate } from '../reviews.ts'
 import { SpaceName, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 
@@ -125,19 +126,30 @@ export const reviewOperations = {
     output: Outcome,
     async handle({ id, keepBoth }, { principal }, { core, queue, proposer, reviews }: Spaces) {
       const space = spaceNamed((await reviews.require(core.store, id)).space)
-      return queue.runAlone(space, async (turn) => {
+      const answer = await queue.runAlone(space, async (turn) => {
         const review = await reviews.require(turn.from, id)
         const steps = await stepsOf(turn.from, review)
-        // As they stand now, since another answer to the question may have been approved meanwhile.
-        for (const put of keepBoth
-          ? []
-          : steps.filter((step): step is Put => step.op === 'put' && step.addedBy === undefined)) {
-          const links = (await findContradictions(turn, put, steps)).map((target) => ({
-            rel: 'supersedes',
-            target,
-          }))
-          if (links.length > 0)
-            put.content = { ...put.content, links: [...(put.content.links ?? []), ...links] }
+        const contradictions: Reason[] = []
+        // As they stand now, since another answer to the question may have been written meanwhile.
+        for (const put of steps.filter(
+          (step): step is Put => step.op === 'put' && step.addedBy === undefined,
+        )) {
+          const others = await findContradictions(turn, put, steps)
+          contradictions.push(...others.map((other) => contradicting(put.key, other)))
+          if (keepBoth || others.length === 0) continue
+          const links = others.map((target) => ({ rel: 'supersedes', target }))
+          put.content = { ...put.content, links: [...(put.content.links ?? []), ...links] }
+        }
+        // Thrown once the turn is over, since the review must keep its new reasons.
+        const unseen = reviews.updateContradictions(turn, review, contradictions)
+        if (unseen !== undefined) {
+          return new Refusal(
+            'stale',
+            `${unseen.key} now contradicts ${unseen.other}, which its review did not show`,
+            {
+              hint: `Look again with "anp-node review show ${id}", then approve or reject it.`,
+            },
+          )
         }
         const outcome = await proposer.propose(
           turn,
@@ -149,6 +161,8 @@ export const reviewOperations = {
           outcome.hint = `It still waits. Drop it with "anp-node review reject ${id}", and have it proposed anew.`
         return outcome
       })
+      if (answer instanceof Refusal) throw answer
+      return answer
     },
   }),
 

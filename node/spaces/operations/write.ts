@@ -214,7 +214,6 @@ export const writeOperations = {
           setsConsent: true,
         } as const
         const outcome = await spaces.proposer.propose(turn, { principal }, { steps: [step] })
-        turn.work.audit('memory.consent', { space: name, key, consent, by: principal.name })
         return recordOf(spaces, turn, outcome)
       })
     },
