@@ -62,7 +62,7 @@ test('every field is searched, and the explanation says what matched where', asy
 test('a search sees each write before it, while slots are swept and used again', async () => {
   const { put, remove, idsFor } = await openSpace()
   await put('still', 'steady')
-  for (let round = 0; round < 30; round++) {
+  for (let round = 2; round < 32; round++) {
     await put('busy', `steady v${round}x`)
     expect([await idsFor(`v${round}x`), await idsFor(`v${round - 1}x v${round - 2}x`)]).toEqual([
       ['busy'],
@@ -142,6 +142,7 @@ test('the largest records and a hostile query leave the event loop free', async 
   await idsFor('loaded')
   await put('latin', `${words} needle`)
   await put('chinese', `${'今天天气很好'.repeat(28_000)}大海捞针`)
+  await put('linked', 'aB-1,000.'.repeat(50_000))
   await put('ligatures', 'ﷺ'.repeat(170_000))
   // Processor time, since other processes can stretch any pause by the wall clock.
   const spentMs = () => process.cpuUsage().user / 1000
@@ -149,6 +150,7 @@ test('the largest records and a hostile query leave the event loop free', async 
   const timer = setInterval(() => marks.push(spentMs()), 1)
   expect([await idsFor('needle'), await idsFor('捞针')]).toEqual([['latin'], ['chinese']])
   await idsFor(words.replaceAll('e', 'a'))
+  await idsFor(words.replaceAll(' ', '-'))
   await idsFor('ﷺ天'.repeat(100_000))
   clearInterval(timer)
   marks.push(spentMs())

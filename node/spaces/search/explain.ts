@@ -38,7 +38,7 @@ export async function matchesIn({ key, content }: Reading, query: Wanted[]): Pro
 
 export function explanationText({ terms, matches, text, vector }: Explanation): string {
   const found = matches.map(({ term, matched, field, how }) =>
-    how === 'exact' ? `${term} in ${field}` : `${term} as ${matched} (${how}) in ${field}`,
+    matched === term ? `${term} in ${field}` : `${term} as ${matched} (${how}) in ${field}`,
   )
   const missing = terms.filter((term) => !matches.some((match) => match.term === term))
   return [

@@ -1,24 +1,28 @@
 import { pace } from './pace.ts'
 import { Postings } from './postings.ts'
+import type { QueryWord } from './query-words.ts'
 import type { How, Vocabulary } from './vocabulary.ts'
 
 /** A word of the query, and the terms of the index that stand for it. */
-export interface Wanted {
-  word: string
+export interface Wanted extends Pick<QueryWord, 'word' | 'evidence'> {
   terms: Map<string, How>
 }
 
 // BM25 with Lucene's parameters.
 const K1 = 1.2
 const B = 0.75
-/** The ways to match that score together, best first. The lesser two weigh what they do in MiniSearch. */
-const TIERS: [hows: How[], weight: number][] = [
-  [['exact', 'stem'], 1],
-  [['typo'], 0.45],
-  [['prefix'], 0.375],
+/**
+ * The ways to match, best first, in groups that share a rarity. Typos and prefixes weigh what they do in MiniSearch.
+ * Shortness raises a score by 1.7 at most, so at 0.6 it hardly lifts another form over the word in an average record.
+ */
+const TIERS: [how: How, weight: number][][] = [
+  [
+    ['exact', 1],
+    ['stem', 0.6],
+  ],
+  [['typo', 0.45]],
+  [['prefix', 0.375]],
 ]
-// Enough to put the very word ahead of its other forms when all else is equal.
-const OTHER_FORM_SHARE = 0.9
 // A posting is one number: its slot times this, plus a count.
 const COUNTS = 256
 
@@ -64,18 +68,20 @@ export class TextIndex {
   }
 
   /** A word is taken for a typo only if no slot in play has it in any form: "house" should not find "horse". */
-  expand(word: string, inPlay: Uint8Array): Wanted {
+  expand({ word, wholes, isLiteral, evidence }: QueryWord, inPlay: Uint8Array): Wanted {
     const terms = new Map<string, How>([[word, 'exact']])
+    if (isLiteral) return { word, evidence, terms }
     const offer = (how: How, more: string[]): void => {
       for (const term of more) if (!terms.has(term)) terms.set(term, how)
     }
+    offer('exact', wholes)
     offer('stem', this.#vocabulary.forms(word))
     const isKnown = [...terms.keys()].some((term) =>
       this.#postings.get(term).some((posting) => inPlay[posting >>> 8]),
     )
     offer('prefix', this.#vocabulary.completions(word))
     if (!isKnown) offer('typo', this.#vocabulary.corrections(word))
-    return { word, terms }
+    return { word, evidence, terms }
   }
 
   /** The score of each slot, which is zero unless it is in play and matches. Only those in play count as the corpus. */
@@ -83,6 +89,7 @@ export class TextIndex {
     const lengths = this.#lengths
     const scores = new Float32Array(inPlay.length)
     const counts = new Float32Array(inPlay.length)
+    const support = new Float32Array(inPlay.length)
     let total = 0
     let totalLength = 0
     for (let slot = 0; slot < inPlay.length; slot++) {
@@ -90,36 +97,44 @@ export class TextIndex {
       total++
       totalLength += lengths[slot] as number
     }
-    for (const { terms } of query) {
+    for (const { terms, evidence } of query) {
       const matched: number[] = []
-      for (const [hows, weight] of TIERS) {
+      /** Of the best way in which each of those matched. */
+      const weights: number[] = []
+      for (const tier of TIERS) {
         const from = matched.length
-        for (const [term, how] of terms)
-          if (hows.includes(how))
-            this.#count(term, how === 'stem' ? OTHER_FORM_SHARE : 1, inPlay, counts, matched)
+        for (const [way, weight] of tier) {
+          for (const [term, how] of terms) if (how === way) this.#count(term, inPlay, counts, matched)
+          while (weights.length < matched.length) weights.push(weight)
+        }
         // The better tiers' matches count too, so that a rare completion cannot outrank the word itself.
         const rarity = Math.log(1 + (total - matched.length + 0.5) / (matched.length + 0.5))
         for (let at = from; at < matched.length; at++) {
           const slot = matched[at] as number
           const count = counts[slot] as number
+          const weight = weights[at] as number
           const norm = K1 * (1 - B + (B * (lengths[slot] as number) * total) / totalLength)
           scores[slot] = (scores[slot] as number) + (weight * rarity * count * (K1 + 1)) / (count + norm)
         }
       }
-      for (const slot of matched) counts[slot] = 0
+      for (const slot of matched) {
+        counts[slot] = 0
+        support[slot] = (support[slot] as number) + evidence
+      }
       await pace()
     }
+    for (let slot = 0; slot < scores.length; slot++) if ((support[slot] as number) < 1) scores[slot] = 0
     return scores
   }
 
-  #count(term: string, share: number, inPlay: Uint8Array, counts: Float32Array, matched: number[]): void {
+  #count(term: string, inPlay: Uint8Array, counts: Float32Array, matched: number[]): void {
     const postings = this.#postings.get(term)
     for (let at = 0; at < postings.length; at++) {
       const posting = postings[at] as number
       const slot = posting >>> 8
       if (!inPlay[slot]) continue
       if (counts[slot] === 0) matched.push(slot)
-      counts[slot] = (counts[slot] as number) + share * (posting & (COUNTS - 1))
+      counts[slot] = (counts[slot] as number) + (posting & (COUNTS - 1))
     }
   }
 }
