@@ -9,7 +9,7 @@ const index = new MiniSearch({
   idField: 'key',
   fields: ['body'],
   processTerm: (term) => stemmer(term),
-  searchOptions: { tokenize: queryWords },
+  searchOptions: { tokenize: (text) => queryWords(text).map(({ word }) => word) },
 })
 
 obey({
