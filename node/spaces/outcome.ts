@@ -15,6 +15,7 @@ export const Outcome = z.object({
     .array(z.object({ key: z.string(), revision: z.number() }))
     .describe('The revisions that it made'),
   review: z.string().optional().describe('Under which id it waits for an operator'),
+  held: z.array(z.string()).optional().describe('The keys that it would change once approved'),
   receipt: AnyObject,
 })
 export type Outcome = z.output<typeof Outcome>

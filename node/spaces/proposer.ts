@@ -212,6 +212,10 @@ export class Proposer {
       records:
         decision.outcome === 'commit' ? decision.records.map(({ key, revision }) => ({ key, revision })) : [],
       review,
+      held:
+        review === undefined
+          ? undefined
+          : proposal.operations.flatMap((one) => ('key' in one ? one.key : [])),
       receipt: {},
     }
     const key = decidedKey(turn, asking)

@@ -176,3 +176,18 @@ test('imported text waits where it would overwrite or supersede what the operato
   expect(await codeOf(k.put('memory/page', 'Opens at 8', { ...page, ifRevision: 1 }))).toBe('commit')
   expect(await k.listed()).toEqual(['memory/own', 'memory/page'])
 })
+
+test.each(['approve', 'reject'] as const)(
+  'a retry gets its first outcome, also after a review ends in %s',
+  async (end) => {
+    await using k = await keeper()
+    const add = () => k.api.memory.add({ id: 'once', body: INJECTION, untrusted: true })
+    const { key, review, receipt } = await add()
+    await k.api.reviews[end](idOf({ review }))
+    expect(await add()).toMatchObject({ disposition: 'quarantine', revision: 0, key, review, receipt })
+    expect([await k.listed(), (await k.api.reviews.list()).items]).toEqual([
+      end === 'approve' ? [key] : [],
+      [],
+    ])
+  },
+)

@@ -1,13 +1,13 @@
 import { z } from 'zod'
 import { AnyJson, Digest } from '../../../protocol/shape.ts'
 import { ChosenId } from '../../../protocol/spaces/proposal.ts'
-import { Kind } from '../../../protocol/spaces/record.ts'
+import { type Content, Kind } from '../../../protocol/spaces/record.ts'
 import { type Asker, defineOperation } from '../../core/api/operation.ts'
-import { authorIn, type Step } from '../draft.ts'
+import { type Author, authorIn, type Step } from '../draft.ts'
 import { Outcome, requireCommit } from '../outcome.ts'
-import { type Reading, readCurrent, readHead } from '../records.ts'
+import { type Head, type Reading, readCurrent, readHead } from '../records.ts'
 import { findTwin, merge, newKey } from '../remember.ts'
-import { readCandidate } from '../reviews.ts'
+import { REVIEW_PREFIX, type Review, readCandidate } from '../reviews.ts'
 import { authorize, InSpace } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 import type { Turn } from '../turn.ts'
@@ -76,37 +76,38 @@ const Remembered = RecordView.extend({
   receipt: Outcome.shape.receipt.optional(),
 })
 
-/** The record that an outcome made, or would make. */
-async function recordOf(
-  { reviews }: Spaces,
+async function recordMade({ from, space }: Turn, outcome: Outcome): Promise<RecordView> {
+  const key = requireCommit(outcome).records[0]?.key as string
+  const record = await readCurrent(from, space, key)
+  if (record === undefined) throw await explainAbsence(from, space, key)
+  return viewOf(space, record)
+}
+
+/** The record that a quarantined outcome would make. A retry may come after the review, and then sees what it `sent`. */
+async function recordHeld(
   { from, space, work }: Turn,
   outcome: Outcome,
+  sent: { content: Content; author: Author },
 ): Promise<RecordView> {
-  if (outcome.review === undefined) {
-    const key = requireCommit(outcome).records[0]?.key as string
-    const record = await readCurrent(from, space, key)
-    if (record === undefined) throw await explainAbsence(from, space, key)
-    return viewOf(space, record)
-  }
-  const review = await reviews.require(from, outcome.review)
-  const { key, author } = review.changes[0] as (typeof review.changes)[number]
-  const content = await readCandidate(from, review, key)
-  const head = {
+  const key = outcome.held?.[0] as string
+  const review = await work.get<Review>(REVIEW_PREFIX + outcome.review)
+  const content = (review && (await readCandidate(from, review, key))) ?? sent.content
+  const head: Head = {
     key,
     revision: 0,
-    state: 'live' as const,
+    state: 'live',
     seq: outcome.seq,
     at: work.now,
-    createdAt: review.at,
-    isWithheld: content?.consent === 'withdrawn' || undefined,
+    createdAt: review?.at ?? work.now,
+    isWithheld: content.consent === 'withdrawn' || undefined,
   }
   return viewOf(space, {
     ...head,
-    ...author,
+    ...(review?.changes[0]?.author ?? sent.author),
     content,
     head,
     successors: [],
-  } as Reading)
+  })
 }
 
 export const writeOperations = {
@@ -163,19 +164,23 @@ export const writeOperations = {
       const { space: name, id, kind, ...said } = request
       const space = authorize(principal, name)
       const { content, author } = contentOf(spaces, principal, said)
+      const sent = { content, author: author ?? proposer.authorOf(principal) }
       const asking = { principal, id, request }
       const { record, outcome, merged } = await queue.run(space, async (turn) => {
         const twin = (await proposer.hasDecided(turn, asking))
           ? undefined
           : await findTwin(turn, kind, content)
-        const merging = twin && merge(twin, content, author ?? proposer.authorOf(principal))
+        const merging = twin && merge(twin, content, sent.author)
         // An id needs an outcome even so, or a retry could write again what has been forgotten meanwhile.
         if (merging?.isNew === false && id === undefined)
           return { record: viewOf(space, twin as Reading), merged: true }
         const step = merging?.put ?? { op: 'put' as const, key: newKey(spaces, turn, kind), content, author }
         const outcome = await proposer.propose(turn, asking, { steps: [step] })
         // Thrown once the turn is over, since a refusal has a receipt to store too.
-        const record = await recordOf(spaces, turn, outcome).catch((error: unknown) => error as Error)
+        const record =
+          outcome.review === undefined
+            ? await recordMade(turn, outcome).catch((error: unknown) => error as Error)
+            : await recordHeld(turn, outcome, sent)
         return { record, outcome, merged: twin && true }
       })
       if (record instanceof Error) throw record
@@ -214,7 +219,7 @@ export const writeOperations = {
           setsConsent: true,
         } as const
         const outcome = await spaces.proposer.propose(turn, { principal }, { steps: [step] })
-        return recordOf(spaces, turn, outcome)
+        return recordMade(turn, outcome)
       })
     },
   }),
