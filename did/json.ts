@@ -162,3 +162,10 @@ function writeString(value: string): string {
   if (!value.isWellFormed()) throw loneSurrogate()
   return JSON.stringify(value)
 }
+
+/** What a dotted path leads to, through objects' own members. */
+export function valueAt(value: Json | undefined, path: string): Json | undefined {
+  for (const name of path.split('.'))
+    value = isObject(value) && Object.hasOwn(value, name) ? value[name] : undefined
+  return value
+}

@@ -100,3 +100,8 @@ export function verifyProofFor(
 function invalid(reason: string): Refusal {
   return new Refusal('bad_signature', reason)
 }
+
+/** The key that an object's proof names, or else the empty string. Nothing is verified. */
+export function keyIdOf({ proof }: JsonObject): string {
+  return isObject(proof) && typeof proof.verificationMethod === 'string' ? proof.verificationMethod : ''
+}

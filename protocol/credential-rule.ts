@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { isObject, type Json, type JsonObject } from '../did/json.ts'
+import { type Json, type JsonObject, valueAt } from '../did/json.ts'
 import { quote, Refusal } from '../did/refusal.ts'
 import { AnyJson, Did } from './shape.ts'
 
@@ -114,14 +114,6 @@ export function describeAsk({ type, issuers, conditions }: Ask): string {
   return `a credential of type ${type}${having} from ${from}`
 }
 
-function claimAt(claims: JsonObject, path: string): Json | undefined {
-  if (Object.hasOwn(claims, path)) return claims[path]
-  let value: Json | undefined = claims
-  for (const name of path.split('.'))
-    value = isObject(value) && Object.hasOwn(value, name) ? value[name] : undefined
-  return value
-}
-
 const ORDERS: Record<Exclude<Condition['is'], '=' | '!='>, (number: number, bound: number) => boolean> = {
   '>=': (number, bound) => number >= bound,
   '<=': (number, bound) => number <= bound,
@@ -134,7 +126,7 @@ const numberOf = (value: Json | undefined): number =>
 
 /** A claim that is missing, or is an object, meets no condition. A list meets `=` if any member does. */
 export function meets(claims: JsonObject, { claim, is, value }: Condition): boolean {
-  const found = claimAt(claims, claim)
+  const found = Object.hasOwn(claims, claim) ? claims[claim] : valueAt(claims, claim)
   const members = Array.isArray(found) ? found : [found]
   const plain = members.flatMap((one) => (one === undefined || typeof one === 'object' ? [] : [one]))
   const bound = numberOf(value)

@@ -1,7 +1,8 @@
 import { z } from 'zod'
 import { digestOf } from '../did/digest.ts'
 import { DidDocument } from '../did/document.ts'
-import { isObject, type Json, type JsonObject } from '../did/json.ts'
+import { type Json, type JsonObject } from '../did/json.ts'
+import { keyIdOf } from '../did/proof.ts'
 import { Refusal } from '../did/refusal.ts'
 import { isSucceededBy, MAX_SUCCESSIONS, readLastDocument } from '../did/succession.ts'
 import { type Anchor, type AnchorOptions, findAnchor } from './anchor.ts'
@@ -142,10 +143,6 @@ function readSuccessions(documents: JsonObject[], worker: DidDocument): DidDocum
   const broken = former.find((last, at) => !isSucceededBy(last, former[at + 1] ?? worker))
   if (broken === undefined) return former
   throw new Refusal('bad_signature', `${broken.did} does not hand over to the signer of the receipt`)
-}
-
-function keyIdOf({ proof }: JsonObject): string {
-  return isObject(proof) ? (proof.verificationMethod as string) : ''
 }
 
 function checkAnchors(signers: Verdict['signers'], { pins }: AnchorOptions): void {

@@ -2,6 +2,7 @@ import { hashText } from '../../did/digest.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { CORE_PROFILE } from '../../protocol/negotiation.ts'
 import type { Core } from '../core/core.ts'
+import { Serial } from '../core/serial.ts'
 import { readJson } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
 import { sleep } from '../core/world.ts'
@@ -24,7 +25,7 @@ export class Steward {
   onMoved: (published: Published) => Promise<void> = async () => {}
   readonly #core: Core
   readonly #own: Own
-  #turn: Promise<unknown> = Promise.resolve()
+  readonly #turns = new Serial()
   /** The URL that the listeners and the settings are set up for. */
   #url: string | undefined
   /** The end of the grace period that is being waited for. */
@@ -48,7 +49,7 @@ export class Steward {
     })
     this.#watchGrace()
     // A write that was reported as failed may still turn out to be on disk.
-    core.store.watch(CURRENT, () => core.jobs.run('identity', () => this.#enqueue(() => this.#catchUp())))
+    core.store.watch(CURRENT, () => core.jobs.run('identity', () => this.#turns.run(() => this.#catchUp())))
   }
 
   /** Signs and publishes the planned change. If the root is offline, it waits, and this returns what to ask of that. */
@@ -84,7 +85,7 @@ export class Steward {
 
   /** Runs what changes keys, after all such that came before it. */
   inTurn<T>(run: () => Promise<T>): Promise<T> {
-    return this.#enqueue(async () => {
+    return this.#turns.run(async () => {
       const { did, url, isDeactivated } = this.#own
       if (isDeactivated)
         throw new Refusal('gone', `${did} has been deactivated`, {
@@ -100,12 +101,6 @@ export class Steward {
       await this.#catchUp()
       return run()
     })
-  }
-
-  #enqueue<T>(run: () => Promise<T>): Promise<T> {
-    const result = this.#turn.then(run)
-    this.#turn = result.catch(() => {})
-    return result
   }
 
   /** Brings what lies outside the store up to the identity that it holds. */

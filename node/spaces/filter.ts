@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { z } from 'zod'
-import { isObject, type Json } from '../../did/json.ts'
+import { type Json, valueAt } from '../../did/json.ts'
 import { AnyObject } from '../../protocol/shape.ts'
 import { Kind, kindOf, Metadata, Scope, Trust } from '../../protocol/spaces/record.ts'
 import type { Revision } from './records.ts'
@@ -23,12 +23,6 @@ export const FilterShape = {
     .describe('Values by dotted path, such as {"extensions.team": "ops"}'),
 }
 export type Filter = z.output<z.ZodObject<typeof FilterShape>>
-
-function valueAt(value: Json | undefined, path: string): Json | undefined {
-  for (const name of path.split('.'))
-    value = isObject(value) && Object.hasOwn(value, name) ? value[name] : undefined
-  return value
-}
 
 // A flag gives only text, which should still find a number or a boolean.
 const isLike = (found: Json | undefined, wanted: Json): boolean =>

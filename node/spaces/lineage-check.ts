@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises'
 import { digestOf } from '../../did/digest.ts'
 import { isObject, type JsonObject } from '../../did/json.ts'
+import { keyIdOf } from '../../did/proof.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { recordDigest } from '../../protocol/spaces/record.ts'
 import { broken, type Change, Replay } from '../../protocol/spaces/replay.ts'
-import { keyIdOf, Signers } from '../../protocol/spaces/signers.ts'
+import { Signers } from '../../protocol/spaces/signers.ts'
 import type { SpaceState } from '../../protocol/spaces/state.ts'
 import type { Self } from '../core/core.ts'
 import { pages, type Reader } from '../core/store/store.ts'
@@ -16,6 +17,7 @@ import {
   contentPrefix,
   headKey,
   headPrefix,
+  isRevisionKey,
   revisionKey,
   type Space,
   stateKey,
@@ -30,9 +32,6 @@ export interface Soundness {
   /** Revisions that were forgotten, or are past the retention of history. */
   erased: number
 }
-
-/** Candidates in review, and what is derived from a content, lie among the revisions. */
-export const isRevisionKey = (storeKey: string): boolean => /^[^/]+\/[^/]+\/[^/]+\/r\d{16}$/.test(storeKey)
 
 // About 10 ms of signatures.
 const STRIDE = 50

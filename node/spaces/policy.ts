@@ -1,7 +1,7 @@
 import { formatSize } from '../../config/units.ts'
 import { canonicalize, type Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
-import { parseTime, timestamp } from '../../did/time.ts'
+import { timestamp } from '../../did/time.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import { isGoverned, isOthers, kindOf, supersededIn } from '../../protocol/spaces/record.ts'
 import { findSecret, findSignals } from '../../protocol/spaces/screen/index.ts'
@@ -10,7 +10,7 @@ import type { Core } from '../core/core.ts'
 import { findContradictions } from './contradictions.ts'
 import type { Draft, Put, Step } from './draft.ts'
 import { artifactIn } from './install.ts'
-import { readCurrent, readHead } from './records.ts'
+import { dueOf, readCurrent, readHead } from './records.ts'
 import { findEarlyEnd, findRefusal } from './refusals.ts'
 import { contradicting, type Reason } from './reviews.ts'
 import type { Spaces } from './spaces.ts'
@@ -64,11 +64,7 @@ export async function keepingPromises({ from, space }: Turn, step: Step, isOwner
   const { isWithheld, dueMs } = (await readHead(from, space, step.key)) ?? {}
   const content = { ...step.content }
   if (isWithheld) content.consent = 'withdrawn'
-  if (
-    !isOwner &&
-    dueMs !== undefined &&
-    dueMs < (parseTime(content.retainUntil) ?? Number.POSITIVE_INFINITY)
-  ) {
+  if (!isOwner && dueMs !== undefined && dueMs < dueOf(content)) {
     content.retainUntil = timestamp(dueMs)
   }
   return { ...step, content }

@@ -1,4 +1,5 @@
 import type { Core } from '../core/core.ts'
+import { Serial } from '../core/serial.ts'
 import { pages } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
 import { randomHex } from '../core/world.ts'
@@ -8,7 +9,7 @@ const PREFIX = 'purge/'
 /** Clears deleted content out of the store's files. What is due is stored with the deletion, so a crash only delays it. */
 export class Purger {
   readonly #core: Core
-  #last: Promise<unknown> = Promise.resolve()
+  readonly #runs = new Serial()
 
   constructor(core: Core) {
     this.#core = core
@@ -20,9 +21,7 @@ export class Purger {
 
   /** Resolves once all that was noted before the call is gone. */
   run(): Promise<void> {
-    const done = this.#last.then(() => this.#purge())
-    this.#last = done.catch(() => {})
-    return done
+    return this.#runs.run(() => this.#purge())
   }
 
   async #purge(): Promise<void> {

@@ -92,6 +92,9 @@ export const startOf = ({ content, at }: Pick<Revision, 'content' | 'at'>): numb
 export const endOf = ({ content }: Pick<Revision, 'content'>): number =>
   parseTime(content?.validUntil) ?? Number.POSITIVE_INFINITY
 
+/** When a content is to be forgotten. */
+export const dueOf = ({ retainUntil }: Content): number => parseTime(retainUntil) ?? Number.POSITIVE_INFINITY
+
 /**
  * The record if it is in force: valid, and not superseded. At `asOfMs`, that is judged on the latest revision which
  * had started by then.
@@ -109,7 +112,7 @@ export async function readInForce(
   if (reading === undefined) return undefined
   // A clock that is set back must not hide what was written before, nor revive what that superseded.
   const atMs = asOfMs ?? Math.max(nowMs, reading.at)
-  const isDue = (parseTime(reading.content.retainUntil) ?? Number.POSITIVE_INFINITY) <= nowMs
+  const isDue = dueOf(reading.content) <= nowMs
   const isSuperseded = reading.successors.some(
     ({ fromMs, at = atMs }) => fromMs <= (asOfMs ?? Math.max(atMs, at)),
   )

@@ -7,7 +7,7 @@ import { findsCircle } from './contradictions.ts'
 import type { Put, Step } from './draft.ts'
 import { forgottenKey } from './indexes.ts'
 import { artifactIn } from './install.ts'
-import { readHead, readRevision } from './records.ts'
+import { dueOf, readHead, readRevision } from './records.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
@@ -33,8 +33,7 @@ export async function findRefusal(
   if (fromMs !== undefined && untilMs !== undefined && untilMs <= fromMs)
     return invalid('has a validUntil that is not after its validFrom')
   // It would be acknowledged, and erased within the minute.
-  if (!put.isReviewed && (parseTime(content.retainUntil) ?? Number.POSITIVE_INFINITY) <= turn.work.now)
-    return invalid('has a retainUntil that has passed')
+  if (!put.isReviewed && dueOf(content) <= turn.work.now) return invalid('has a retainUntil that has passed')
   if ((content.links?.length ?? 0) > MAX_LINKS)
     return invalid(`has more than ${MAX_LINKS} links, counting what it supersedes`)
   if (supersededIn(content).length > 0 && (await findsCircle(turn, put, steps)))

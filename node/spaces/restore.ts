@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from 'node:util'
 import { quote, Refusal } from '../../did/refusal.ts'
-import { parseTime } from '../../did/time.ts'
 import type { Commit } from '../../protocol/spaces/commit.ts'
 import { isGoverned, isOthers } from '../../protocol/spaces/record.ts'
 import { pages, readJson } from '../core/store/store.ts'
 import { authorIn, type Step } from './draft.ts'
 import { forgottenKey, type Written } from './indexes.ts'
 import { seqKey } from './pre-state.ts'
-import { type Head, type Revision, readHead, readRevision } from './records.ts'
+import { dueOf, type Head, type Revision, readHead, readRevision } from './records.ts'
 import { commitKey, commitPrefix } from './space.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
@@ -121,8 +120,7 @@ async function findObstacle(
   if (now.isWithheld && isSame({ ...old, content: { ...content, consent: 'withdrawn' } }, latest))
     return 'its consent has been withdrawn since'
   // The next sweep would forget the record, with all that was written later.
-  if ((parseTime(content.retainUntil) ?? Number.POSITIVE_INFINITY) <= turn.work.now)
-    return 'its retainUntil of that time has passed'
+  if (dueOf(content) <= turn.work.now) return 'its retainUntil of that time has passed'
   const forgottenAt = await readJson<number>(turn.from, forgottenKey(turn, content))
   // What this node's own writers said after the forgetting, they chose to say again.
   return forgottenAt !== undefined && (forgottenAt >= seq || isOthers(trust))

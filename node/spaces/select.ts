@@ -6,7 +6,7 @@ import type { Revision } from './records.ts'
 import { readCurrent, readHead } from './records.ts'
 import { REPEATED } from './remember.ts'
 import { readCandidate } from './reviews.ts'
-import { contentPrefix, type Space } from './space.ts'
+import { contentPrefix, isRevisionKey, type Space } from './space.ts'
 import type { Spaces } from './spaces.ts'
 
 export interface Selection extends Filter {
@@ -35,7 +35,7 @@ export function previewOf({ content }: Pick<Revision, 'content'>): string {
 /** Every kept revision of a space, a record's together and oldest first. */
 export async function* allRevisions(store: Store, space: Space, key?: string): AsyncGenerator<Revision> {
   for await (const page of pages(store, { prefix: contentPrefix(space, key) })) {
-    for (const [name, text] of page) if (/\/r\d+$/.test(name)) yield JSON.parse(text) as Revision
+    for (const [name, text] of page) if (isRevisionKey(name)) yield JSON.parse(text) as Revision
   }
 }
 

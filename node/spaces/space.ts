@@ -69,6 +69,8 @@ export const contentPrefix = ({ sid }: Space, key?: string): string =>
   `record-content/${sid}/${key === undefined ? '' : `${hashKey(key)}/`}`
 export const revisionKey = (space: Space, key: string, revision: number): string =>
   `${contentPrefix(space, key)}r${sortable(revision)}`
+/** Candidates in review, and what is derived from a content, lie among the revisions. */
+export const isRevisionKey = (storeKey: string): boolean => /^[^/]+\/[^/]+\/[^/]+\/r\d{16}$/.test(storeKey)
 export const candidateKey = (space: Space, key: string, review: string): string =>
   `${contentPrefix(space, key)}c${review}`
 

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { canonicalize, isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { canonicalize, isObject, type Json, type JsonObject, valueAt } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { AnyJson } from '../shape.ts'
 
@@ -25,12 +25,6 @@ export const Migrator = z.strictObject({
 })
 export type Migrator = z.output<typeof Migrator>
 
-const read = (holder: Json | undefined, name: string): Json | undefined =>
-  isObject(holder) && Object.hasOwn(holder, name) ? holder[name] : undefined
-
-const valueAt = (body: Json, path: string): Json | undefined =>
-  path.split('.').reduce<Json | undefined>(read, body)
-
 /** A copy with the value set, or without it if that is `undefined`. */
 function withValue(
   holder: Json | undefined,
@@ -40,7 +34,7 @@ function withValue(
   if (holder !== undefined && !isObject(holder))
     throw new Refusal('invalid_input', `a rule leads into ${name}, whose holder is not an object`)
   const members = new Map(Object.entries(holder ?? {}))
-  const inner = rest.length === 0 ? value : withValue(read(holder, name), rest, value)
+  const inner = rest.length === 0 ? value : withValue(members.get(name), rest, value)
   if (inner === undefined) members.delete(name)
   else members.set(name, inner)
   return Object.fromEntries(members)

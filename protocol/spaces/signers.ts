@@ -1,6 +1,7 @@
 import { fingerprintOf } from '../../did/did.ts'
 import { Deactivated, DidDocument } from '../../did/document.ts'
-import { isObject, type JsonObject } from '../../did/json.ts'
+import { type JsonObject } from '../../did/json.ts'
+import { keyIdOf } from '../../did/proof.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { isSucceededBy } from '../../did/succession.ts'
 import type { findAnchor } from '../anchor.ts'
@@ -9,10 +10,6 @@ import type { findAnchor } from '../anchor.ts'
 export interface Witness {
   document: DidDocument
   keyIds: Parameters<typeof findAnchor>[1]
-}
-
-export function keyIdOf({ proof }: JsonObject): string {
-  return isObject(proof) && typeof proof.verificationMethod === 'string' ? proof.verificationMethod : ''
 }
 
 function readDocument(json: JsonObject): DidDocument {

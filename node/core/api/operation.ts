@@ -71,6 +71,15 @@ export const Paging = {
   cursor: z.string().max(300).optional().describe('The `next` of the page before'),
 }
 
+/** For a list of numbered items, whose cursor is one of those numbers. */
+export const PagingByNumber = {
+  limit: Paging.limit,
+  cursor: z
+    .string()
+    .regex(/^\d{1,15}$/, 'must be the next of the page before')
+    .optional(),
+}
+
 export function listOf<Item extends z.ZodType>(
   item: Item,
 ): z.ZodObject<{ items: z.ZodArray<Item>; next: z.ZodOptional<z.ZodString> }> {

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
+import { defineOperation, listOf, PagingByNumber } from '../../core/api/operation.ts'
 import { AuditVerdict, readStored } from '../../core/audit.ts'
 import { logKey, logPrefix, seqOf } from '../../core/store/store.ts'
 import type { Identity } from '../identity.ts'
@@ -20,11 +20,7 @@ export const auditOperations = {
     summary: 'List the audit log, newest first unless order is oldest',
     scope: 'admin',
     input: z.strictObject({
-      limit: Paging.limit,
-      cursor: z
-        .string()
-        .regex(/^\d{1,15}$/, 'must be the next of the page before')
-        .optional(),
+      ...PagingByNumber,
       order: z.enum(['newest', 'oldest']).default('newest'),
     }),
     output: listOf(Entry),

@@ -6,7 +6,7 @@ import { type Content, Metadata, RecordKey } from '../../../protocol/spaces/reco
 import type { Principal } from '../../core/api/operation.ts'
 import type { Author } from '../draft.ts'
 import { type Getter, type Head, readHead } from '../records.ts'
-import { authorize, type Space } from '../space.ts'
+import { authorize, DEFAULT_SPACE, type Space } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 
 export const Key = z
@@ -50,7 +50,7 @@ export function contentOf(
 /** A space to read. The default one may be empty, but another name that has no commit is more likely a typo. */
 export function existing({ table }: Spaces, principal: Principal, name: string): Space {
   const space = authorize(principal, name)
-  if (table.get(name) !== undefined || name === 'default' || principal.scope === 'agent') return space
+  if (table.get(name) !== undefined || name === DEFAULT_SPACE || principal.scope === 'agent') return space
   throw new Refusal('not_found', `there is no space named ${name}`, {
     hint: 'See "anp-node space list". The first write makes one.',
   })

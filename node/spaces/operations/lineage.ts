@@ -4,12 +4,20 @@ import { Refusal } from '../../../did/refusal.ts'
 import { AnyObject } from '../../../protocol/shape.ts'
 import { LineageRecord, signHead } from '../../../protocol/spaces/lineage.ts'
 import type { SpaceState } from '../../../protocol/spaces/state.ts'
-import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
+import { defineOperation, listOf, Paging, PagingByNumber } from '../../core/api/operation.ts'
 import { type Entry, type Range, type Reader, readJson, seqOf } from '../../core/store/store.ts'
 import { readOwnDocuments } from '../../identity/index.ts'
-import { isRevisionKey, StoreCheck } from '../lineage-check.ts'
+import { StoreCheck } from '../lineage-check.ts'
 import { type Revision, readHead } from '../records.ts'
-import { commitKey, commitPrefix, contentPrefix, InSpace, spaceNamed, stateKey } from '../space.ts'
+import {
+  commitKey,
+  commitPrefix,
+  contentPrefix,
+  InSpace,
+  isRevisionKey,
+  spaceNamed,
+  stateKey,
+} from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20
@@ -106,11 +114,7 @@ export const lineageOperations = {
     input: z.strictObject({
       space: InSpace,
       through: Through,
-      limit: Paging.limit,
-      cursor: z
-        .string()
-        .regex(/^\d{1,15}$/, 'must be the next of the page before')
-        .optional(),
+      ...PagingByNumber,
     }),
     output: listOf(AnyObject),
     async handle({ space: name, through, limit, cursor }, _asker, { core }: Spaces) {

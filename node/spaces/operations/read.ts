@@ -5,7 +5,7 @@ import { timestamp } from '../../../did/time.ts'
 import type { Commit } from '../../../protocol/spaces/commit.ts'
 import { writerOf } from '../../../protocol/spaces/proposal.ts'
 import { Content, Trust } from '../../../protocol/spaces/record.ts'
-import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
+import { defineOperation, listOf, Paging, PagingByNumber } from '../../core/api/operation.ts'
 import { pages, readJson } from '../../core/store/store.ts'
 import { FilterShape, matchesFilter } from '../filter.ts'
 import { type Head, readCurrent, readHead, readInForce, readRevision } from '../records.ts'
@@ -102,11 +102,7 @@ export const readOperations = {
     input: z.strictObject({
       space: InSpace,
       key: Key,
-      limit: Paging.limit,
-      cursor: z
-        .string()
-        .regex(/^\d{1,15}$/, 'must be the next of the page before')
-        .optional(),
+      ...PagingByNumber,
     }),
     output: listOf(RevisionView),
     async handle({ space: name, key, limit, cursor }, { principal }, spaces: Spaces) {

@@ -8,7 +8,7 @@ import { AnyObject } from '../../../protocol/shape.ts'
 import type { Commit } from '../../../protocol/spaces/commit.ts'
 import { writerOf } from '../../../protocol/spaces/proposal.ts'
 import type { SpaceState } from '../../../protocol/spaces/state.ts'
-import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operation.ts'
+import { defineOperation, listOf, Paging, PagingByNumber, pageOf } from '../../core/api/operation.ts'
 import { pages, readJson } from '../../core/store/store.ts'
 import { type Head, readRevision } from '../records.ts'
 import { commitKey, commitPrefix, headPrefix, InSpace, mayUse, spaceNamed, stateKey } from '../space.ts'
@@ -100,11 +100,7 @@ export const stateOperations = {
     scope: 'agent',
     input: z.strictObject({
       space: InSpace,
-      limit: Paging.limit,
-      cursor: z
-        .string()
-        .regex(/^\d{1,15}$/, 'must be the next of the page before')
-        .optional(),
+      ...PagingByNumber,
     }),
     output: listOf(LogEntry),
     async handle({ space: name, limit, cursor }, { principal }, spaces: Spaces) {

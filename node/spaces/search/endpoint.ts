@@ -1,4 +1,5 @@
 import type { Core } from '../../core/core.ts'
+import { Serial } from '../../core/serial.ts'
 import { backoffMs, sleep, within } from '../../core/world.ts'
 import { EndpointFault, requestVectors } from './embed-request.ts'
 
@@ -17,7 +18,7 @@ export class Endpoint {
   readonly #core: Core
   readonly #url: string
   #recovery: Promise<void> = Promise.resolve()
-  #turn: Promise<unknown> = Promise.resolve()
+  readonly #turns = new Serial()
   /** Since the last batch that worked: an endpoint may answer every probe and still refuse the load. */
   #failures = 0
 
@@ -49,9 +50,7 @@ export class Endpoint {
 
   /** Runs background work one piece at a time, and only while the endpoint is well. */
   inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#turn.then(() => this.#recovery).then(work)
-    this.#turn = done.catch(() => {})
-    return done
+    return this.#turns.run(() => this.#recovery.then(work))
   }
 
   noteFault({ message }: EndpointFault): void {

@@ -1,5 +1,6 @@
 import { Refusal } from '../../../did/refusal.ts'
 import type { Core } from '../../core/core.ts'
+import { Serial } from '../../core/serial.ts'
 import { pages, readJson } from '../../core/store/store.ts'
 import { type Head, readRevision, startOf } from '../records.ts'
 import { headPrefix, type Space } from '../space.ts'
@@ -19,7 +20,7 @@ export class Indexer {
   #catalogue: Catalogue | undefined
   #mustScan = true
   #hasHistory = false
-  #running: Promise<unknown> = Promise.resolve()
+  readonly #updates = new Serial()
   #next: Promise<Catalogue> | undefined
 
   constructor(core: Core, space: Space) {
@@ -47,13 +48,10 @@ export class Indexer {
 
   /** Resolves when the catalogue holds all that was written before the call. Later writes cannot hold it up. */
   catchUp(): Promise<Catalogue> {
-    if (this.#next !== undefined) return this.#next
-    const next = this.#running.then(() => {
+    return (this.#next ??= this.#updates.run(() => {
       this.#next = undefined
       return this.#update()
-    })
-    this.#running = next.catch(() => {})
-    return (this.#next = next)
+    }))
   }
 
   async #update(): Promise<Catalogue> {
