@@ -11,7 +11,7 @@ export const ROOT = '_root'
 
 export const emptyBackend = (): Backend => getBackend(init())
 
-/** With a time of zero, which Automerge reads as none. Left to itself, it would stamp the wall clock's. */
+/** With a time of zero, which Automerge reads as none, so that a seed replays the same bytes. */
 export function commit(doc: Backend): void {
   if (doc.pendingOps() > 0) doc.commit(null, 0)
 }

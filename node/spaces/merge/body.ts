@@ -16,7 +16,9 @@ export function jsonOf(doc: Backend, top: Held): Json {
   const read = (held: Held, depth: number): Json => {
     if (held[0] === 'text') return counted(doc.text(held[1]))
     if (held[0] !== 'list' && held[0] !== 'map') return counted(plain(held[1]))
-    if (depth >= MAX_BODY_DEPTH) throw tooDeep()
+    if (depth >= MAX_BODY_DEPTH) {
+      throw new Refusal('too_large', `the merged body is nested more than ${MAX_BODY_DEPTH} deep`)
+    }
     const [type, id] = held
     const at = (place: string | number): Json => read(doc.getWithType(id, place) as Held, depth + 1)
     counted([])
@@ -26,9 +28,6 @@ export function jsonOf(doc: Backend, top: Held): Json {
   }
   return read(top, 0)
 }
-
-export const tooDeep = (): Refusal =>
-  new Refusal('too_large', `the merged body is nested more than ${MAX_BODY_DEPTH} deep`)
 
 function plain(value: unknown): Json {
   if (typeof value === 'string' || typeof value === 'boolean') return value

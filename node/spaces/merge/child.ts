@@ -2,28 +2,21 @@
 import { runInNewContext } from 'node:vm'
 import { codeOf, messageOf, quote, Refusal, type RefusalCode } from '../../../did/refusal.ts'
 import type { Merged, MergeJob } from './job.ts'
+import type { Limits } from './limits.ts'
 import { merge } from './merge.ts'
 
 export interface Request {
   job: MergeJob
   /** Whose the edits are. */
   actor: string | undefined
-  jobMs: number
+  limits: Limits
 }
 
 type Outcome = { merged: Merged } | { code: RefusalCode; message: string }
 export type Reply = Outcome & { isSpent: boolean }
 
-/** WebAssembly never gives memory back, so a process that has grown past this is not kept. */
-const KEPT_BYTES = 192 * 1024 * 1024
-
-// A panic and a failed allocation both end in a trap, but only a panic is reported here first.
-let hasPanicked = false
-console.error = () => {
-  hasPanicked = true
-}
-
-function answer({ job, actor, jobMs }: Request): Reply {
+function answer({ job, actor, limits: { jobMs, keptMb } }: Request): Reply {
+  const hasGrown = (): boolean => process.memoryUsage.rss() > keptMb * 2 ** 20
   try {
     // The limit is kept here, so that it holds even if the parent is killed meanwhile.
     const merged: Merged = runInNewContext('run()', { run: () => merge(job, actor) }, { timeout: jobMs })
@@ -35,13 +28,12 @@ function answer({ job, actor, jobMs }: Request): Reply {
   }
 }
 
-const hasGrown = (): boolean => process.memoryUsage.rss() > KEPT_BYTES
-
 function explain(error: unknown, jobMs: number): Refusal {
   if (codeOf(error) === 'ERR_SCRIPT_EXECUTION_TIMEOUT') {
     return new Refusal('too_large', `the document takes more than ${jobMs / 1000} s to merge`)
   }
-  if (!hasPanicked && (error as Error | undefined)?.name === 'RuntimeError') {
+  // A failed allocation ends in a trap. A panic is thrown as an error of another name.
+  if ((error as Error | undefined)?.name === 'RuntimeError') {
     return new Refusal('too_large', 'the document needs more memory to merge than is allowed')
   }
   return new Refusal('invalid_input', `Automerge cannot use these bytes: ${quote(messageOf(error))}`)

@@ -2,9 +2,8 @@ import { canonicalize, isObject, type Json } from '../../../did/json.ts'
 import { quote, Refusal } from '../../../did/refusal.ts'
 import type { Edit } from '../../../protocol/spaces/mergeable.ts'
 import { type Backend, type Container, commit, ROOT } from './backend.ts'
-import { jsonOf, tooDeep } from './body.ts'
+import { jsonOf } from './body.ts'
 import { Containers } from './containers.ts'
-import { MAX_BODY_DEPTH } from './limits.ts'
 import { Writer } from './writer.ts'
 
 export function applyEdits(doc: Backend, edits: Edit[]): void {
@@ -25,7 +24,6 @@ export function applyEdits(doc: Backend, edits: Edit[]): void {
   }
 
   for (const edit of edits) {
-    if ('value' in edit && isDeeper(edit.value, MAX_BODY_DEPTH)) throw tooDeep()
     const isOfList = edit.op === 'add' || edit.op === 'drop'
     const id = isOfList ? reach(edit, edit.path, 'list') : reach(edit, edit.path.slice(0, -1), 'map')
     const name = edit.path.at(-1)
@@ -46,11 +44,6 @@ function drop(doc: Backend, list: string, value: Json): void {
   const items = jsonOf(doc, ['list', list]) as Json[]
   for (let at = items.length - 1; at >= 0; at--)
     if (canonicalize(items[at]) === unwanted) doc.delete(list, at)
-}
-
-function isDeeper(value: Json, depth: number): boolean {
-  if (typeof value !== 'object' || value === null) return false
-  return depth === 0 || Object.values(value).some((member) => isDeeper(member, depth - 1))
 }
 
 function notA(type: Container, path: string[]): Refusal {

@@ -15,12 +15,13 @@ const OUT_OF_HEAP: unknown[] = ['SIGABRT', 'SIGTRAP', 134]
 /** Automerge, in a child process with bounded memory. It takes one job at a time. */
 export class MergeProcess {
   readonly #child: ChildProcess
-  readonly #jobMs: number
+  readonly #limits: Limits
   #settle: ((outcome: Merged | Error) => void) | undefined
   #hasEnded = false
 
-  constructor({ wasmMb, heapMb, jobMs }: Limits) {
-    this.#jobMs = jobMs
+  constructor(limits: Limits) {
+    const { wasmMb, heapMb } = limits
+    this.#limits = limits
     this.#child = fork(new URL(ENTRY, import.meta.url), {
       env: {},
       execArgv: [`--wasm-max-mem-pages=${wasmMb * WASM_PAGES_PER_MB}`, `--max-old-space-size=${heapMb}`],
@@ -48,9 +49,9 @@ export class MergeProcess {
   merge(job: MergeJob, actor: string | undefined): Promise<Merged> {
     return new Promise((resolve, reject) => {
       // A send fails only when the child has gone, which its exit or error reports.
-      if (this.#child.connected)
-        this.#child.send({ job, actor, jobMs: this.#jobMs } satisfies Request, () => {})
-      const timer = setTimeout(() => this.end(broken('did not answer')), this.#jobMs + GRACE_MS)
+      const request: Request = { job, actor, limits: this.#limits }
+      if (this.#child.connected) this.#child.send(request, () => {})
+      const timer = setTimeout(() => this.end(broken('did not answer')), this.#limits.jobMs + GRACE_MS)
       this.#settle = (outcome) => {
         clearTimeout(timer)
         this.#settle = undefined
