@@ -13,6 +13,7 @@ export type RefusalCode =
   | 'fenced'
   | 'forbidden'
   | 'forgotten'
+  | 'forked'
   | 'gone'
   | 'grant_expired'
   | 'grant_revoked'

@@ -37,6 +37,9 @@ const RPC_CODES: Partial<Record<RefusalCode, RpcCode>> = {
   credential_invalid: [9013, 'anpnode.credential_invalid'],
   credential_revoked: [9014, 'anpnode.credential_revoked'],
   status_unknown: [9015, 'anpnode.status_unknown'],
+  grant_revoked: [9016, 'anpnode.grant_revoked'],
+  grant_expired: [9017, 'anpnode.grant_expired'],
+  forgotten: [9018, 'anpnode.forgotten'],
 }
 
 interface WireOptions extends RefusalOptions {

@@ -118,6 +118,7 @@ function checkSignatures(
       termsDigest: body.terms_digest,
       inputDigest: digestOf(body.input),
       outputDigest: output === undefined ? undefined : digestOf(output),
+      grants: body.grants?.map(digestOf),
     }),
   )
   // The receipt names the terms by digest, so an earlier document that they came under needs no anchor.

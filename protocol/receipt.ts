@@ -62,18 +62,26 @@ type Bound =
 export type ReceiptFacts = { [Field in Bound]: ReceiptSubject[Field] } & {
   state?: string
   errorCode?: string
+  /** Without them, the receipt must name none. */
+  grants?: string[] | undefined
 }
 
 /** Checks that `worker` signed the receipt, and that it is about this request and this result. */
-export function verifyReceipt(signed: JsonObject, worker: DidDocument, facts: ReceiptFacts): ReceiptSubject {
+export function verifyReceipt(
+  signed: JsonObject,
+  worker: DidDocument,
+  { grants = [], ...facts }: ReceiptFacts,
+): ReceiptSubject {
   const { issuer, credentialSubject: subject } = readShape(Receipt, signed, 'the receipt', 'bad_signature')
   if (issuer !== worker.did) throw new Refusal('bad_signature', `the receipt is not issued by ${worker.did}`)
   worker.verify(signed, 'the receipt')
-  for (const field of Object.keys(facts) as (keyof ReceiptFacts)[]) {
+  for (const field of Object.keys(facts) as (keyof typeof facts)[]) {
     if (subject[field] !== facts[field]) {
       throw new Refusal('bad_signature', `the receipt's ${field} does not match the task`)
     }
   }
+  if (JSON.stringify(subject.grants) !== JSON.stringify(grants))
+    throw new Refusal('bad_signature', "the receipt's grants do not match the task")
   if ((subject.state === 'completed') !== (subject.outputDigest !== undefined)) {
     throw new Refusal('bad_signature', 'a receipt names an output if, and only if, the task completed')
   }

@@ -35,16 +35,25 @@ function chainOf(id: string, pre: PreState): [string, GrantState][] {
 
 const NEEDS: Partial<Record<Operation['op'], Action>> = {
   put: 'write',
+  merge: 'write',
   remove: 'write',
   forget: 'forget',
   grant: 'delegate',
   revoke: 'delegate',
 }
 
+export const actionsNeeded = (operations: Operation[]): Action[] =>
+  operations.flatMap(({ op }) => NEEDS[op] ?? [])
+
+export function findLack(needed: Action[], granted: Action[]): Objection | undefined {
+  const lacking = needed.find((action) => !granted.includes(action))
+  return lacking && forbidden(`the grant lacks the action ${lacking}`)
+}
+
 function underGrant(
   { authority, proposer, operations }: Proposal,
   pre: PreState,
-  { same, nowMs }: Context,
+  { same, nowMs, lapse }: Context,
 ): Objection | undefined {
   const chain = chainOf(authority, pre)
   const grant = chain[0]?.[1]
@@ -58,10 +67,12 @@ function underGrant(
   }
   // A link never outlasts its parent, so this one's end is that of the chain.
   if (grant.expiresAtMs <= nowMs) return { code: 'grant_expired', reason: 'the grant has expired' }
+  if (lapse !== undefined) return lapse
   for (const operation of operations) {
     const needed = NEEDS[operation.op]
     if (needed === undefined) return forbidden(`only the owner may ${operation.op}`)
-    if (!grant.actions.includes(needed)) return forbidden(`the grant lacks the action ${needed}`)
+    const lack = findLack([needed], grant.actions)
+    if (lack !== undefined) return lack
     if (operation.op === 'put' && operation.author !== undefined)
       return forbidden('a peer writes in its own name')
     if (operation.op === 'grant') {
@@ -125,7 +136,7 @@ function checkRecord(
   { base, operations }: Proposal,
   pre: PreState,
 ): Objection | undefined {
-  if (operation.op !== 'put' && operation.op !== 'remove') return undefined
+  if (!('key' in operation) || operation.op === 'forget') return undefined
   const { key, ifRevision } = operation
   const { revision = 0, state } = pre.record(key) ?? {}
   if (state === 'forgotten') return { code: 'forgotten', reason: `${key} has been forgotten, which is final` }
@@ -134,7 +145,7 @@ function checkRecord(
   const isLive = state === 'live'
   const isExpected =
     ifRevision === undefined
-      ? base !== undefined || !isLive
+      ? base !== undefined || !isLive || operation.op === 'merge'
       : ifRevision === revision || (ifRevision === 0 && !isLive)
   if (!isExpected) {
     const expected =

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { digestOf } from '../../did/digest.ts'
 import { timestamp } from '../../did/time.ts'
-import { Did, Digest, Time } from '../shape.ts'
+import { AnyObject, Did, Digest, Time } from '../shape.ts'
 import { DISPOSITIONS, type Transition } from './kernel.ts'
 import { Proposal } from './proposal.ts'
 import type { SpaceState } from './state.ts'
@@ -18,8 +18,12 @@ export const Commit = z.strictObject({
   epoch: z.int().min(0),
   at: Time,
   proposal: Proposal,
-  /** The revision that each put, remove and forget made, in their order. */
+  /** A peer's own proof on its proposal. */
+  proposerProof: AnyObject.optional(),
+  /** The revision that each operation on a key made, in their order. */
   revisions: z.array(z.int().min(1)),
+  /** The digest of the record that each merge came to, in their order. */
+  merged: z.array(Digest).min(1).optional(),
 })
 export type Commit = z.output<typeof Commit>
 
@@ -52,6 +56,7 @@ export function commitOf(
   { space, records }: Transition,
   issuer: string,
   nowMs: number,
+  peers?: Pick<Commit, 'proposerProof' | 'merged'>,
 ): { commit: Commit; state: SpaceState } {
   const commit: Commit = {
     type: 'Commit',
@@ -65,6 +70,7 @@ export function commitOf(
     proposal,
     revisions: records.map(({ revision }) => revision),
   }
+  if (peers !== undefined) Object.assign(commit, peers)
   const head = digestOf(commit)
   return { commit, state: { id: before?.id ?? head, head, ...space } }
 }

@@ -90,6 +90,7 @@ function transition(
     if (operation.effect !== undefined) result.effects.push(operation.effect)
     switch (operation.op) {
       case 'put':
+      case 'merge':
       case 'remove':
       case 'forget': {
         const state = STATES[operation.op]
@@ -131,4 +132,4 @@ function transition(
   return result
 }
 
-const STATES = { put: 'live', remove: 'removed', forget: 'forgotten' } as const
+const STATES = { put: 'live', merge: 'live', remove: 'removed', forget: 'forgotten' } as const

@@ -34,6 +34,8 @@ export const Operation = z.discriminatedUnion('op', [
     /** Whose words these are, if not the proposer's: a restore or an approval must not make a peer's text the owner's. */
     author: z.strictObject({ writer: Writer, trust: Trust }).optional(),
   }),
+  /** Adds Automerge changes to whatever the record is by then. The commit names the digest of the result. */
+  z.strictObject({ op: z.literal('merge'), key: RecordKey, digest: Digest, ifRevision, effect }),
   z.strictObject({ op: z.literal('remove'), key: RecordKey, ifRevision, effect }),
   z.strictObject({ op: z.literal('forget'), key: RecordKey, reason: z.enum(FORGET_REASONS), effect }),
   /** These two say why the puts and removes after them are made. */

@@ -1,6 +1,8 @@
 import { z } from 'zod'
 import { digestOf } from '../../did/digest.ts'
+import type { JsonObject } from '../../did/json.ts'
 import { AnyJson, AnyObject, Digest, Time } from '../shape.ts'
+import { AutomergeBytes } from './mergeable.ts'
 
 export const KINDS = [
   'profile',
@@ -106,8 +108,19 @@ export const Metadata = z.strictObject({
 })
 export type Metadata = z.output<typeof Metadata>
 
-export const Content = Metadata.extend({ body: AnyJson })
+export const Content = Metadata.extend({
+  body: AnyJson,
+  automerge: AutomergeBytes.optional().describe(
+    'Of a record that merges: the Automerge document whose value is the body',
+  ),
+})
 export type Content = z.output<typeof Content>
+
+/** A content less its encoded bytes, in which a screen for secrets and instructions could only find accidents. */
+export function readable(content: Content): JsonObject {
+  const { automerge: _, ...rest } = content
+  return rest as JsonObject
+}
 
 /** The body of an artifact, whose bytes lie in the blob store. */
 export const ArtifactBody = z.strictObject({ digest: Digest, size: z.int().min(0) })

@@ -12,7 +12,7 @@ export interface Witness {
   keyIds: Parameters<typeof findAnchor>[1]
 }
 
-function readDocument(json: JsonObject): DidDocument {
+export function readDocument(json: JsonObject): DidDocument {
   let document: DidDocument
   try {
     document = new DidDocument(typeof json.id === 'string' ? json.id : '', json)
@@ -26,7 +26,7 @@ function readDocument(json: JsonObject): DidDocument {
   throw new Refusal('did_unresolvable', `a document of ${quote(did, 200)} is not signed by its root key`)
 }
 
-/** All the documents that the writers of one lineage have had, across rotations and successions. */
+/** The documents that the writers of one lineage, and the peers who proposed, have had. */
 export class Signers {
   /** By DID and key id, the newest first. */
   readonly #listing = new Map<string, DidDocument[]>()
@@ -35,8 +35,18 @@ export class Signers {
   readonly #latest = new Map<string, Witness>()
   readonly #crossed = new Set<DidDocument>()
 
+  readonly #all: DidDocument[] = []
+
   constructor(documents: JsonObject[]) {
-    const all = documents.map(readDocument).sort((a, b) => (b.signedAtMs ?? 0) - (a.signedAtMs ?? 0))
+    this.add(documents)
+  }
+
+  add(documents: JsonObject[]): void {
+    if (documents.length === 0) return
+    const all = this.#all
+    for (const document of documents.map(readDocument)) all.push(document)
+    all.sort((a, b) => (b.signedAtMs ?? 0) - (a.signedAtMs ?? 0))
+    this.#listing.clear()
     for (const document of all) {
       const { did, json } = document
       if (json.deactivated === true) {
@@ -53,14 +63,20 @@ export class Signers {
 
   /** Refuses `signed` unless it holds under a document of `issuer`, and gives that document. */
   verify(signed: JsonObject, issuer: string, what: string): DidDocument {
+    const document = this.documentOf(signed, issuer, what)
+    this.#latest.delete(issuer)
+    this.#latest.set(issuer, { document, keyIds: [[keyIdOf(signed), 'assertionMethod']] })
+    return document
+  }
+
+  /** As `verify`, for one whose signature vouches for no commit. */
+  documentOf(signed: JsonObject, issuer: string, what: string): DidDocument {
     const keyId = keyIdOf(signed)
     let failure: unknown
     // Others' nodes may give a new key the id of an old one.
     for (const document of this.#listing.get(`${issuer} ${keyId}`) ?? []) {
       try {
         document.verify(signed, what)
-        this.#latest.delete(issuer)
-        this.#latest.set(issuer, { document, keyIds: [[keyId, 'assertionMethod']] })
         return document
       } catch (error) {
         failure ??= error
@@ -95,7 +111,11 @@ export class Signers {
       ({ document }, at, all) =>
         !all.slice(at + 1).some((later) => this.leadsTo(document.did, later.document.did)),
     )
-    const former = [...this.#crossed].map((document): Witness => {
+    // A grant's audience may have had earlier DIDs too, and pinning one of those must vouch for nothing.
+    const ofWriters = [...this.#crossed].filter(({ did }) =>
+      latest.some(({ document }) => this.leadsTo(did, document.did)),
+    )
+    const former = ofWriters.map((document): Witness => {
       const keyId = keyIdOf(document.json)
       return { document, keyIds: [[keyId.startsWith('#') ? document.did + keyId : keyId, 'assertionMethod']] }
     })

@@ -60,6 +60,8 @@ export interface Context {
   meaning: string
   /** Whether two DIDs are one party. The one that the state or the proposal names comes first. */
   same: (earlier: string, later: string) => boolean
+  /** Why the grant that is claimed does not hold, by what the lineage cannot show: its task, its rules, a block. */
+  lapse?: Objection | undefined
   /** What policy makes of the content, which the kernel never sees. */
   refusal?: Objection | undefined
   /** Evidence that the proposal needs and that cannot be had just now. */
