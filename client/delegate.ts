@@ -3,7 +3,7 @@ import type { Calls, InputOf, OutputOf } from './calls.ts'
 export type Task = OutputOf<'tasks.get'>
 
 export interface DelegateOptions
-  extends Pick<InputOf<'tasks.create'>, 'maxPrice' | 'deadline' | 'key' | 'require'> {
+  extends Pick<InputOf<'tasks.create'>, 'maxPrice' | 'deadline' | 'key' | 'require' | 'share'> {
   /** Returns as soon as the task is stored. */
   detach?: boolean | undefined
   /** Answers the worker's questions. Without it, a question ends the wait, and the task is `input_required`. */

@@ -93,8 +93,8 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   await core.lineage.load(core.store)
   const identity = await addIdentity(core, opened.self)
   const trust = await addTrust(core, identity)
-  const spaces = await addSpaces(core)
-  const tasks = await addTasks(core, identity, trust)
+  const spaces = await addSpaces(core, identity, trust)
+  const tasks = await addTasks(core, identity, trust, spaces)
   addMove({ identity, listeners: listeners.public })
 
   let stop = (): void => {}

@@ -4,7 +4,7 @@ import { defineOperation } from './core/api/operation.ts'
 import { examine, type Identity, type identityOperations } from './identity/index.ts'
 import type { PublicListeners } from './listeners.ts'
 import type { moveOperations } from './move.ts'
-import type { Spaces, spacesOperations } from './spaces/index.ts'
+import { examineCopies, type Spaces, type spacesOperations } from './spaces/index.ts'
 import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
 import type { trustOperations } from './trust/index.ts'
 import { VERSION } from './version.ts'
@@ -87,6 +87,7 @@ export const nodeOperations = {
       const checks = [
         ...(await examine(identity, listeners.address)),
         ...(await spaces.search.examine()),
+        ...examineCopies(spaces),
         ...(await examineOffers(tasks)),
       ]
       return { ok: checks.every(({ status }) => status !== 'fail'), checks }

@@ -51,6 +51,11 @@ export class Lineage {
     return one === other || this.latest(one) === this.latest(other)
   }
 
+  /** Whether `later` is `earlier`, or has succeeded it. */
+  leadsTo(earlier: string, later: string): boolean {
+    return earlier === later || this.tiesTo(later).some(({ did }) => did === earlier)
+  }
+
   /** The ties that lead to a DID, the nearest first. */
   tiesTo(did: string): Tie[] {
     const ties: Tie[] = []

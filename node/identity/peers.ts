@@ -52,6 +52,23 @@ export class Peers {
     for (const { peers } of this.#core.api.tokens.list()) for (const rule of peers) this.trust(rule)
   }
 
+  isSaved(did: string): boolean {
+    return this.#core.lineage.namesOf(did).some((name) => this.#savedDids.has(name))
+  }
+
+  /** The name under which a party is saved, if it is. */
+  nameOf(did: string): string | undefined {
+    return this.saved.all().find((peer) => this.#core.lineage.same(peer.did, did))?.name
+  }
+
+  /** Refuses to deal with one who is blocked. */
+  checkUnblocked(did: string): void {
+    if (!this.isBlocked(did)) return
+    throw new Refusal('forbidden', `${did} is on this node's block list`, {
+      hint: 'Lift it with "anp-node peer unblock".',
+    })
+  }
+
   /** A block follows a party to each new DID, from whichever domain it was on. */
   isBlocked(did: string): boolean {
     return this.blocked.some(({ rule }) =>

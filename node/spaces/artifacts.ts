@@ -94,6 +94,18 @@ export class Artifacts {
     return (await this.#sweep(space, ({ uploadedAt }) => uploadedAt === undefined, true)).count
   }
 
+  /** For a space that is being erased: makes each of its files due, however many revisions named it. */
+  async releaseAll(space: Space): Promise<void> {
+    const { store, transact } = this.#spaces.core
+    const prefix = rowKey(space, '')
+    for await (const page of pages(store, { prefix })) {
+      await transact((work) => {
+        for (const [key, text] of page)
+          work.put(idleKey(space, key.slice(prefix.length)), { size: (JSON.parse(text) as Row).size })
+      })
+    }
+  }
+
   /** Uploads that nothing has named for a day, and files that are due. Without a space, those of every one. */
   orphans(space: Space | undefined, erase: boolean): Promise<{ count: number; bytes: number }> {
     const cutoffMs = this.#spaces.core.clock.now() - ORPHAN_AFTER_MS

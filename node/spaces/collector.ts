@@ -1,3 +1,4 @@
+import { formatDuration } from '../../config/units.ts'
 import { kindOf } from '../../protocol/spaces/record.ts'
 import type { SpaceState } from '../../protocol/spaces/state.ts'
 import { OPERATOR } from '../core/api/tokens.ts'
@@ -8,6 +9,7 @@ import { eraseUpTo } from './install.ts'
 import { readHead } from './records.ts'
 import { orderPrefix, type Space, type SpaceRow, stateKey } from './space.ts'
 import type { Spaces } from './spaces.ts'
+import { isWrittenHere } from './standing.ts'
 
 /** What piles up by itself. A profile, a checkpoint or a role holds until it is changed, however old it is. */
 const AGEING_KINDS = ['memory', 'evidence', 'feedback']
@@ -24,6 +26,11 @@ export type Retain = NonNullable<SpaceRow['retain']>
 /** Otherwise a record that was revised or removed in time would live on in its history. */
 export function historyOf({ recordsMs, historyMs }: Retain): number | undefined {
   return recordsMs === undefined ? historyMs : Math.min(recordsMs, historyMs ?? recordsMs)
+}
+
+export function retentionText(retain: Retain = {}): { records: string; history: string } {
+  const text = (ms: number | undefined): string => (ms === undefined ? 'forever' : formatDuration(ms))
+  return { records: text(retain.recordsMs), history: text(historyOf(retain)) }
 }
 
 async function findExpired(
@@ -57,7 +64,10 @@ export async function collect(
   const { core, queue } = spaces
   const { store, clock, jobs } = core
   const nowMs = clock.now()
-  const unchangedSinceSeq = (await readJson<SpaceState>(store, stateKey(space)))?.seq
+  const state = await readJson<SpaceState>(store, stateKey(space))
+  // What expires in another's space is for its writer to forget.
+  if (!isWrittenHere(core, state)) return { records: 0, revisions: 0 }
+  const unchangedSinceSeq = state?.seq
   const keys = await findExpired(spaces, space, retain, nowMs)
   const garbage: Garbage = { records: keys.length, revisions: 0 }
   if (!isPreview && keys.length > 0) {

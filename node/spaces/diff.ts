@@ -4,7 +4,7 @@ import type { Content } from '../../protocol/spaces/record.ts'
 /** One line for each member of the metadata, then the body. */
 function linesOf(content: Content | undefined): string {
   if (content === undefined) return ''
-  const { body, ...metadata } = content
+  const { body, automerge: _, ...metadata } = content
   const head = Object.entries(metadata)
     .map(([name, value]) => `${name}: ${canonicalize(value)}\n`)
     .sort()

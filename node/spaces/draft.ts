@@ -9,6 +9,8 @@ export interface Put extends Omit<Of<'put'>, 'digest'> {
   isReviewed?: boolean | undefined
   /** For a merge: who made what it adds, who may be trusted less than the record. */
   addedBy?: Author | undefined
+  /** Its Automerge document has been made already. */
+  isMerged?: boolean | undefined
   /** Only a change of consent itself can lift a withdrawal. */
   setsConsent?: boolean | undefined
 }

@@ -1,26 +1,47 @@
 import { Refusal } from '../../did/refusal.ts'
 import type { Core } from '../core/core.ts'
 import { Table } from '../core/store/table.ts'
+import type { Identity } from '../identity/index.ts'
+import type { Trust } from '../trust/index.ts'
 import { addArtifactRoutes } from './artifact-routes.ts'
 import { Artifacts } from './artifacts.ts'
 import { collect } from './collector.ts'
+import { Copies } from './copies/copies.ts'
+import { Follower } from './copies/follower.ts'
 import { finishErasing } from './forget.ts'
+import { Book } from './grants/book.ts'
+import { Requests } from './grants/requests.ts'
+import { Handoffs } from './handoff/handoffs.ts'
+import { Merger } from './merge/merger.ts'
+import { borrowOperations } from './operations/borrow.ts'
 import { forgetOperations } from './operations/forget.ts'
+import { grantOperations } from './operations/grants.ts'
+import { handoffOperations } from './operations/handoff.ts'
 import { lineageOperations } from './operations/lineage.ts'
+import { proposeOperations } from './operations/propose.ts'
 import { readOperations } from './operations/read.ts'
 import { reshapeOperations } from './operations/reshape.ts'
 import { reviewOperations } from './operations/review.ts'
 import { searchOperations } from './operations/search.ts'
+import { sentOperations } from './operations/sent.ts'
+import { shareOperations } from './operations/share.ts'
+import { spaceOperations } from './operations/spaces.ts'
 import { stateOperations } from './operations/state.ts'
 import { writeOperations } from './operations/write.ts'
 import { Proposer } from './proposer.ts'
 import { Purger } from './purger.ts'
 import { Queue } from './queue.ts'
+import { Sender } from './remote/sender.ts'
 import { Reviews } from './reviews.ts'
 import { Search } from './search/index.ts'
+import { addSharing, startSharing } from './sharing.ts'
 import { mayUse, type SpaceRow, spaceNamed } from './space.ts'
 import type { Spaces } from './spaces.ts'
 
+export { endWithTask } from './grants/end.ts'
+export { authorizeSharing, give, WEEK_MS } from './grants/give.ts'
+export { take } from './grants/held.ts'
+export { examineCopies } from './sharing.ts'
 export type { Spaces } from './spaces.ts'
 
 export const spacesOperations = {
@@ -32,25 +53,42 @@ export const spacesOperations = {
   ...reshapeOperations,
   ...forgetOperations,
   ...reviewOperations,
+  ...proposeOperations,
+  ...spaceOperations,
+  ...shareOperations,
+  ...borrowOperations,
+  ...grantOperations,
+  ...sentOperations,
+  ...handoffOperations,
 }
 
 const ORPHAN_PAUSE_MS = 3_600_000
 
 /** Registers the feature. Nothing is indexed or erased until `startSpaces`. */
-export async function addSpaces(core: Core): Promise<Spaces> {
+export async function addSpaces(core: Core, identity: Identity, trust: Trust): Promise<Spaces> {
   const { api, store, retention } = core
   const spaces = {
     core,
+    peers: identity.peers,
+    trust,
     table: new Table<SpaceRow>('space/'),
     erasers: [],
     purger: new Purger(core),
+    merger: new Merger(core),
+    grants: new Book(core),
+    requests: new Requests(core),
   } as unknown as Spaces
   await spaces.table.load(store)
   spaces.queue = new Queue(spaces)
   spaces.proposer = new Proposer(spaces)
   spaces.reviews = new Reviews(spaces)
   spaces.artifacts = new Artifacts(spaces)
+  spaces.copies = new Copies(spaces)
   spaces.search = new Search(spaces)
+  spaces.sender = new Sender(spaces)
+  spaces.follower = new Follower(spaces)
+  spaces.handoffs = new Handoffs(spaces)
+  await addSharing(spaces, identity)
 
   api.add(spacesOperations, spaces)
   addArtifactRoutes(core, spaces.artifacts)
@@ -68,6 +106,7 @@ export async function addSpaces(core: Core): Promise<Spaces> {
 export function startSpaces(spaces: Spaces): void {
   const { jobs, retention } = spaces.core
   spaces.search.start()
+  startSharing(spaces)
   jobs.run('finish erasing', async () => {
     for (const { name } of spaces.table.all())
       await jobs.persist(() => finishErasing(spaces, spaceNamed(name)))

@@ -48,8 +48,20 @@ export function twinKey(turn: Turn, kind: string, content: Content): string {
 }
 
 /** Marks a body as forgotten, whatever key or metadata it comes back with. It holds the commit at which that was. */
-export function forgottenKey(turn: Turn, content: Content): string {
-  return `record-forgotten/${turn.space.sid}/${fingerprint(secretOf(turn), 'forgotten', plainBody(content))}`
+export function forgottenKey(turn: Turn, content: Content, secret: string = secretOf(turn)): string {
+  return forgottenPrefix(turn.space) + fingerprint(secret, 'forgotten', plainBody(content))
+}
+
+export const forgottenPrefix = ({ sid }: Space): string => `record-forgotten/${sid}/`
+
+/** The commit at which this body was last forgotten, here or by a former writer. */
+export async function readForgotten(turn: Turn, content: Content): Promise<number | undefined> {
+  let latest: number | undefined
+  for (const secret of [secretOf(turn), ...(turn.row?.inherited ?? [])]) {
+    const seq = await turn.work.get<number>(forgottenKey(turn, content, secret))
+    if (seq !== undefined) latest = Math.max(seq, latest ?? 0)
+  }
+  return latest
 }
 
 /** Lists the live records that answer one question for one scope. */
@@ -72,16 +84,21 @@ async function editList<Item>({ work }: Turn, key: string, edit: (items: Item[])
   else work.put(key, items)
 }
 
-/** Enters a record's latest revision in all that is derived from it. `since` is what `unindex` gave for the one before. */
+/** Enters a record's latest revision in what only a writer needs: the lists of repeats and of contradictions. */
+export async function indexLikeness(turn: Turn, { key, content }: Written): Promise<void> {
+  const including = (keys: string[]): string[] => [...keys.filter((one) => one !== key), key]
+  await editList<string>(turn, twinKey(turn, kindOf(key), content), (keys) =>
+    including(keys).slice(-MAX_TWINS),
+  )
+  const conflict = conflictKeyOf(turn, content)
+  if (conflict !== undefined) await editList<string>(turn, conflict, including)
+}
+
+/** Enters it in what readers need. `since` is what `unindex` gave for the one before. */
 export async function index(turn: Turn, revision: Written, since: Map<string, number>): Promise<void> {
   const { work, space, from } = turn
   const { key, seq, at, content } = revision
   work.putText(orderKey(space, seq, key), key)
-  await editList<string>(turn, twinKey(turn, kindOf(key), content), (keys) =>
-    [...keys, key].slice(-MAX_TWINS),
-  )
-  const conflict = conflictKeyOf(turn, content)
-  if (conflict !== undefined) await editList<string>(turn, conflict, (keys) => [...keys, key])
   for (const target of supersededIn(content)) {
     const others = await readSuccessors(from, space, target)
     const fromMs = parseTime(content.validFrom) ?? Math.min(since.get(target) ?? at, at)
@@ -95,7 +112,7 @@ export function indexExpiry({ work, space }: Turn, before: Head | undefined, { k
   if (dueMs !== undefined) work.putText(placeAt(dueMs), key)
 }
 
-/** Undoes `index`, so that what the record superseded is in force again. Returns since when it had superseded each. */
+/** Undoes both, so that what the record superseded is in force again. Returns since when it had superseded each. */
 export async function unindex(turn: Turn, { key, seq, content }: Written): Promise<Map<string, number>> {
   const { work, space } = turn
   const since = new Map<string, number>()

@@ -4,8 +4,8 @@ import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import { ArtifactBody, type Content, kindOf } from '../../protocol/spaces/record.ts'
 import { OPERATOR } from '../core/api/tokens.ts'
 import type { Step } from './draft.ts'
-import { forgottenKey, index, indexExpiry, pastKey, unindex, type Written } from './indexes.ts'
-import { effectKey, grantKey, revokedKey } from './pre-state.ts'
+import { forgottenKey, index, indexExpiry, indexLikeness, pastKey, unindex, type Written } from './indexes.ts'
+import { effectKey, grantKey, otherThanSelf, revokedKey } from './pre-state.ts'
 import { type Head, type Revision, readHead, readRevision } from './records.ts'
 import { contentPrefix, headKey, revisionKey } from './space.ts'
 import type { Spaces } from './spaces.ts'
@@ -18,20 +18,30 @@ export function artifactIn(
   return kindOf(key) === 'artifact' ? ArtifactBody.safeParse(content?.body).data : undefined
 }
 
+/** Writes what the kernel must remember of a commit, beside where its keys stand. */
+export function installRights(
+  { work, space }: Turn,
+  { space: { seq }, effects, grants, revoked }: Transition,
+  other: string | undefined,
+): void {
+  for (const effect of effects) work.put(effectKey(space, effect, other), seq)
+  for (const [id, grant] of grants) work.put(grantKey(space, id), grant)
+  for (const id of revoked) work.put(revokedKey(space, id), seq)
+}
+
 /** Writes all that a commit changes, into the work that holds the commit. */
 export async function install(
   spaces: Spaces,
   turn: Turn,
   proposal: Proposal,
-  { space: { seq }, records, effects, grants, revoked }: Transition,
+  transition: Transition,
   steps: Step[],
   salts: (string | undefined)[],
 ): Promise<void> {
   const { work, space, from } = turn
-  for (const effect of effects) work.put(effectKey(space, effect), seq)
-  for (const [id, grant] of grants) work.put(grantKey(space, id), grant)
-  for (const id of revoked) work.put(revokedKey(space, id), seq)
-  const states = new Map(records.map((record) => [record.key, record]))
+  const { seq } = transition.space
+  installRights(turn, transition, otherThanSelf(spaces.core, proposal))
+  const states = new Map(transition.records.map((record) => [record.key, record]))
   const forgotten: string[] = []
   for (const [at, step] of steps.entries()) {
     if (!('key' in step)) continue
@@ -68,19 +78,21 @@ export async function install(
     const written: Revision = { key, revision, seq, at: work.now, writer, trust, salt: salts[at], content }
     work.put(revisionKey(space, key, revision), written)
     if (before !== undefined) work.put(pastKey(space, work.now, key, before.revision), [key, before.revision])
-    if (content !== undefined) await index(turn, written as Written, since)
+    if (content === undefined) continue
+    await index(turn, written as Written, since)
+    await indexLikeness(turn, written as Written)
     const artifact = artifactIn(key, content)
     if (artifact !== undefined) await spaces.artifacts.hold(work, space, artifact.digest)
   }
   if (forgotten.length > 0) await spaces.reviews.dropNaming(turn, forgotten)
 }
 
-async function eraseHistory(spaces: Spaces, turn: Turn, { key, revision, seq }: Head): Promise<void> {
+export async function eraseHistory(spaces: Spaces, turn: Turn, { key, revision, seq }: Head): Promise<void> {
   // Also where no revision is left: a pruned one, or a rejected candidate, may still lie in a file.
   turn.purges.add(contentPrefix(turn.space, key))
-  await eraseUpTo(spaces, turn, key, revision - 1, (content) =>
-    turn.work.put(forgottenKey(turn, content), seq),
-  )
+  const bar = (content: Content): void => turn.work.put(forgottenKey(turn, content), seq)
+  // Past each gap, which a history has while a handoff is copying it.
+  for (let last = revision - 1; last > 0; last--) last -= await eraseUpTo(spaces, turn, key, last, bar)
 }
 
 /**
@@ -117,5 +129,5 @@ async function eraseRevision({ erasers, artifacts }: Spaces, turn: Turn, revisio
   if (content === undefined) return
   for (const erase of erasers) for (const prefix of await erase(work, space, revision)) purges.add(prefix)
   const artifact = artifactIn(key, content)
-  if (artifact !== undefined) await artifacts.release(work, space, artifact.digest)
+  if (artifact !== undefined && !revision.lacksBytes) await artifacts.release(work, space, artifact.digest)
 }

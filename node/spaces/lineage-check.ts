@@ -3,13 +3,16 @@ import { digestOf } from '../../did/digest.ts'
 import { isObject, type JsonObject } from '../../did/json.ts'
 import { keyIdOf } from '../../did/proof.ts'
 import { Refusal } from '../../did/refusal.ts'
+import type { Change } from '../../protocol/spaces/change.ts'
+import { broken } from '../../protocol/spaces/recheck.ts'
 import { recordDigest } from '../../protocol/spaces/record.ts'
-import { broken, type Change, Replay } from '../../protocol/spaces/replay.ts'
+import { Replay } from '../../protocol/spaces/replay.ts'
 import { Signers } from '../../protocol/spaces/signers.ts'
 import type { SpaceState } from '../../protocol/spaces/state.ts'
-import type { Self } from '../core/core.ts'
+import type { Core } from '../core/core.ts'
 import { pages, type Reader } from '../core/store/store.ts'
-import { readOwnDocuments } from '../identity/index.ts'
+import { authorHere, isOwn } from './copies/author.ts'
+import { readDocuments } from './documents.ts'
 import { type Head, type Revision, readHead } from './records.ts'
 import {
   commitKey,
@@ -29,7 +32,7 @@ export interface Soundness {
   commits: number
   keys: number
   revisions: number
-  /** Revisions that were forgotten, or are past the retention of history. */
+  /** Revisions that were forgotten, are past the retention of history, or were not copied here. */
   erased: number
 }
 
@@ -56,14 +59,16 @@ export class StoreCheck {
   /** Each key's revisions, the first first. */
   readonly #committed = new Map<string, Committed[]>()
 
+  #hasCopies = false
+
   constructor(snapshot: Reader, space: Space, signal: AbortSignal | undefined) {
     this.#from = snapshot
     this.#space = space
     this.#signal = signal
   }
 
-  async run(self: Self): Promise<Soundness> {
-    const replay = await this.#replay(self)
+  async run(core: Core): Promise<Soundness> {
+    const replay = await this.#replay(core)
     const { id, head, seq } = await this.#checkState(replay.state)
     await this.#checkHeads(replay)
     const revisions = await this.#checkRevisions(replay)
@@ -90,20 +95,26 @@ export class StoreCheck {
     }
   }
 
-  async #replay(self: Self): Promise<Replay> {
-    const replay = new Replay(new Signers(await readOwnDocuments(this.#from)))
+  async #replay(core: Core): Promise<Replay> {
+    const replay = new Replay(new Signers(await readDocuments(this.#from, this.#space)))
     const ownKeys = new Set<string>()
     for await (const [storeKey, text] of this.#entries(commitPrefix(this.#space))) {
       const seq = (replay.state?.seq ?? -1) + 1
       if (storeKey !== commitKey(this.#space, seq)) throw broken(`commit ${seq} is missing`)
       const signed = parse(text, `commit ${seq}`)
-      for (const { key, digest, writer, trust } of replay.add(signed)) {
+      const changes = replay.add(signed)
+      const isCopied = !isOwn(core, signed.issuer as string)
+      for (const change of changes) {
+        const { key, digest } = change
+        const { writer, trust } = authorHere(core, change)
         if (!this.#committed.has(key)) this.#committed.set(key, [])
         this.#committed.get(key)?.push({ digest, writer, trust, seq })
       }
+      this.#hasCopies ||= isCopied
+      if (isCopied) continue
       // Whoever can edit the store can add a document to it, but no key to the keyring.
       const key = `${keyIdOf(signed)} ${replay.signedUnder?.digest}`
-      if (ownKeys.size < ownKeys.add(key).size) await self.verifyPast(signed, `commit ${seq}`)
+      if (ownKeys.size < ownKeys.add(key).size) await core.self.verifyPast(signed, `commit ${seq}`)
     }
     return replay
   }
@@ -160,7 +171,9 @@ export class StoreCheck {
       count++
     }
     for (const [key, { revision, state }] of records) {
-      if (state !== 'forgotten' && latest.get(key) !== revision)
+      if (state === 'forgotten' || latest.get(key) === revision) continue
+      // What its writer withheld never came here.
+      if (!(await readHead(this.#from, this.#space, key))?.isWithheld || !this.#hasCopies)
         throw broken(`revision ${revision} of ${key} is missing`)
     }
     return count

@@ -22,6 +22,8 @@ export type Outcome = z.output<typeof Outcome>
 
 const HINTS: Partial<Record<RefusalCode, string>> = {
   stale: 'Read it again, and propose anew with what is current: --if-revision N, or --base HEAD.',
+  conflict: 'Change it with "anp-node state edit", or remove it first.',
+  fenced: 'Only its writer decides. Add --to and that node to propose there.',
   forgotten: 'Write it under another key.',
   secret_detected: 'Nothing of it was stored. Store the name or place of the secret instead.',
   needs_review: 'See "anp-node review list".',

@@ -1,9 +1,9 @@
 import { formatSize } from '../../config/units.ts'
-import { canonicalize, type Json } from '../../did/json.ts'
+import { canonicalize } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
-import { isGoverned, isOthers, kindOf, supersededIn } from '../../protocol/spaces/record.ts'
+import { isGoverned, isOthers, kindOf, readable, supersededIn } from '../../protocol/spaces/record.ts'
 import { findSecret, findSignals } from '../../protocol/spaces/screen/index.ts'
 import type { Context, Objection } from '../../protocol/spaces/state.ts'
 import type { Core } from '../core/core.ts'
@@ -17,7 +17,7 @@ import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
 // A record lies this deep in the deepest answer that carries it.
-const RESERVED_DEPTH = 6
+export const RESERVED_DEPTH = 6
 
 /** Refuses what is too large to be a proposal at all. Only forgetting is taken while the node takes no new work. */
 export function checkLimits({ settings: { limits }, intake }: Core, { steps }: Draft): void {
@@ -123,13 +123,15 @@ export async function applyPolicy(
       if (trust === 'imported') reasons.push(...(await findDisplaced(turn, step)))
     }
     // An agent too may only be repeating what a peer told it.
-    const signals = trust === 'owner' && !isGoverned(key) ? [] : findSignals(step.content as Json)
+    const signals = trust === 'owner' && !isGoverned(key) ? [] : findSignals(readable(step.content))
     for (const { name, reason } of signals)
       reasons.push({ key, code: 'signal', signal: name, message: reason })
   }
   const [first] = reasons
   if (first === undefined) return { missing, reasons }
-  const { reviews } = spaces.core.settings.limits
+  // Peers may fill only half, so that they cannot keep the agent's own proposals out.
+  const share = proposal.authority === 'owner' || proposal.authority === 'agent' ? 1 : 0.5
+  const reviews = Math.ceil(spaces.core.settings.limits.reviews * share)
   if ((await spaces.reviews.count(turn)) >= reviews) {
     return {
       refusal: {

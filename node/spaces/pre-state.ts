@@ -2,24 +2,35 @@ import { hashText } from '../../did/digest.ts'
 import { MAX_CHAIN } from '../../protocol/spaces/checks.ts'
 import type { Proposal } from '../../protocol/spaces/proposal.ts'
 import type { GrantState, PreState, RecordState } from '../../protocol/spaces/state.ts'
+import type { Core } from '../core/core.ts'
 import { readHead } from './records.ts'
-import type { Space } from './space.ts'
+import { bare, type Space } from './space.ts'
 import type { Turn } from './turn.ts'
 
 /** Holds the number of the commit that has this digest. */
-export const seqKey = ({ sid }: Space, head: string): string => `commit-seq/${sid}/${head.slice(-43)}`
-export const grantKey = ({ sid }: Space, grant: string): string => `space-grant/${sid}/${grant.slice(-43)}`
-export const revokedKey = ({ sid }: Space, grant: string): string =>
-  `space-revoked/${sid}/${grant.slice(-43)}`
+export const seqKey = ({ sid }: Space, head: string): string => `commit-seq/${sid}/${bare(head)}`
+export const grantKey = ({ sid }: Space, grant: string): string => `space-grant/${sid}/${bare(grant)}`
+export const revokedKey = ({ sid }: Space, grant: string): string => `space-revoked/${sid}/${bare(grant)}`
 
-/** The proposals of this node have one set of effects, whichever DID it has. */
-export const effectKey = ({ sid }: Space, effect: string): string => `space-effect/${sid}/${hashText(effect)}`
+/** The proposer, unless that is this node, which has one set of ids and effects whichever DID it has. */
+export function otherThanSelf({ lineage, self }: Core, { proposer }: Proposal): string | undefined {
+  return lineage.same(proposer, self.did) ? undefined : proposer
+}
+
+export const effectKey = ({ sid }: Space, effect: string, other: string | undefined): string =>
+  `space-effect/${sid}/${hashText(other === undefined ? effect : `${other} ${effect}`)}`
+
+/** Holds what became of a proposal whose id was chosen. */
+export function decidedKey({ sid }: Space, id: string, token = '', other?: string): string {
+  return `proposal/${sid}/${hashText(other === undefined ? `${token} ${id}` : JSON.stringify([other, token, id]))}`
+}
 
 /** Reads all that the kernel may ask about this proposal. It is read through the work, so it holds when that commits. */
 export async function loadPreState(
   turn: Turn,
   proposal: Proposal,
   meaning: string | undefined,
+  other: string | undefined,
 ): Promise<PreState> {
   const { space, work, from, state } = turn
   const records = new Map<string, RecordState | undefined>()
@@ -40,7 +51,7 @@ export async function loadPreState(
     if ('key' in operation) records.set(operation.key, await readHead(from, space, operation.key))
     if ('grant' in operation) await loadChain(operation.grant)
     if (operation.op === 'restore') await look(seqKey(space, operation.head))
-    if (operation.effect !== undefined) await look(effectKey(space, operation.effect))
+    if (operation.effect !== undefined) await look(effectKey(space, operation.effect, other))
   }
   return {
     space: state,
@@ -50,7 +61,7 @@ export async function loadPreState(
     record: (key) => records.get(key),
     grant: (id) => grants.get(id),
     isRevoked: (id) => present.has(revokedKey(space, id)),
-    isBound: (effect) => present.has(effectKey(space, effect)),
+    isBound: (effect) => present.has(effectKey(space, effect, other)),
     isCommit: (head) => present.has(seqKey(space, head)),
   }
 }

@@ -1,10 +1,10 @@
-import { digestOf, hashText } from '../../did/digest.ts'
+import { digestOf } from '../../did/digest.ts'
 import { toBase64url } from '../../did/encoding.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
-import { commitOf, type KernelReceipt } from '../../protocol/spaces/commit.ts'
+import { type Commit, commitOf, type KernelReceipt } from '../../protocol/spaces/commit.ts'
 import { type Decision, decide } from '../../protocol/spaces/kernel.ts'
 import { type Operation, type Proposal, writerOf } from '../../protocol/spaces/proposal.ts'
 import { recordDigest } from '../../protocol/spaces/record.ts'
@@ -14,10 +14,11 @@ import { OPERATOR } from '../core/api/tokens.ts'
 import { timeOrderedId } from '../core/world.ts'
 import type { Author, Draft, Step } from './draft.ts'
 import { install } from './install.ts'
+import { withDocument } from './mergeable.ts'
 import { hintFor, type Outcome } from './outcome.ts'
 import { applyPolicy, checkLimits, checkNames, keepingPromises } from './policy.ts'
-import { loadPreState, seqKey } from './pre-state.ts'
-import { commitKey, fingerprint, type SpaceRow } from './space.ts'
+import { decidedKey, loadPreState, otherThanSelf, seqKey } from './pre-state.ts'
+import { commitKey, fingerprint, newRow, type SpaceRow } from './space.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
@@ -27,19 +28,43 @@ export interface Asking {
   id?: string | undefined
   /** All of the request that an exact retry repeats. */
   request?: unknown
+  /** For an agent whose token lets it share: the grant is the owner's, made in that token's name. */
+  asOwner?: boolean | undefined
 }
 
-/** The outcome under a chosen id. It is kept for good, since such an id says nothing of its age. */
-interface Decided {
+/**
+ * The outcome under a chosen id. It is kept for good, since such an id says nothing of its age. Of what another
+ * writer decided, a copy knows only that the id is used.
+ */
+export interface Decided {
   meaning: string
-  outcome: Outcome
+  outcome?: Outcome | undefined
+  expires?: string | undefined
 }
 
-const tokenOf = (principal: Principal): string | undefined =>
-  principal === OPERATOR ? undefined : principal.name
-const standingOf = ({ scope }: Principal): 'owner' | 'agent' => (scope === 'admin' ? 'owner' : 'agent')
+/** A proposal that is ready for the kernel, with all that the node has established about it. */
+export interface Candidate extends Pick<Context, 'principal' | 'meaning' | 'lapse' | 'refusal' | 'missing'> {
+  proposal: Proposal
+  steps: Step[]
+  salts: (string | undefined)[]
+  /** For the audit log. */
+  by: string
+  /** Where its outcome is kept, and what lies there. */
+  key: string | undefined
+  earlier: Decided | undefined
+  peers?: Pick<Commit, 'proposerProof' | 'merged'>
+  /** Its sender is owed an answer, but no room in the store. */
+  isUnwelcome?: boolean
+}
 
-/** The one way in which a space changes: a draft becomes a proposal, the kernel decides it, and the outcome is signed. */
+export const tokenOf = (principal: Principal): string | undefined =>
+  principal === OPERATOR ? undefined : principal.name
+const standingOf = ({ principal, asOwner }: Asking): 'owner' | 'agent' =>
+  principal.scope === 'admin' || asOwner ? 'owner' : 'agent'
+const keyOf = ({ space }: Turn, { principal, id }: Asking): string | undefined =>
+  id === undefined ? undefined : decidedKey(space, id, tokenOf(principal))
+
+/** The one way in which a writer changes a space: the kernel decides a proposal, and the outcome is signed. */
 export class Proposer {
   readonly #spaces: Spaces
   /** Outcomes of a turn, which are not in its work until they have their receipts. */
@@ -51,101 +76,114 @@ export class Proposer {
 
   authorOf(principal: Principal): Author {
     const writer = writerOf({ proposer: this.#spaces.core.self.did, token: tokenOf(principal) })
-    return { writer, trust: standingOf(principal) }
+    return { writer, trust: standingOf({ principal }) }
   }
 
   /** Whether the id has an outcome, in which case `propose` needs no real draft. */
   async hasDecided(turn: Turn, asking: Asking): Promise<boolean> {
-    return (await this.#recall(turn, asking)) !== undefined
+    return (await this.recall(turn, keyOf(turn, asking))) !== undefined
   }
 
-  /** The outcome gets its receipt when the turn is signed. */
+  async recall(turn: Turn, key: string | undefined): Promise<Decided | undefined> {
+    return key === undefined ? undefined : (this.#unsigned.get(turn)?.get(key) ?? turn.work.get<Decided>(key))
+  }
+
+  /** Makes a proposal of this node's own of a draft. The outcome gets its receipt when the turn is signed. */
   async propose(turn: Turn, asking: Asking, draft: Draft): Promise<Outcome> {
-    const { core, reviews } = this.#spaces
-    const { work, space } = turn
-    const earlier = await this.#recall(turn, asking)
+    const { core } = this.#spaces
+    const { principal, id, request } = asking
+    const key = keyOf(turn, asking)
+    const earlier = await this.recall(turn, key)
+    const steps: Step[] = []
     if (earlier === undefined) {
       checkLimits(core, draft)
-      checkNames(asking.id, draft)
+      checkNames(id, draft)
     }
-    const isLive = await core.api.tokens.isLive(work, asking.principal)
+    for (const step of draft.steps) {
+      const whole = earlier === undefined ? await withDocument(this.#spaces, turn, step) : step
+      steps.push(await keepingPromises(turn, whole, principal.scope === 'admin'))
+    }
+    const isLive = await core.api.tokens.isLive(turn.work, principal)
     if (!isLive) throw new Refusal('unauthorized', 'the token was revoked while its request waited')
-    if (turn.state === undefined) await this.#create(turn, asking.principal)
+    await this.begin(turn, principal)
 
-    const steps: Step[] = []
-    for (const step of draft.steps)
-      steps.push(await keepingPromises(turn, step, asking.principal.scope === 'admin'))
     const salts = steps.map((step) => (step.op === 'put' ? toBase64url(core.random(16)) : undefined))
     const operations = steps.map((step, at) => toOperation(step, salts[at]))
-    const proposal = this.#proposalOf(turn, asking, draft, operations)
-    const meaning =
-      asking.id === undefined ? '' : fingerprint((turn.row as SpaceRow).secret, 'request', asking.request)
-    const pre = await loadPreState(turn, proposal, earlier?.meaning)
-    const { reasons, ...verdict } = earlier
-      ? { reasons: [] }
-      : await applyPolicy(this.#spaces, turn, proposal, steps)
-    const decision = decide(proposal, pre, {
-      ...this.#contextOf(turn, asking.principal, meaning),
-      ...verdict,
+    return this.settle(turn, {
+      proposal: this.#proposalOf(turn, asking, draft, operations),
+      steps,
+      salts,
+      principal: this.#principalOf(asking),
+      by: principal.name,
+      key,
+      earlier,
+      meaning: id === undefined ? '' : fingerprint((turn.row as SpaceRow).secret, 'request', request),
     })
-    if (decision.outcome === 'repeat') return (earlier as Decided).outcome
+  }
+
+  async settle(turn: Turn, candidate: Candidate): Promise<Outcome> {
+    const { core, reviews } = this.#spaces
+    const { proposal, steps, earlier, principal, meaning, lapse, refusal, missing } = candidate
+    const pre = await loadPreState(turn, proposal, earlier?.meaning, otherThanSelf(core, proposal))
+    const { reasons, ...verdict } =
+      (earlier ?? lapse ?? refusal) ? { reasons: [] } : await applyPolicy(this.#spaces, turn, proposal, steps)
+    const context = { ...this.#contextOf(turn, principal, meaning), lapse, refusal, ...verdict }
+    const decision = decide(proposal, pre, missing === undefined ? context : { ...context, missing })
+    if (decision.outcome === 'repeat') return earlier?.outcome as Outcome
     if (decision.outcome === 'error')
       throw new Refusal(decision.code, decision.reason, { hint: 'Use a new id for a new proposal.' })
 
     let review: string | undefined
     if (decision.outcome === 'quarantine') review = await reviews.open(turn, proposal, steps, reasons)
     if (decision.outcome === 'commit') {
-      this.#commit(turn, proposal, decision)
-      await install(this.#spaces, turn, proposal, decision, steps, salts)
-    } else {
-      const facts = {
-        space: space.name,
-        proposal: proposal.id,
-        disposition: decision.outcome,
-        code: decision.code,
-        review,
-      }
-      work.audit('proposal.decided', { ...facts, by: asking.principal.name })
+      this.#commit(turn, proposal, decision, candidate.peers)
+      await install(this.#spaces, turn, proposal, decision, steps, candidate.salts)
+    } else if (!candidate.isUnwelcome) {
+      const { outcome: disposition, code } = decision
+      const facts = { space: turn.space.name, proposal: proposal.id, disposition, code, review }
+      turn.work.audit('proposal.decided', { ...facts, by: candidate.by })
     }
-    return this.#conclude(turn, asking, proposal, decision, { meaning, review })
+    return this.#conclude(turn, candidate, decision, review)
   }
 
-  async #recall(turn: Turn, asking: Asking): Promise<Decided | undefined> {
-    const key = decidedKey(turn, asking)
-    return key === undefined ? undefined : (this.#unsigned.get(turn)?.get(key) ?? turn.work.get<Decided>(key))
-  }
-
-  async #create(turn: Turn, principal: Principal): Promise<void> {
-    const { core, table } = this.#spaces
+  /** Gives a space its first commit, unless it has one. */
+  async begin(turn: Turn, principal: Principal): Promise<void> {
+    if (turn.state !== undefined) return
+    const { core, table, copies } = this.#spaces
     const { work, space } = turn
+    await copies.checkFree(work, space)
     const proposal = this.#proposalOf(turn, { principal }, {}, [{ op: 'create' }])
     const decision = decide(
       proposal,
-      await loadPreState(turn, proposal, undefined),
-      this.#contextOf(turn, principal, ''),
+      await loadPreState(turn, proposal, undefined, undefined),
+      this.#contextOf(turn, this.#principalOf({ principal }), ''),
     )
     if (decision.outcome !== 'commit') throw new Error(`the kernel would not create ${space.name}`)
     this.#commit(turn, proposal, decision)
-    turn.row = { name: space.name, createdAt: work.now, secret: toBase64url(core.random(32)) }
+    turn.row = newRow(core, work, space)
     work.put(table.keyOf(space.name), turn.row)
-    work.audit('space.created', { space: space.name, id: turn.state?.id, by: principal.name })
+    work.audit('space.created', {
+      space: space.name,
+      id: (turn.state as SpaceState | undefined)?.id,
+      by: principal.name,
+    })
   }
 
   #proposalOf(
     { state, work }: Turn,
-    { principal, id }: Asking,
+    asking: Asking,
     { base, schema, follows }: Omit<Draft, 'steps'>,
     operations: Operation[],
   ): Proposal {
-    const { self, random } = this.#spaces.core
+    const { did, token, standing } = this.#principalOf(asking)
     return {
       type: 'Proposal',
       version: '1',
-      id: id ?? `~${timeOrderedId(random, work.now)}`,
+      id: asking.id ?? `~${timeOrderedId(this.#spaces.core.random, work.now)}`,
       space: state?.id ?? null,
-      proposer: self.did,
-      token: tokenOf(principal),
-      authority: standingOf(principal),
+      proposer: did,
+      token,
+      authority: standing,
       base,
       schema,
       follows,
@@ -153,21 +191,25 @@ export class Proposer {
     }
   }
 
-  #contextOf({ work }: Turn, principal: Principal, meaning: string): Context {
-    const { self, lineage } = this.#spaces.core
-    return {
-      kernel: self.did,
-      nowMs: work.now,
-      principal: { did: self.did, token: tokenOf(principal), standing: standingOf(principal) },
-      meaning,
-      same: (one, other) => lineage.same(one, other),
-    }
+  #principalOf(asking: Asking): Context['principal'] {
+    return { did: this.#spaces.core.self.did, token: tokenOf(asking.principal), standing: standingOf(asking) }
   }
 
-  #commit(turn: Turn, proposal: Proposal, transition: Extract<Decision, { outcome: 'commit' }>): void {
+  #contextOf({ work }: Turn, principal: Context['principal'], meaning: string): Context {
+    const { self, lineage } = this.#spaces.core
+    const same = (earlier: string, later: string): boolean => lineage.leadsTo(earlier, later)
+    return { kernel: self.did, nowMs: work.now, principal, meaning, same }
+  }
+
+  #commit(
+    turn: Turn,
+    proposal: Proposal,
+    transition: Extract<Decision, { outcome: 'commit' }>,
+    peers?: Candidate['peers'],
+  ): void {
     const { work, space } = turn
     const { did, signer } = this.#spaces.core.self
-    const { commit, state } = commitOf(proposal, turn.state, transition, did, work.now)
+    const { commit, state } = commitOf(proposal, turn.state, transition, did, work.now, peers)
     turn.state = state
     work.put(seqKey(space, state.head), state.seq)
     turn.signings.push(async () =>
@@ -177,10 +219,9 @@ export class Proposer {
 
   #conclude(
     turn: Turn,
-    asking: Asking,
-    proposal: Proposal,
+    { proposal, meaning, key: place, isUnwelcome }: Candidate,
     decision: Exclude<Decision, { outcome: 'error' | 'repeat' }>,
-    { meaning, review }: { meaning: string; review: string | undefined },
+    review: string | undefined,
   ): Outcome {
     const { work } = turn
     const { did, signer } = this.#spaces.core.self
@@ -218,7 +259,7 @@ export class Proposer {
           : proposal.operations.flatMap((one) => ('key' in one ? one.key : [])),
       receipt: {},
     }
-    const key = decidedKey(turn, asking)
+    const key = isUnwelcome && objection !== undefined ? undefined : place
     if (key !== undefined)
       this.#unsigned.set(
         turn,
@@ -232,13 +273,7 @@ export class Proposer {
   }
 }
 
-function decidedKey({ space }: Turn, { principal, id }: Asking): string | undefined {
-  return id === undefined
-    ? undefined
-    : `proposal/${space.sid}/${hashText(`${tokenOf(principal) ?? ''} ${id}`)}`
-}
-
-function toOperation(step: Step, salt: string | undefined): Operation {
+export function toOperation(step: Step, salt: string | undefined): Operation {
   if (step.op === 'remove')
     return { op: 'remove', key: step.key, ifRevision: step.ifRevision, effect: step.effect }
   if (step.op !== 'put') return step

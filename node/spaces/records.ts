@@ -16,7 +16,7 @@ export interface Head extends RecordState {
   seq: number
   at: number
   createdAt: number
-  /** Outlasts a removal or a restore, which must not bring consent back. */
+  /** Outlasts a removal or a restore, which must not bring consent back. In a copy, its content has not come. */
   isWithheld?: true | undefined
   /** The `retainUntil` of its last put. It outlasts a removal, which leaves the content in the history. */
   dueMs?: number | undefined
@@ -33,6 +33,8 @@ export interface Revision {
   /** A removal has neither. */
   salt?: string | undefined
   content?: Content | undefined
+  /** It names an artifact whose bytes are on another node. */
+  lacksBytes?: true | undefined
 }
 
 /** A record that has superseded another, from a time on. */

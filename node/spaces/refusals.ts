@@ -1,13 +1,12 @@
-import type { Json } from '../../did/json.ts'
 import { parseTime } from '../../did/time.ts'
-import { isGoverned, kindOf, MAX_LINKS, supersededIn } from '../../protocol/spaces/record.ts'
+import { isGoverned, kindOf, MAX_LINKS, readable, supersededIn } from '../../protocol/spaces/record.ts'
 import { findSecret } from '../../protocol/spaces/screen/index.ts'
 import type { Objection } from '../../protocol/spaces/state.ts'
 import { findsCircle } from './contradictions.ts'
 import type { Put, Step } from './draft.ts'
-import { forgottenKey } from './indexes.ts'
+import { readForgotten } from './indexes.ts'
 import { artifactIn } from './install.ts'
-import { dueOf, readHead, readRevision } from './records.ts'
+import { dueOf, readCurrent, readHead, readRevision } from './records.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
@@ -22,7 +21,7 @@ export async function findRefusal(
   const { key, content, setsConsent } = put
   // Consent must be withdrawable from a record that a later version finds fault with.
   if (setsConsent) return undefined
-  const secret = findSecret({ key, ...content } as Json)
+  const secret = findSecret({ key, ...readable(content) })
   if (secret !== undefined)
     return {
       code: 'secret_detected',
@@ -41,6 +40,11 @@ export async function findRefusal(
   // Otherwise a plain memory could put standing instructions out of force.
   const governed = isGoverned(key) ? undefined : supersededIn(content).find(isGoverned)
   if (governed !== undefined) return invalid(`cannot supersede ${governed}, which only a role or skill can`)
+  // The edits that others are making would have nothing left to merge into.
+  if (content.automerge === undefined && !put.isReviewed) {
+    if ((await readCurrent(turn.from, turn.space, key))?.content.automerge !== undefined)
+      return { code: 'conflict', reason: `${key} is a record that merges, and a plain one cannot replace it` }
+  }
   if (kindOf(key) === 'artifact') {
     const artifact = artifactIn(key, content)
     if (artifact === undefined) return invalid('must have the body {digest, size} that an upload gives')
@@ -48,7 +52,7 @@ export async function findRefusal(
     if (size !== undefined && size !== artifact.size)
       return invalid(`has ${size} bytes, not ${artifact.size}`)
   }
-  if (isForeign && (await turn.work.getText(forgottenKey(turn, content))) !== undefined) {
+  if (isForeign && (await readForgotten(turn, content)) !== undefined) {
     return {
       code: 'forgotten',
       reason: `what ${key} says has been forgotten here, and others cannot bring it back`,

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
 import { quote, Refusal } from '../../did/refusal.ts'
 import type { Commit } from '../../protocol/spaces/commit.ts'
-import { isGoverned, isOthers } from '../../protocol/spaces/record.ts'
+import { isGoverned, isOthers, readable } from '../../protocol/spaces/record.ts'
 import { pages, readJson } from '../core/store/store.ts'
 import { authorIn, type Step } from './draft.ts'
-import { forgottenKey, type Written } from './indexes.ts'
+import { readForgotten, type Written } from './indexes.ts'
 import { seqKey } from './pre-state.ts'
 import { dueOf, type Head, type Revision, readHead, readRevision } from './records.ts'
 import { commitKey, commitPrefix } from './space.ts'
@@ -106,7 +106,7 @@ export async function planRestore(
 
 function isSame(one: Revision | undefined, other: Revision | undefined): boolean {
   if (one?.content === undefined || other?.content === undefined) return one?.content === other?.content
-  return isDeepStrictEqual([one.content, authorIn(one)], [other.content, authorIn(other)])
+  return isDeepStrictEqual([readable(one.content), authorIn(one)], [readable(other.content), authorIn(other)])
 }
 
 /** Why an earlier revision is not written again. */
@@ -121,7 +121,7 @@ async function findObstacle(
     return 'its consent has been withdrawn since'
   // The next sweep would forget the record, with all that was written later.
   if (dueOf(content) <= turn.work.now) return 'its retainUntil of that time has passed'
-  const forgottenAt = await readJson<number>(turn.from, forgottenKey(turn, content))
+  const forgottenAt = await readForgotten(turn, content)
   // What this node's own writers said after the forgetting, they chose to say again.
   return forgottenAt !== undefined && (forgottenAt >= seq || isOthers(trust))
     ? 'what it said has been forgotten'

@@ -1,11 +1,14 @@
 import { createHmac } from 'node:crypto'
 import { hashText } from '../../did/digest.ts'
+import { toBase64url } from '../../did/encoding.ts'
 import { canonicalize } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { coversSpace, SpaceName } from '../../protocol/spaces/name.ts'
 import type { Principal } from '../core/api/operation.ts'
+import type { Core } from '../core/core.ts'
 import { memoize } from '../core/memo.ts'
 import { sortable } from '../core/store/store.ts'
+import type { Work } from '../core/work.ts'
 
 export const DEFAULT_SPACE = 'default'
 
@@ -32,7 +35,13 @@ export interface SpaceRow {
   createdAt: number
   /** Keys the fingerprints of its contents, so that one who lacks it cannot test a guess. */
   secret: string
+  /** The secrets of its former writers, under which what they forgot is fingerprinted. */
+  inherited?: string[] | undefined
   retain?: { recordsMs?: number | undefined; historyMs?: number | undefined } | undefined
+}
+
+export function newRow({ random }: Core, { now }: Work, { name }: Space): SpaceRow {
+  return { name, createdAt: now, secret: toBase64url(random(32)) }
 }
 
 export function fingerprint(secret: string, purpose: string, value: unknown): string {
@@ -50,9 +59,15 @@ export function mayUse(principal: Principal, name: string): boolean {
 export function authorize(principal: Principal, name: string): Space {
   if (mayUse(principal, name)) return spaceNamed(name)
   throw new Refusal('forbidden', `this token may not use the space ${name}`, {
-    hint: 'A token uses the spaces named with "token create --space", or else the default one.',
+    hint:
+      principal.scope === 'attempt'
+        ? 'A handler uses what its task was given: add --from "$ANP_CALLER" to read, and --to to write.'
+        : 'A token uses the spaces named with "token create --space", or else the default one.',
   })
 }
+
+/** A digest as part of a key. */
+export const bare = (digest: string): string => digest.slice(-43)
 
 export const hashKey = (key: string): string => hashText(key).slice(0, 27)
 

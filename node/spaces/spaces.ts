@@ -1,11 +1,20 @@
 import type { Core } from '../core/core.ts'
 import type { Table } from '../core/store/table.ts'
 import type { Work } from '../core/work.ts'
+import type { Peers } from '../identity/index.ts'
+import type { Trust } from '../trust/index.ts'
 import type { Artifacts } from './artifacts.ts'
+import type { Copies } from './copies/copies.ts'
+import type { Follower } from './copies/follower.ts'
+import type { Book } from './grants/book.ts'
+import type { Requests } from './grants/requests.ts'
+import type { Handoffs } from './handoff/handoffs.ts'
+import type { Merger } from './merge/merger.ts'
 import type { Proposer } from './proposer.ts'
 import type { Purger } from './purger.ts'
 import type { Queue } from './queue.ts'
 import type { Revision } from './records.ts'
+import type { Sender } from './remote/sender.ts'
 import type { Reviews } from './reviews.ts'
 import type { Search } from './search/index.ts'
 import type { Space, SpaceRow } from './space.ts'
@@ -13,6 +22,8 @@ import type { Space, SpaceRow } from './space.ts'
 /** The parts of this feature, as each of them sees the others. */
 export interface Spaces {
   core: Core
+  peers: Peers
+  trust: Trust
   /** By name. A space is here from its first commit on. */
   table: Table<SpaceRow>
   queue: Queue
@@ -21,6 +32,15 @@ export interface Spaces {
   artifacts: Artifacts
   search: Search
   purger: Purger
+  merger: Merger
+  grants: Book
+  requests: Requests
+  sender: Sender
+  copies: Copies
+  follower: Follower
+  handoffs: Handoffs
+  /** The feature that delegates sets this: whether the task that a grant ends with is still wanted. */
+  isTaskOpen: (id: string) => boolean
   /**
    * What else is derived from a revision's content is deleted here, in the work that erases the revision. Each
    * returns the prefixes under which the store must then purge.

@@ -2,11 +2,11 @@ import { z } from 'zod'
 import { timestamp } from '../../did/time.ts'
 import { Content, kindOf, supersededIn, Trust } from '../../protocol/spaces/record.ts'
 import type { Reading } from './records.ts'
-import type { Space } from './space.ts'
 
 export const RecordView = z.object({
   key: z.string(),
   space: z.string(),
+  from: z.string().optional().describe('The node whose space it is, if that is another'),
   kind: z.string(),
   revision: z.number(),
   writer: z.string().describe('A DID, or token:<name>'),
@@ -20,14 +20,21 @@ export const RecordView = z.object({
 })
 export type RecordView = z.output<typeof RecordView>
 
+/** Whose space a record is shown as being of. */
+export interface Source {
+  name: string
+  from?: string | undefined
+}
+
 export function viewOf(
-  { name }: Space,
+  { name, from }: Source,
   { key, revision, writer, trust, seq, at, content, head, successors }: Reading,
 ): RecordView {
   const supersedes = supersededIn(content)
   return {
     key,
     space: name,
+    from,
     kind: kindOf(key),
     revision,
     writer,
@@ -38,8 +45,14 @@ export function viewOf(
     mediaType: typeof content.body === 'string' ? 'text/plain' : 'application/json',
     tags: [],
     ...content,
+    automerge: undefined,
     consent: head.isWithheld ? 'withdrawn' : 'granted',
     supersedes: supersedes.length === 0 ? undefined : supersedes,
     supersededBy: successors.length === 0 ? undefined : successors.map((one) => one.key),
   }
+}
+
+/** With its Automerge document, if it has one, which is too large and too opaque for a list. */
+export function wholeViewOf(source: Source, record: Reading): RecordView {
+  return { ...viewOf(source, record), automerge: record.content.automerge }
 }

@@ -1,5 +1,6 @@
 import type { Core } from '../core/core.ts'
 import type { Identity } from '../identity/index.ts'
+import type { Spaces } from '../spaces/index.ts'
 import type { Trust } from '../trust/index.ts'
 import { listFor } from './access.ts'
 import { clearWorkspaces } from './handlers/workspace.ts'
@@ -22,6 +23,7 @@ import { Follower } from './requester/follower.ts'
 import { Plans } from './requester/plans.ts'
 import { Submitter } from './requester/submitter.ts'
 import { SharedObjects } from './shared-objects.ts'
+import { addTaskGrants } from './sharing.ts'
 import type { Tasks } from './tasks.ts'
 import { maySee, type Seen } from './view.ts'
 import { authenticateAttempt } from './worker/leases.ts'
@@ -49,6 +51,7 @@ export async function addTasks(
   core: Core,
   { peers, description, steward, own }: Identity,
   trust: Trust,
+  spaces: Spaces,
 ): Promise<Tasks> {
   const { gate, api, store } = core
   const tasks = {
@@ -56,6 +59,7 @@ export async function addTasks(
     peers,
     description,
     trust,
+    spaces,
     hasDeviceKey: () => own.keyring.hasDeviceKey,
     offers: new Offers(peers),
     open: new OpenTasks(core),
@@ -70,6 +74,7 @@ export async function addTasks(
   await clearWorkspaces(core.home)
   await tasks.offers.table.load(store)
   await tasks.open.load()
+  addTaskGrants(tasks)
 
   gate.add(negotiate, tasks)
   gate.add(submit, tasks)

@@ -1,4 +1,5 @@
 import { isCredentialRule } from '../../protocol/credential-rule.ts'
+import type { Grant } from '../../protocol/spaces/grant.ts'
 import {
   isFinal,
   MAX_MESSAGE_LENGTH,
@@ -6,8 +7,10 @@ import {
   type TaskError,
   type TaskState,
 } from '../../protocol/task.ts'
+import type { Principal } from '../core/api/operation.ts'
 import { sortable } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
+import type { Shares } from './sharing.ts'
 
 /** One line of a task's timeline. Times in a record are milliseconds. */
 export interface Moment {
@@ -41,6 +44,8 @@ interface Common {
   outputSchemaDigest?: string | undefined
   /** The worker's is that of the receipt. `workerBefore` is that of the terms, if it was another. */
   documents?: { requester: string; worker: string; workerBefore?: string } | undefined
+  /** Those that came with it, and end with it. */
+  grants?: Grant[] | undefined
   /** Whose limits the task counts against, and how many stored bytes it is charged. */
   account: string
   bytes: number
@@ -95,6 +100,8 @@ export interface RequesterTask extends Common {
   /** Rules that the worker must meet, each of them. */
   require?: string[] | undefined
   maxPrice?: string | undefined
+  /** What the worker is granted once it is known, and the token that asked, unless that was the home's. */
+  share?: { spaces: Shares; by?: Principal | undefined } | undefined
   /** The requester's own deadline, and once the task is accepted, the worker's. */
   deadline?: number | undefined
   /** Whether a submit may have reached the worker. From then on only the worker's word settles the task. */

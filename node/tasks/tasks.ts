@@ -1,5 +1,6 @@
 import type { Core } from '../core/core.ts'
 import type { Description, Peers } from '../identity/index.ts'
+import type { Spaces } from '../spaces/index.ts'
 import type { Trust } from '../trust/index.ts'
 import type { Offers } from './offers.ts'
 import type { OpenTasks } from './open-tasks.ts'
@@ -17,6 +18,7 @@ export interface Tasks {
   peers: Peers
   description: Description
   trust: Trust
+  spaces: Spaces
   /** Whether a PIN or Vault token in the environment is the node's. Otherwise it can only be the agent's own. */
   hasDeviceKey: () => boolean
   offers: Offers

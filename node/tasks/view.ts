@@ -9,6 +9,7 @@ import { isFinal, TaskState } from '../../protocol/task.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { isUrl } from '../identity/index.ts'
 import { partKey, type TaskRecord } from './record.ts'
+import { TaskGrants, viewGrants } from './sharing.ts'
 import type { Tasks } from './tasks.ts'
 
 const Problem = z.object({ code: z.string(), message: z.string(), hint: z.string().optional() })
@@ -30,6 +31,7 @@ export const Task = z.object({
   cancelRequested: z.boolean().optional(),
   question: z.string().optional().describe('What the worker asks, until it is answered'),
   price: z.string().optional(),
+  grants: TaskGrants.optional().describe('What the requester shares for as long as it runs'),
   input: AnyJson.optional().describe('Given when one task is fetched'),
   output: AnyJson.optional(),
   error: Problem.optional(),
@@ -65,6 +67,7 @@ export async function viewOf({ core, objects }: Tasks, task: TaskRecord): Promis
     cancelRequested: role === 'requester' && !ended ? task.cancelRequested : undefined,
     question: openQuestion(task),
     price,
+    grants: viewGrants(task),
     output: state === 'completed' ? result?.output : undefined,
     error,
     terms: await objects.get<JsonObject>(task, task.termsDigest),

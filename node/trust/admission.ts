@@ -60,6 +60,13 @@ export class Admission {
     })
   }
 
+  /** A refusal of one rule, made to ask for what all of these need. */
+  askingFor(rules: readonly string[], refusal: Refusal): Refusal {
+    if (!(refusal instanceof WireRefusal)) return refusal
+    const details = { ...refusal.details, required: this.asksOf(rules) } as JsonObject
+    return new WireRefusal(refusal.code, refusal.message, { details })
+  }
+
   /** As `prove`, for a caller. */
   async admit(
     rules: readonly string[],

@@ -1,8 +1,10 @@
 import type { Core } from '../core/core.ts'
 import type { Identity } from '../identity/index.ts'
 import { Admission } from './admission.ts'
+import { Allowances } from './allowances.ts'
 import { Issuer } from './issuer.ts'
 import { refresh } from './methods/refresh.ts'
+import { allowOperations } from './operations/allow.ts'
 import { heldOperations } from './operations/held.ts'
 import { issuedOperations } from './operations/issued.ts'
 import { listOperations } from './operations/list.ts'
@@ -17,6 +19,8 @@ import { Verifier } from './verifier.ts'
 import { Wallet } from './wallet.ts'
 
 export { factsOf, type Proof } from './admission.ts'
+export type { Allowance } from './allowances.ts'
+export { examineShown, ShownView } from './shown.ts'
 export type { Trust } from './trust.ts'
 
 export const trustOperations = {
@@ -25,6 +29,7 @@ export const trustOperations = {
   ...listOperations,
   ...verifyOperations,
   ...setOperations,
+  ...allowOperations,
 }
 
 export async function addTrust(core: Core, identity: Identity): Promise<Trust> {
@@ -36,6 +41,8 @@ export async function addTrust(core: Core, identity: Identity): Promise<Trust> {
   trust.admission = new Admission(trust)
   trust.wallet = new Wallet(trust)
   trust.presenter = new Presenter(trust)
+  trust.allowances = new Allowances(trust)
+  await trust.allowances.table.load(core.store)
   await trust.sets.table.load(core.store)
   await trust.lists.table.load(core.store)
   await trust.wallet.load()

@@ -1,6 +1,7 @@
 import type { Core } from '../core/core.ts'
 import type { Peers } from '../identity/index.ts'
 import type { Admission } from './admission.ts'
+import type { Allowances } from './allowances.ts'
 import type { Issuer } from './issuer.ts'
 import type { OwnLists } from './own-lists.ts'
 import type { Presenter } from './presenter.ts'
@@ -21,4 +22,5 @@ export interface Trust {
   admission: Admission
   wallet: Wallet
   presenter: Presenter
+  allowances: Allowances
 }

@@ -5,7 +5,13 @@ import { parseDuration } from '../../../config/units.ts'
 export type Principal =
   | { scope: 'admin'; name: string }
   /** `peers` are rules. Without any, the agent reaches the saved peers, and without `spaces` the default one. */
-  | { scope: 'agent'; name: string; peers: string[]; spaces?: string[] | undefined }
+  | {
+      scope: 'agent'
+      name: string
+      peers: string[]
+      spaces?: string[] | undefined
+      mayShare?: true | undefined
+    }
   /** A handler. It has a task only while its lease lasts. */
   | { scope: 'attempt'; name: string; taskId: string | undefined; lease: string }
 

@@ -15,6 +15,7 @@ export interface TokenInfo {
   scope: 'agent' | 'admin'
   peers: string[]
   spaces?: string[] | undefined
+  mayShare?: true | undefined
   createdAt: string
 }
 
@@ -35,7 +36,10 @@ export class Tokens {
       this.#byHash = new Map(
         this.#table
           .all()
-          .map(({ hash, name, scope, peers, spaces }) => [hash, { name, scope, peers, spaces }]),
+          .map(({ hash, name, scope, peers, spaces, mayShare }) => [
+            hash,
+            { name, scope, peers, spaces, mayShare },
+          ]),
       )
       for (const { hash, notify } of this.#onRevoked) if (!this.#byHash.has(hash)) notify()
     })

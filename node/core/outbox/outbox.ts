@@ -50,6 +50,7 @@ export class Outbox {
   readonly #streams = new Map<string, Stream>()
   readonly #lanes = new Map<string, Lane<Stream>>()
   readonly #unstored = new WeakSet<Letter>()
+  readonly #listeners = new Map<string, Set<(trouble: Refusal | undefined) => void>>()
   #open = false
   /** How many attempts are under way. */
   inFlight = 0
@@ -121,6 +122,19 @@ export class Outbox {
     return stream?.lane?.trouble ?? stream?.trouble
   }
 
+  holds(id: string): boolean {
+    return (this.#streams.get(id)?.letters.size ?? 0) > 0
+  }
+
+  /** Tells how each attempt of a stream ended, until the function that it returns is called. */
+  onAttempt(id: string, listener: (trouble: Refusal | undefined) => void): () => void {
+    const listeners = this.#listeners.get(id) ?? new Set()
+    this.#listeners.set(id, listeners.add(listener))
+    return () => {
+      if (listeners.delete(listener) && listeners.size === 0) this.#listeners.delete(id)
+    }
+  }
+
   get size(): number {
     return [...this.#streams.values()].reduce((sum, { letters }) => sum + letters.size, 0)
   }
@@ -180,6 +194,7 @@ export class Outbox {
     this.inFlight--
     stream.busy = false
     stream.trouble = trouble
+    for (const listener of this.#listeners.get(stream.id) ?? []) listener(trouble)
     if (!this.#open) return
     const outage =
       trouble?.code === 'unreachable' || trouble?.code === 'did_unresolvable' ? trouble : undefined

@@ -12,6 +12,7 @@ const Token = z.object({
   scope: Scope,
   peers: z.array(z.string()),
   spaces: z.array(z.string()).optional(),
+  mayShare: z.boolean().optional(),
   createdAt: z.string(),
 })
 
@@ -25,9 +26,13 @@ export const tokenOperations = {
       scope: Scope,
       peers: z.array(Who).max(1000).default([]),
       spaces: z.array(SpacePattern).max(1000).default([]).describe('Without any, the default one'),
+      mayShare: z
+        .boolean()
+        .default(false)
+        .describe('Whether an agent may share those spaces with those peers'),
     }),
     output: Token.extend({ token: z.string() }),
-    async handle({ name, scope, peers: named, spaces }, { principal }, { core, peers }: Identity) {
+    async handle({ name, scope, peers: named, spaces, mayShare }, { principal }, { core, peers }: Identity) {
       if (scope === 'admin' && named.length + spaces.length > 0) {
         throw new Refusal('invalid_input', 'an admin token cannot be limited to peers or spaces', {
           hint: 'Use the scope agent.',
@@ -35,7 +40,10 @@ export const tokenOperations = {
       }
       const rules = await Promise.all(named.map((who) => peers.readRule(who, principal)))
       for (const rule of rules) peers.trust(rule)
-      return core.api.tokens.create({ name, scope, peers: rules, spaces }, principal)
+      return core.api.tokens.create(
+        { name, scope, peers: rules, spaces, mayShare: mayShare || undefined },
+        principal,
+      )
     },
   }),
 

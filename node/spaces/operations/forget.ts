@@ -1,16 +1,18 @@
 import { z } from 'zod'
-import { formatDuration } from '../../../config/units.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { FORGET_REASONS } from '../../../protocol/spaces/proposal.ts'
 import { defineOperation, PositiveDuration } from '../../core/api/operation.ts'
-import { collect, historyOf, type Retain } from '../collector.ts'
+import { Peer } from '../../identity/index.ts'
+import { collect, type Retain, retentionText } from '../collector.ts'
 import { FilterShape, isEmpty } from '../filter.ts'
 import { forget } from '../forget.ts'
-import { Outcome } from '../outcome.ts'
+import { Outcome, requireCommit } from '../outcome.ts'
 import { readHead } from '../records.ts'
+import { proposeToPeer } from '../remote/writer.ts'
 import { findRevived, select } from '../select.ts'
 import { InSpace, SpaceName, type SpaceRow, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import { readState, requireWriter } from '../standing.ts'
 import { existing, explainAbsence, Key } from './inputs.ts'
 
 const MAX_LISTED = 1000
@@ -22,11 +24,14 @@ const Yes = z
 
 const Period = z.union([z.literal('forever'), PositiveDuration]).optional()
 
+const AT_PEER = ["the peer's backups and exports, and what others have read there"]
+
 function beyondReach({ core }: Spaces): string[] {
   const { url } = core.settings.embeddings
   return [
     'backups and other copies of the home',
     'exports that were written before',
+    'what peers have read under a grant, and their replicas until those next sync',
     'copies already read, such as in a prompt or in the input or output of a task',
     'blocks that the file system has freed and not yet overwritten',
     ...(url === undefined ? [] : [`what the embeddings endpoint at ${new URL(url).host} has kept`]),
@@ -40,7 +45,10 @@ export const forgetOperations = {
       'Erase records with all their revisions, for good. All but a single key is a preview unless yes is set',
     scope: 'admin',
     input: z.strictObject({
-      space: InSpace,
+      space: SpaceName.optional().describe(
+        'By default `default`, or the one space that the peer has granted',
+      ),
+      to: Peer.optional().describe('The peer whose space it is. There, records are named by key alone'),
       keys: z.array(Key).min(1).max(10_000).optional(),
       ...FilterShape,
       olderThan: PositiveDuration.optional().describe('Only records that have not changed for this long'),
@@ -71,11 +79,39 @@ export const forgetOperations = {
       beyondReach: z.array(z.string()),
       head: z.string().optional(),
       receipt: Outcome.shape.receipt.optional().describe('Of the last commit'),
+      queued: z
+        .number()
+        .optional()
+        .describe('The peer has not answered yet. This is its number in state.sent'),
     }),
-    async handle({ space: name, keys, olderThan, reason, yes, ...filter }, { principal }, spaces: Spaces) {
+    async handle({ space: name, to, keys, olderThan, reason, yes, ...filter }, asker, spaces: Spaces) {
       const { store, clock, lineage } = spaces.core
-      const space = existing(spaces, principal, name)
+      const { principal } = asker
       const isByKey = isEmpty(filter) && olderThan === undefined
+      if (to !== undefined) {
+        if (keys === undefined || !isByKey)
+          throw new Refusal('invalid_input', "a peer's records are forgotten by key", {
+            hint: 'Find them with --from.',
+          })
+        const items = [...new Set(keys)].map((key) => ({ key }))
+        const answer = {
+          count: items.length,
+          items,
+          reviews: [],
+          revived: [],
+          addedTo: [],
+          beyondReach: AT_PEER,
+        }
+        if (!yes && items.length > 1) return { preview: true, ...answer }
+        const steps = items.map(({ key }) => ({ op: 'forget' as const, key, reason }))
+        const outcome = await proposeToPeer(spaces, asker, { to, space: name, wait: undefined }, { steps })
+        if (outcome.disposition === 'queued')
+          return { preview: false, ...answer, count: 0, queued: outcome.sent }
+        const { head, receipt } = requireCommit(outcome as Outcome)
+        return { preview: false, ...answer, head, receipt }
+      }
+      const space = existing(spaces, principal, name)
+      requireWriter(spaces.core, space.name, await readState(store, space), 'forget its records')
       if (keys === undefined && isByKey) {
         throw new Refusal(
           'invalid_input',
@@ -181,6 +217,7 @@ export const forgetOperations = {
       const before = table.get(name)
       if (before === undefined)
         throw new Refusal('not_found', `the space ${name} has no commit yet`, { hint: 'Write to it first.' })
+      requireWriter(core, name, await readState(core.store, space), 'set what it keeps')
       const period = (given: typeof records, kept: number | undefined): number | undefined =>
         given === 'forever' ? undefined : (given ?? kept)
       const retain: Retain = {
@@ -197,9 +234,4 @@ export const forgetOperations = {
       return { preview: false, ...shown, due: await collect(spaces, space, retain, false) }
     },
   }),
-}
-
-export function retentionText(retain: Retain = {}): { records: string; history: string } {
-  const text = (ms: number | undefined): string => (ms === undefined ? 'forever' : formatDuration(ms))
-  return { records: text(retain.recordsMs), history: text(historyOf(retain)) }
 }

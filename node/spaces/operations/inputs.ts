@@ -2,17 +2,37 @@ import { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
 import { parseTime } from '../../../did/time.ts'
 import { Time } from '../../../protocol/shape.ts'
+import { ChosenId } from '../../../protocol/spaces/proposal.ts'
 import { type Content, Metadata, RecordKey } from '../../../protocol/spaces/record.ts'
 import type { Principal } from '../../core/api/operation.ts'
+import { Peer } from '../../identity/index.ts'
 import type { Author } from '../draft.ts'
 import { type Getter, type Head, readHead } from '../records.ts'
-import { authorize, DEFAULT_SPACE, type Space } from '../space.ts'
+import { requireCopy } from '../remote/reader.ts'
+import { authorize, DEFAULT_SPACE, type Space, SpaceName } from '../space.ts'
+import { noSuchSpace } from '../space-view.ts'
 import type { Spaces } from '../spaces.ts'
 
 export const Key = z
   .string()
   .transform((key) => key.normalize('NFC'))
   .pipe(RecordKey)
+
+/** A boolean, which a query gives as text. */
+export const Flag = z
+  .union([z.boolean(), z.enum(['true', 'false'])])
+  .transform((given) => given === true || given === 'true')
+  .prefault(false)
+
+export const ProposalId = ChosenId.optional().describe(
+  'Makes it safe to repeat: the same id gets the same outcome, for good',
+)
+
+/** The members by which a read names its space. */
+export const Whose = {
+  space: SpaceName.optional().describe('By default `default`, or every space that the peer has granted'),
+  from: Peer.optional().describe('The peer whose space it is'),
+}
 
 export const AsOf = Time.transform((text) => parseTime(text) as number)
   .optional()
@@ -48,12 +68,26 @@ export function contentOf(
 }
 
 /** A space to read. The default one may be empty, but another name that has no commit is more likely a typo. */
-export function existing({ table }: Spaces, principal: Principal, name: string): Space {
+export function existing(
+  { table, copies }: Spaces,
+  principal: Principal,
+  name: string = DEFAULT_SPACE,
+): Space {
   const space = authorize(principal, name)
+  copies.checkOpen(name)
   if (table.get(name) !== undefined || name === DEFAULT_SPACE || principal.scope === 'agent') return space
-  throw new Refusal('not_found', `there is no space named ${name}`, {
-    hint: 'See "anp-node space list". The first write makes one.',
-  })
+  throw noSuchSpace(name)
+}
+
+/** The same, or this node's copy of a peer's space. */
+export function existingOrCopy(
+  spaces: Spaces,
+  principal: Principal,
+  { space, from }: z.output<z.ZodObject<typeof Whose>>,
+): Promise<Space> | Space {
+  return from === undefined
+    ? existing(spaces, principal, space)
+    : requireCopy(spaces, { principal, from, space })
 }
 
 export async function explainAbsence(

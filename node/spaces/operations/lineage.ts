@@ -6,7 +6,7 @@ import { LineageRecord, signHead } from '../../../protocol/spaces/lineage.ts'
 import type { SpaceState } from '../../../protocol/spaces/state.ts'
 import { defineOperation, listOf, Paging, PagingByNumber } from '../../core/api/operation.ts'
 import { type Entry, type Range, type Reader, readJson, seqOf } from '../../core/store/store.ts'
-import { readOwnDocuments } from '../../identity/index.ts'
+import { readDocuments } from '../documents.ts'
 import { StoreCheck } from '../lineage-check.ts'
 import { type Revision, readHead } from '../records.ts'
 import {
@@ -19,6 +19,8 @@ import {
   stateKey,
 } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import { requireWriter } from '../standing.ts'
+import { existingOrCopy, Whose } from './inputs.ts'
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20
 const SCAN = 50
@@ -53,7 +55,7 @@ export const lineageOperations = {
     route: 'GET /v1/state/verify',
     summary: "Replay a space's lineage, and check every stored record against it",
     scope: 'admin',
-    input: z.strictObject({ space: InSpace }),
+    input: z.strictObject(Whose),
     output: z.object({
       valid: z.boolean(),
       name: z.string(),
@@ -65,14 +67,16 @@ export const lineageOperations = {
       erased: z.number().optional().describe('Revisions that were forgotten, or are past retention'),
       error: z.object({ code: z.string(), message: z.string(), hint: z.string() }).optional(),
     }),
-    async handle({ space: name }, { signal }, { core, table }: Spaces) {
+    async handle(whose, { principal, signal }, spaces: Spaces) {
+      const { core, table } = spaces
+      const { name } = await existingOrCopy(spaces, principal, whose)
       if (table.get(name) === undefined) throw noSuchSpace(name)
       const snapshot = await core.store.snapshot()
       try {
         return {
           valid: true,
           name,
-          ...(await new StoreCheck(snapshot, spaceNamed(name), signal).run(core.self)),
+          ...(await new StoreCheck(snapshot, spaceNamed(name), signal).run(core)),
         }
       } catch (error) {
         if (!(error instanceof Refusal) || ['unavailable', 'interrupted'].includes(error.code)) throw error
@@ -97,13 +101,14 @@ export const lineageOperations = {
     async handle({ space: name, records }, { principal }, { core }: Spaces) {
       const state = await readJson<SpaceState>(core.store, stateKey(spaceNamed(name)))
       if (state === undefined) throw noSuchSpace(name)
+      requireWriter(core, name, state, 'export it')
       const head = await signHead(name, state, core.self, core.clock.now())
       const { seq } = state
       await core.transact((work) =>
         work.audit('state.exported', { space: name, seq, head: state.head, records, by: principal.name }),
       )
       // After signing, so that a rotation in between leaves no key without its document.
-      return { name, seq, documents: await readOwnDocuments(core.store), head }
+      return { name, seq, documents: await readDocuments(core.store, spaceNamed(name)), head }
     },
   }),
 
@@ -137,7 +142,8 @@ export const lineageOperations = {
     output: listOf(LineageRecord).extend({
       withheld: z.number().describe('Revisions left out of this page, since consent is withdrawn'),
     }),
-    async handle({ space: name, through, limit, cursor }, _asker, { core }: Spaces) {
+    async handle({ space: name, through, limit, cursor }, _asker, { core, copies }: Spaces) {
+      copies.checkOpen(name)
       const space = spaceNamed(name)
       const prefix = contentPrefix(space)
       const { entries, last } = await readPage(core.store, {

@@ -6,17 +6,21 @@ import type { Commit } from '../../../protocol/spaces/commit.ts'
 import { writerOf } from '../../../protocol/spaces/proposal.ts'
 import { Content, Trust } from '../../../protocol/spaces/record.ts'
 import { defineOperation, listOf, Paging, PagingByNumber } from '../../core/api/operation.ts'
-import { pages, readJson } from '../../core/store/store.ts'
-import { FilterShape, matchesFilter } from '../filter.ts'
-import { type Head, readCurrent, readHead, readInForce, readRevision } from '../records.ts'
-import { commitKey, headPrefix, InSpace, orderPrefix } from '../space.ts'
+import { readJson } from '../../core/store/store.ts'
+import { isOwn } from '../copies/author.ts'
+import { FilterShape } from '../filter.ts'
+import { listRecords } from '../listing.ts'
+import { readCurrent, readHead, readInForce, readRevision } from '../records.ts'
+import { getPeer, listPeer } from '../remote/reader.ts'
+import { commitKey, InSpace } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
-import { RecordView, viewOf } from '../view.ts'
-import { AsOf, existing, explainAbsence, Key } from './inputs.ts'
+import { RecordView, viewOf, wholeViewOf } from '../view.ts'
+import { AsOf, existing, explainAbsence, Key, Whose } from './inputs.ts'
 
-// A page ends early rather than grow past this, or look through more records than this for a rare match.
+// A page ends early rather than grow past this.
 export const MAX_PAGE_BYTES = 16 * 2 ** 20
-const MAX_SCANNED = 20_000
+
+const Degraded = z.string().optional().describe('Why a copy stood in for the peer')
 
 const RevisionView = z.object({
   revision: z.number(),
@@ -37,61 +41,57 @@ export const readOperations = {
   'state.get': defineOperation({
     route: 'GET /v1/state/record',
     summary: 'One record: its latest revision, or the one in force at a time',
-    scope: 'agent',
-    input: z.strictObject({ space: InSpace, key: Key, asOf: AsOf }),
-    output: RecordView,
-    async handle({ space: name, key, asOf }, { principal }, spaces: Spaces) {
+    scope: 'attempt',
+    input: z.strictObject({ ...Whose, key: Key, asOf: AsOf }),
+    output: RecordView.extend({
+      degraded: Degraded,
+      unsent: z
+        .number()
+        .optional()
+        .describe("How many of this node's edits it shows that the peer has not answered"),
+    }),
+    async handle({ space: name, from, key, asOf }, { principal }, spaces: Spaces) {
       const { store, clock } = spaces.core
+      if (from !== undefined) {
+        const { source, record, ...more } = await getPeer(spaces, { principal, from, space: name, asOf }, key)
+        return { ...wholeViewOf(source, record), ...more }
+      }
       const space = existing(spaces, principal, name)
       const record = await (asOf === undefined
         ? readCurrent(store, space, key)
         : readInForce(store, space, key, clock.now(), asOf))
       if (record === undefined) throw await explainAbsence(store, space, key, asOf !== undefined)
-      return viewOf(space, record)
+      return wholeViewOf(spaces.copies.sourceOf(space), record)
     },
   }),
 
   'memory.list': defineOperation({
     route: 'POST /v1/memory/list',
     summary: 'List the records that are in force, the latest changed first',
-    scope: 'agent',
+    scope: 'attempt',
     input: z.strictObject({
-      space: InSpace,
+      ...Whose,
       ...FilterShape,
       prefix: z.string().max(300).default('').describe('Of the key'),
       asOf: AsOf.describe('What was in force at this time, in no particular order'),
       all: z.boolean().default(false).describe('Also those that are superseded, or outside their validity'),
       ...Paging,
     }),
-    output: listOf(RecordView),
+    output: listOf(RecordView).extend({ degraded: Degraded }),
     async handle(
-      { space: name, prefix: wanted, asOf, all, limit, cursor, ...filter },
+      { space: name, from, prefix, asOf, all, limit, cursor, ...filter },
       { principal },
       spaces: Spaces,
     ) {
-      const { store, clock } = spaces.core
-      const space = existing(spaces, principal, name)
-      // Only the heads also know the records that have been removed since.
-      const prefix = asOf === undefined ? orderPrefix(space) : headPrefix(space)
-      const items: RecordView[] = []
-      let [bytes, scanned] = [0, 0]
-      let next: string | undefined
-      for await (const page of pages(store, { prefix, reverse: true, before: cursor && prefix + cursor })) {
-        for (const [place, value] of page) {
-          if (items.length >= limit || bytes > MAX_PAGE_BYTES || scanned++ >= MAX_SCANNED)
-            return { items, next }
-          next = place.slice(prefix.length)
-          const key = asOf === undefined ? value : (JSON.parse(value) as Head).key
-          if (!key.startsWith(wanted)) continue
-          const record = await (all && asOf === undefined
-            ? readCurrent(store, space, key)
-            : readInForce(store, space, key, clock.now(), asOf))
-          if (record === undefined || !matchesFilter(filter, record)) continue
-          items.push(viewOf(space, record))
-          bytes += JSON.stringify(record.content).length
-        }
+      const listing = { filter, prefix, all, asOf, limit, cursor, maxBytes: MAX_PAGE_BYTES }
+      if (from !== undefined) {
+        const { found, ...more } = await listPeer(spaces, { principal, from, space: name, asOf }, listing)
+        return { items: found.map(({ source, record }) => viewOf(source, record)), ...more }
       }
-      return { items }
+      const space = existing(spaces, principal, name)
+      const source = spaces.copies.sourceOf(space)
+      const { found, next } = await listRecords(spaces.core, space, listing)
+      return { items: found.map(({ record }) => viewOf(source, record)), next }
     },
   }),
 
@@ -122,11 +122,11 @@ export const readOperations = {
           store,
           commitKey(space, seq),
         )) as Signed<Commit>
-        const { proposal, parent } = commit
+        const { proposal, parent, issuer } = commit
         const { writer, trust, content } = revision ?? {}
         const change = isTombstone ? 'forget' : content === undefined ? 'remove' : 'put'
         const origin = {
-          proposedBy: writerOf(proposal),
+          proposedBy: isOwn(spaces.core, issuer) ? writerOf(proposal) : proposal.proposer,
           authority: proposal.authority,
           proposal: proposal.id,
         }

@@ -5,8 +5,9 @@ import { Content, Trust } from '../../../protocol/spaces/record.ts'
 import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
 import { findContradictions } from '../contradictions.ts'
 import { diffOf } from '../diff.ts'
-import type { Put, Step } from '../draft.ts'
+import type { Put, Remove } from '../draft.ts'
 import { finishErasing } from '../forget.ts'
+import { onLatest } from '../mergeable.ts'
 import { Outcome } from '../outcome.ts'
 import { type Getter, readCurrent, readHead } from '../records.ts'
 import { contradicting, Reason, type Review, readCandidate } from '../reviews.ts'
@@ -52,15 +53,16 @@ function summaryOf({ id, space, proposal, at, reasons, changes }: Review): z.out
   }
 }
 
-async function stepsOf(from: Getter, review: Review): Promise<Step[]> {
-  const steps: Step[] = []
+async function stepsOf(spaces: Spaces, from: Getter, review: Review): Promise<(Put | Remove)[]> {
+  const steps: (Put | Remove)[] = []
   for (const { op, key, onRevision: ifRevision, effect, author, addedBy } of review.changes) {
     const common = { key, ifRevision, effect, isReviewed: true }
-    steps.push(
-      op === 'remove'
-        ? { op, ...common }
-        : { op, ...common, author, addedBy, content: (await readCandidate(from, review, key)) as Content },
-    )
+    if (op === 'remove') steps.push({ op, ...common })
+    else {
+      const content = (await readCandidate(from, review, key)) as Content
+      const put: Put = { op, ...common, author, addedBy, content }
+      steps.push(await onLatest(spaces, { from, space: spaceNamed(review.space) }, put))
+    }
   }
   return steps
 }
@@ -88,16 +90,19 @@ export const reviewOperations = {
     scope: 'admin',
     input: z.strictObject({ id: Id }),
     output: Summary.extend({ changes: z.array(ChangeView) }),
-    async handle({ id }, _asker, { core: { store }, reviews }: Spaces) {
+    async handle({ id }, _asker, spaces: Spaces) {
+      const { store } = spaces.core
+      const { reviews } = spaces
       const review = await reviews.require(store, id)
       const space = spaceNamed(review.space)
       const changes: z.output<typeof ChangeView>[] = []
-      for (const { op, key, onRevision } of review.changes) {
+      for (const step of await stepsOf(spaces, store, review)) {
+        const { op, key, ifRevision: onRevision } = step
         const other = review.reasons.find((reason) => reason.key === key && reason.other !== undefined)?.other
         const current =
           (await readCurrent(store, space, key)) ??
           (other === undefined ? undefined : await readCurrent(store, space, other))
-        const after = await readCandidate(store, review, key)
+        const after = step.op === 'put' ? step.content : undefined
         const { revision = 0, state } = (await readHead(store, space, key)) ?? {}
         const isStale = onRevision === 0 ? state === 'live' : revision !== onRevision
         changes.push({
@@ -124,11 +129,12 @@ export const reviewOperations = {
       keepBoth: z.boolean().default(false).describe('Leave what it contradicts in force too'),
     }),
     output: Outcome,
-    async handle({ id, keepBoth }, { principal }, { core, queue, proposer, reviews }: Spaces) {
+    async handle({ id, keepBoth }, { principal }, spaces: Spaces) {
+      const { core, queue, proposer, reviews } = spaces
       const space = spaceNamed((await reviews.require(core.store, id)).space)
       const answer = await queue.runAlone(space, async (turn) => {
         const review = await reviews.require(turn.from, id)
-        const steps = await stepsOf(turn.from, review)
+        const steps = await stepsOf(spaces, turn.from, review)
         const contradictions: Reason[] = []
         // As they stand now, since another answer to the question may have been written meanwhile.
         for (const put of steps.filter(

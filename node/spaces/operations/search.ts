@@ -3,14 +3,14 @@ import { count, defineOperation } from '../../core/api/operation.ts'
 import { timeOrderedId } from '../../core/world.ts'
 import { composeContext } from '../context.ts'
 import { FilterShape } from '../filter.ts'
-import { Explanation, explanationText } from '../search/index.ts'
-import { InSpace } from '../space.ts'
+import { type From, type Sourced, searchPeer } from '../remote/reader.ts'
+import { Explanation, explanationText, type Found, type Hit, type Query } from '../search/index.ts'
 import type { Spaces } from '../spaces.ts'
 import { RecordView, viewOf } from '../view.ts'
-import { AsOf, existing } from './inputs.ts'
+import { AsOf, existing, Whose } from './inputs.ts'
 
 const Asked = {
-  space: InSpace,
+  ...Whose,
   query: z.string().trim().min(1, 'must not be empty').max(8000),
   ...FilterShape,
   asOf: AsOf,
@@ -18,17 +18,32 @@ const Asked = {
 
 const Ranking = {
   ranking: z.enum(['text', 'hybrid']),
-  degraded: z.string().optional().describe('Why the embeddings endpoint was not used, or not fully'),
+  degraded: z
+    .string()
+    .optional()
+    .describe('Why the embeddings endpoint was not fully used, or a copy stood in for the peer'),
 }
 
 // More than any budget of a sensible size holds, so that small records can fill what large ones leave.
 const CONTEXT_CANDIDATES = 100
 
+async function find(
+  spaces: Spaces,
+  { from, ...asked }: Omit<From, 'from'> & Partial<Pick<From, 'from'>>,
+  query: Query,
+): Promise<Omit<Found, 'hits'> & { hits: (Hit & Sourced)[] }> {
+  if (from !== undefined) return searchPeer(spaces, { ...asked, from, asOf: query.asOfMs }, query)
+  const space = existing(spaces, asked.principal, asked.space)
+  const source = spaces.copies.sourceOf(space)
+  const { hits, ...ranking } = await spaces.search.find(space, query)
+  return { hits: hits.map((hit) => Object.assign(hit, { source })), ...ranking }
+}
+
 export const searchOperations = {
   'memory.search': defineOperation({
     route: 'POST /v1/memory/search',
     summary: 'The records in force that best match a query',
-    scope: 'agent',
+    scope: 'attempt',
     input: z.strictObject({ ...Asked, limit: count(100).prefault(10), explain: z.boolean().default(false) }),
     output: z.object({
       items: z.array(
@@ -39,17 +54,20 @@ export const searchOperations = {
       ),
       ...Ranking,
     }),
-    async handle({ space: name, query, asOf, limit, explain, ...filter }, { principal }, spaces: Spaces) {
-      const space = existing(spaces, principal, name)
-      const { hits, ...ranking } = await spaces.search.find(space, {
-        text: query,
-        limit,
-        filter,
-        asOfMs: asOf,
-        explain,
-      })
-      const items = hits.map(({ record, score, explain: why }) =>
-        Object.assign(viewOf(space, record), {
+    async handle({ space, from, query, asOf, limit, explain, ...filter }, { principal }, spaces: Spaces) {
+      const { hits, ...ranking } = await find(
+        spaces,
+        { principal, space, from },
+        {
+          text: query,
+          limit,
+          filter,
+          asOfMs: asOf,
+          explain,
+        },
+      )
+      const items = hits.map(({ source, record, score, explain: why }) =>
+        Object.assign(viewOf(source, record), {
           score,
           explain: why && { ...why, summary: explanationText(why) },
         }),
@@ -61,7 +79,7 @@ export const searchOperations = {
   'memory.context': defineOperation({
     route: 'POST /v1/memory/context',
     summary: 'The best records that fit a budget, as text for a prompt. What is handed out is audited',
-    scope: 'agent',
+    scope: 'attempt',
     input: z.strictObject({
       ...Asked,
       budget: count(4_000_000)
@@ -77,35 +95,37 @@ export const searchOperations = {
       ...Ranking,
     }),
     async handle(
-      { space: name, query, asOf, budget, limit = CONTEXT_CANDIDATES, ...filter },
+      { space, from, query, asOf, budget, limit = CONTEXT_CANDIDATES, ...filter },
       { principal },
       spaces: Spaces,
     ) {
-      const { core, search } = spaces
-      const space = existing(spaces, principal, name)
-      const { hits, ...ranking } = await search.find(space, {
-        text: query,
-        limit,
-        filter,
-        asOfMs: asOf,
-        explain: false,
-      })
-      const { text, used } = composeContext(
-        name,
-        hits.map(({ record }) => record),
-        budget,
+      const { core } = spaces
+      const { hits, ...ranking } = await find(
+        spaces,
+        { principal, space, from },
+        {
+          text: query,
+          limit,
+          filter,
+          asOfMs: asOf,
+          explain: false,
+        },
       )
+      const { text, used } = composeContext(hits, budget)
       const id = timeOrderedId(core.random, core.clock.now())
-      // Not the query, which may quote what is later forgotten.
-      const records = used.map(({ key, revision }) => ({ key, revision }))
-      if (used.length > 0)
-        await core.transact((work) =>
-          work.audit('memory.context', { context: id, space: name, records, by: principal.name }),
-        )
+      await core.transact((work) => {
+        for (const [name, { from: peer }] of new Map(used.map(({ source }) => [source.name, source]))) {
+          // Not the query, which may quote what is later forgotten.
+          const records = used
+            .filter(({ source }) => source.name === name)
+            .map(({ record: { key, revision } }) => ({ key, revision }))
+          work.audit('memory.context', { context: id, space: name, peer, records, by: principal.name })
+        }
+      })
       return {
         id,
         text,
-        items: used.map((record) => viewOf(space, record)),
+        items: used.map(({ source, record }) => viewOf(source, record)),
         omitted: hits.length - used.length,
         ...ranking,
       }

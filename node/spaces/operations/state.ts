@@ -3,18 +3,16 @@ import { z } from 'zod'
 import { digestOf } from '../../../did/digest.ts'
 import type { JsonObject } from '../../../did/json.ts'
 import type { Signed } from '../../../did/proof.ts'
-import { timestamp } from '../../../did/time.ts'
 import { AnyObject } from '../../../protocol/shape.ts'
 import type { Commit } from '../../../protocol/spaces/commit.ts'
 import { writerOf } from '../../../protocol/spaces/proposal.ts'
 import type { SpaceState } from '../../../protocol/spaces/state.ts'
-import { defineOperation, listOf, Paging, PagingByNumber, pageOf } from '../../core/api/operation.ts'
+import { defineOperation, listOf, PagingByNumber } from '../../core/api/operation.ts'
 import { pages, readJson } from '../../core/store/store.ts'
 import { type Head, readRevision } from '../records.ts'
-import { commitKey, commitPrefix, headPrefix, InSpace, mayUse, spaceNamed, stateKey } from '../space.ts'
+import { commitKey, commitPrefix, headPrefix, stateKey } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
-import { retentionText } from './forget.ts'
-import { existing } from './inputs.ts'
+import { existingOrCopy, Whose } from './inputs.ts'
 import { MAX_PAGE_BYTES } from './read.ts'
 
 const LogEntry = z.object({
@@ -51,60 +49,17 @@ function entryOf(text: string): z.output<typeof LogEntry> {
 }
 
 export const stateOperations = {
-  'spaces.list': defineOperation({
-    route: 'GET /v1/spaces',
-    summary: 'List the spaces that the token may use',
-    scope: 'agent',
-    input: z.strictObject(Paging),
-    output: listOf(
-      z.object({
-        name: z.string(),
-        id: z.string(),
-        head: z.string(),
-        seq: z.number(),
-        epoch: z.number(),
-        schema: z.number(),
-        createdAt: z.string(),
-        retain: z.object({ records: z.string(), history: z.string() }),
-      }),
-    ),
-    async handle(paging, { principal }, { core, table }: Spaces) {
-      const { items, next } = pageOf(
-        table.all().filter(({ name }) => mayUse(principal, name)),
-        ({ name }) => name,
-        paging,
-      )
-      const described = items.map(async ({ name, createdAt, retain }) => {
-        const { id, head, seq, epoch, schema } = (await readJson<SpaceState>(
-          core.store,
-          stateKey(spaceNamed(name)),
-        )) as SpaceState
-        return {
-          name,
-          id,
-          head,
-          seq,
-          epoch,
-          schema,
-          createdAt: timestamp(createdAt),
-          retain: retentionText(retain),
-        }
-      })
-      return { items: await Promise.all(described), next }
-    },
-  }),
-
   'state.log': defineOperation({
     route: 'GET /v1/state/log',
     summary: "A space's commits, the latest first",
     scope: 'agent',
     input: z.strictObject({
-      space: InSpace,
+      ...Whose,
       ...PagingByNumber,
     }),
     output: listOf(LogEntry),
-    async handle({ space: name, limit, cursor }, { principal }, spaces: Spaces) {
-      const space = existing(spaces, principal, name)
+    async handle({ limit, cursor, ...whose }, { principal }, spaces: Spaces) {
+      const space = await existingOrCopy(spaces, principal, whose)
       const before = cursor === undefined ? undefined : commitKey(space, Number(cursor))
       const items: z.output<typeof LogEntry>[] = []
       let bytes = 0
@@ -126,35 +81,40 @@ export const stateOperations = {
     route: 'GET /v1/state/hash',
     summary: 'A digest of the live keys and their bodies, whatever the order in which they came',
     scope: 'agent',
-    input: z.strictObject({ space: InSpace }),
+    input: z.strictObject(Whose),
     output: z.object({
       space: z.string(),
       hash: z.string(),
       records: z.number(),
+      withheld: z
+        .number()
+        .describe('Records whose consent is withdrawn. They count at the writer, and no copy has them'),
       head: z.string().nullable(),
       seq: z.number().nullable(),
     }),
-    async handle({ space: name }, { principal }, spaces: Spaces) {
-      const space = existing(spaces, principal, name)
+    async handle(whose, { principal }, spaces: Spaces) {
+      const space = await existingOrCopy(spaces, principal, whose)
       const snapshot = await spaces.core.store.snapshot()
       try {
         const digests: string[] = []
+        let withheld = 0
         for await (const page of pages(snapshot, { prefix: headPrefix(space) })) {
           for (const [, text] of page) {
-            const { key, state, revision } = JSON.parse(text) as Head
-            if (state === 'live')
-              digests.push(
-                digestOf([key, (await readRevision(snapshot, space, key, revision))?.content?.body]),
-              )
+            const { key, state, revision, isWithheld } = JSON.parse(text) as Head
+            if (state !== 'live') continue
+            const content = (await readRevision(snapshot, space, key, revision))?.content
+            if (content !== undefined) digests.push(digestOf([key, content.body]))
+            if (isWithheld) withheld++
           }
         }
         const hash = createHash('sha256')
         for (const digest of digests.sort()) hash.update(`${digest}\n`)
         const { head = null, seq = null } = (await readJson<SpaceState>(snapshot, stateKey(space))) ?? {}
         return {
-          space: name,
+          space: space.name,
           hash: `sha-256:${hash.digest('base64url')}`,
           records: digests.length,
+          withheld,
           head,
           seq,
         }

@@ -1,69 +1,17 @@
 import { z } from 'zod'
-import { AnyJson, Digest } from '../../../protocol/shape.ts'
-import { ChosenId } from '../../../protocol/spaces/proposal.ts'
+import { AnyJson } from '../../../protocol/shape.ts'
 import { type Content, Kind } from '../../../protocol/spaces/record.ts'
-import { type Asker, defineOperation } from '../../core/api/operation.ts'
-import { type Author, authorIn, type Step } from '../draft.ts'
+import { defineOperation } from '../../core/api/operation.ts'
+import { type Author, authorIn } from '../draft.ts'
 import { Outcome, requireCommit } from '../outcome.ts'
-import { type Head, type Reading, readCurrent, readHead } from '../records.ts'
+import { type Head, type Reading, readCurrent } from '../records.ts'
 import { findTwin, merge, newKey } from '../remember.ts'
 import { REVIEW_PREFIX, type Review, readCandidate } from '../reviews.ts'
 import { authorize, InSpace } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 import type { Turn } from '../turn.ts'
 import { RecordView, viewOf } from '../view.ts'
-import { contentOf, existing, explainAbsence, Key, Said } from './inputs.ts'
-
-const Expectations = {
-  space: InSpace,
-  id: ChosenId.optional().describe('Makes it safe to repeat: the same id gets the same outcome, for good'),
-  base: Digest.optional().describe('The head that the space must still have'),
-  schema: z.int().min(0).optional().describe('The schema version that the space must have'),
-  follows: z
-    .string()
-    .regex(/^~?[A-Za-z0-9][\w.:-]{0,127}$/, 'must be the id of a proposal')
-    .optional()
-    .describe('The deferred proposal that this takes up'),
-}
-
-const Target = {
-  key: Key,
-  ifRevision: z.int().min(0).optional().describe('The revision that the record must still have; 0 for none'),
-  effect: ChosenId.optional().describe('A name under which this can happen only once'),
-}
-
-const PutChange = z.strictObject({ op: z.literal('put'), ...Target, body: AnyJson, ...Said })
-const RemoveChange = z.strictObject({ op: z.literal('remove'), ...Target })
-
-const ProposalInput = z.strictObject({
-  ...Expectations,
-  operations: z.array(z.discriminatedUnion('op', [PutChange, RemoveChange])).min(1),
-})
-
-/** `fillsIn` takes the revision to be whichever the record has when its turn comes, where the caller names none. */
-function propose(
-  request: z.output<typeof ProposalInput>,
-  { principal }: Asker,
-  spaces: Spaces,
-  fillsIn = false,
-): Promise<Outcome> {
-  const { space: name, id, operations, ...expected } = request
-  const space = authorize(principal, name)
-  const steps = operations.map((change): Step => {
-    if (change.op === 'remove') return change
-    const { op, key, ifRevision, effect, ...said } = change
-    return { op, key, ifRevision, effect, ...contentOf(spaces, principal, said) }
-  })
-  return spaces.queue.run(space, async (turn) => {
-    const [only] = steps
-    const isOpen =
-      fillsIn && only?.op === 'remove' && only.ifRevision === undefined && expected.base === undefined
-    const pinned = isOpen
-      ? [{ ...only, ifRevision: (await readHead(turn.from, space, only.key))?.revision }]
-      : steps
-    return spaces.proposer.propose(turn, { principal, id, request }, { ...expected, steps: pinned })
-  })
-}
+import { contentOf, existing, explainAbsence, Key, ProposalId, Said } from './inputs.ts'
 
 const Remembered = RecordView.extend({
   disposition: z.enum(['commit', 'quarantine']),
@@ -111,49 +59,13 @@ async function recordHeld(
 }
 
 export const writeOperations = {
-  'state.propose': defineOperation({
-    route: 'POST /v1/state/propose',
-    summary: 'Propose several puts and removes, all or nothing',
-    scope: 'agent',
-    input: ProposalInput,
-    output: Outcome,
-    handle: (request, asker, spaces: Spaces) => propose(request, asker, spaces),
-  }),
-
-  'state.put': defineOperation({
-    route: 'POST /v1/state/put',
-    summary: 'Propose a record. With neither ifRevision nor base it may only create',
-    scope: 'agent',
-    input: z.strictObject({ ...Expectations, ...Target, body: AnyJson, ...Said }),
-    output: Outcome,
-    handle: ({ space, id, base, schema, follows, ...change }, asker, spaces: Spaces) =>
-      propose({ space, id, base, schema, follows, operations: [{ op: 'put', ...change }] }, asker, spaces),
-  }),
-
-  'state.remove': defineOperation({
-    route: 'POST /v1/state/remove',
-    summary: 'Propose to remove a record. Its history stays, and its key can be used again',
-    scope: 'agent',
-    input: z.strictObject({ ...Expectations, ...Target }),
-    output: Outcome,
-    handle({ space, id, base, schema, follows, ...change }, asker, spaces: Spaces) {
-      existing(spaces, asker.principal, space)
-      return propose(
-        { space, id, base, schema, follows, operations: [{ op: 'remove', ...change }] },
-        asker,
-        spaces,
-        true,
-      )
-    },
-  }),
-
   'memory.add': defineOperation({
     route: 'POST /v1/memory',
     summary: 'Remember something under a new key, or add to the record that says it already',
     scope: 'agent',
     input: z.strictObject({
       space: InSpace,
-      id: Expectations.id,
+      id: ProposalId,
       kind: Kind.default('memory'),
       body: AnyJson.refine((body) => typeof body !== 'string' || body.trim() !== '', 'must not be empty'),
       ...Said,

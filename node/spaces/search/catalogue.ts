@@ -26,6 +26,8 @@ const SWEEP_SHARE = 0.2
 export class Catalogue {
   readonly text: TextIndex
   readonly entries: (Entry | undefined)[] = []
+  /** The slots of revisions whose consent is withdrawn. */
+  readonly withheld = new Set<number>()
   readonly #sieve = new Sieve()
   readonly #free: number[] = []
   readonly #dead = new Map<number, Entry>()
@@ -41,6 +43,8 @@ export class Catalogue {
     const counts = await countTerms(revision.key, content)
     const slot = (this.searches === 0 ? this.#free.pop() : undefined) ?? this.entries.push(undefined) - 1
     this.#sieve.set(slot, revision)
+    if (content.consent === 'withdrawn') this.withheld.add(slot)
+    else this.withheld.delete(slot)
     await this.text.add(slot, counts)
     const endMs = endOf(revision)
     return {

@@ -58,12 +58,22 @@ export class Search {
 
   /** Indexes the spaces in the background, one after another. A search does not wait for its space's turn. */
   start(): void {
-    const { core, table } = this.#spaces
-    const index = (name: string): Promise<unknown> => this.#partsOf(spaceNamed(name)).indexer.catchUp()
-    table.onChange((row) => row && core.jobs.run('search.index', () => index(row.name)))
+    const { core, table, copies } = this.#spaces
+    // A copy that is still coming would only be slowed, and is indexed if somebody searches it.
+    const index = async (name: string): Promise<unknown> =>
+      table.get(name) &&
+      copies.get(name)?.isWhole !== false &&
+      this.#partsOf(spaceNamed(name)).indexer.catchUp()
+    for (const rows of [table, copies.table])
+      rows.onChange((row) => row && core.jobs.run('search.index', () => index(row.name)))
     core.jobs.run('search.index', async () => {
       for (const { name } of table.all()) await index(name)
     })
+  }
+
+  /** For a space that has been erased. */
+  drop({ sid }: Space): void {
+    this.#parts.delete(sid)
   }
 
   async find(space: Space, query: Query): Promise<Found> {

@@ -14,6 +14,8 @@ export interface Query {
   filter: Filter
   asOfMs?: number | undefined
   explain: boolean
+  /** For a peer: leaves out what is withheld, and what this does not take. */
+  shares?: ((record: Reading) => boolean) | undefined
 }
 
 export interface Hit {
@@ -68,6 +70,8 @@ export class Ranking {
     this.#query = query
     this.#nowMs = nowMs
     this.#inPlay = catalogue.inPlay(query.filter, nowMs, query.asOfMs)
+    // Out of play, or their words would still decide which near misses of the query are tried.
+    if (query.shares !== undefined) for (const slot of catalogue.withheld) this.#inPlay[slot] = 0
   }
 
   async hits(similarities?: Similarities): Promise<Hit[]> {
@@ -115,9 +119,9 @@ export class Ranking {
   }
 
   async #confirm({ key, revision }: Entry): Promise<Reading | undefined> {
-    const { filter, asOfMs } = this.#query
+    const { filter, asOfMs, shares } = this.#query
     const record = await readInForce(this.#store, this.#space, key, this.#nowMs, asOfMs)
-    if (record === undefined || !matchesFilter(filter, record)) return undefined
+    if (record === undefined || !matchesFilter(filter, record) || shares?.(record) === false) return undefined
     if (record.revision === revision) return record
     // It was revised during the search, and stays if it still has a word of the query.
     return asOfMs === undefined && (await matchesIn(record, this.#wanted)).length > 0 ? record : undefined

@@ -8,12 +8,13 @@ const MAX_LOGGED_LENGTH = 2000
 
 export async function runFunction(handler: FunctionHandler, run: Run): Promise<Outcome> {
   const { tasks, assignment } = run
-  const { id, caller, attempt, deadline, lease, input } = assignment
+  const { id, caller, attempt, deadline, lease, input, grants = [] } = assignment
   const context: TaskContext = {
     id,
     caller,
     attempt,
     deadline,
+    grants,
     get signal() {
       return run.signal()
     },

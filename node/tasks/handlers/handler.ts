@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import type { Json } from '../../../did/json.ts'
 import { AnyJson } from '../../../protocol/shape.ts'
+import { TaskGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
 
 /** A task as its handler gets it. */
@@ -14,6 +15,8 @@ export const Assignment = z.object({
   attempt: z.number(),
   deadline: z.string(),
   input: AnyJson,
+  /** Spaces of the caller's, which the attempt's token reads with `from`. */
+  grants: TaskGrants.optional(),
 })
 export type Assignment = z.output<typeof Assignment>
 
@@ -44,6 +47,8 @@ export interface TaskContext {
   caller: string
   attempt: number
   deadline: string
+  /** Spaces of the caller's, to read with `from` until the task ends. */
+  grants: z.output<typeof TaskGrants>
   /** Aborts on cancel, timeout, deadline and shutdown. */
   readonly signal: AbortSignal
   progress(message: string): Promise<void>

@@ -6,11 +6,13 @@ import { SubmitBody, TASK_PROFILE } from '../../../protocol/task.ts'
 import { spanMs } from '../../../protocol/terms.ts'
 import { type Call, defineMethod } from '../../core/gate/method.ts'
 import type { Work } from '../../core/work.ts'
+import { take } from '../../spaces/index.ts'
 import { factsOf } from '../../trust/index.ts'
 import { admit } from '../access.ts'
 import { checkSchema } from '../payload.ts'
 import { charge, checkRoom, STRANGERS, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type WorkerTask } from '../record.ts'
+import { readGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
 import { aliasKey, findTask } from '../worker/find.ts'
 
@@ -67,9 +69,9 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   const { offer, proof } = await admit(tasks, body.capability, caller.did, body.credentials ?? cited?.shown)
   // It is the document that lists the key of any terms which are honoured below.
   const { document } = core.self
-  if (body.attachments?.length || body.grants?.length) {
-    throw new Refusal('unsupported', 'this worker takes no attachments or grants; send the task without them')
-  }
+  if (body.attachments?.length)
+    throw new Refusal('unsupported', 'this worker takes no attachments; send the task without them')
+  const grants = readGrants(tasks, body.grants, caller.did, body.task_id)
   if (body.terms_digest === undefined && offer.price !== FREE) {
     throw new Refusal(
       'terms_required',
@@ -102,9 +104,12 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
     termsDigest: body.terms_digest,
     outputSchemaDigest: outputSchemaDigest ?? undefined,
     documents: { requester: caller.digest, worker: document.digest },
+    grants,
     account,
     bytes: 0,
   }
+  for (const grant of grants ?? [])
+    await take(tasks.spaces, work, grant, { isKnown: account !== STRANGERS, task: id })
   let bytes = TASK_OVERHEAD_BYTES + Buffer.byteLength(received.text)
   bytes += objects.keep(work, task, caller.digest, caller.json)
   bytes += objects.keep(work, task, document.digest, document.json)

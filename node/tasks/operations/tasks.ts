@@ -9,6 +9,7 @@ import { readInput } from '../payload.ts'
 import { idInOrderKey } from '../prune.ts'
 import { ORDER_PREFIX, type TaskRecord } from '../record.ts'
 import { delegate } from '../requester/delegate.ts'
+import { Shares } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
 import { maySee, openQuestion, requireVisible, Task, viewOf } from '../view.ts'
 
@@ -43,6 +44,9 @@ export const taskOperations = {
         .max(8)
         .optional()
         .describe('Rules that the worker must meet, all of them, before any input leaves'),
+      share: Shares.optional().describe(
+        'Spaces that the worker may use until the task ends. A name alone grants read',
+      ),
       key: z.string().min(1).max(1000).optional().describe('Repeating it returns the same task'),
       wait: Wait,
     }),

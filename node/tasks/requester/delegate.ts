@@ -8,6 +8,7 @@ import { isUrl } from '../../identity/index.ts'
 import { type Payload, toPayload } from '../payload.ts'
 import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type RequesterTask } from '../record.ts'
+import { authorizeShares, type Shares } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
 import { hintFor, letterFor } from './letters.ts'
 import type { Plan, Wish } from './plans.ts'
@@ -19,6 +20,7 @@ export interface Delegation {
   maxPrice?: string | undefined
   /** WHOs, each of which the worker must be. */
   require?: string[] | undefined
+  share?: Shares | undefined
   /** Milliseconds from now. */
   deadline?: number | undefined
   key?: string | undefined
@@ -39,6 +41,7 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
   const address = peers.addressOf(request.peer)
   const { capability, maxPrice } = request
   const reach = peers.authorize(principal, address, true)
+  const share = request.share?.length ? await authorizeShares(tasks, principal, request.share) : undefined
   const require = request.require?.length
     ? await Promise.all(request.require.map((who) => peers.readRule(who, principal)))
     : undefined
@@ -46,7 +49,7 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
   const wish: Wish = { address, reach, require, capability, maxPrice }
   const input = toPayload(request.input, 'input', core.settings.limits)
   const key = request.key === undefined ? undefined : `task-key/${hashText(request.key)}`
-  const meaning = key === undefined ? '' : digestOf([capability, input.digest])
+  const meaning = key === undefined ? '' : digestOf([capability, input.digest, ...(share?.spaces ?? [])])
   const earlier = key === undefined ? undefined : await readJson<KeyUse>(core.store, key)
   if (earlier !== undefined) return repeat(tasks, earlier, meaning, address)
 
@@ -62,6 +65,7 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
       role: 'requester',
       peer,
       ...wish,
+      share,
       state: 'queued',
       attempt: 0,
       seq: 0,
@@ -79,6 +83,7 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
     // Read back from its text, since an embedding program could change its own value after this returns.
     const isSigned =
       plan &&
+      share === undefined &&
       core.outbox.isClear(peer) &&
       (await tasks.submitter.presign(work, task, plan, JSON.parse(input.text)))
     if (!isSigned) work.putText(partKey(task.id, 'input'), input.text)
@@ -142,7 +147,7 @@ async function repeat(
   if (use.meaning === meaning && samePeer) return use.id
   throw new Refusal(
     'idempotency_conflict',
-    'this key was used for a task with another peer, capability or input',
+    'this key was used for a task with another peer, capability, input or share',
     {
       hint: 'Use a new key for a new task.',
     },

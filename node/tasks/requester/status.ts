@@ -87,6 +87,7 @@ async function takeResult(
     termsDigest: task.termsDigest,
     inputDigest: task.inputDigest,
     outputDigest: output === undefined ? undefined : digestOf(output),
+    grants: task.grants?.map(digestOf),
   }
   try {
     const worker = await checkReceipt(tasks, task.peer, receipt, facts)

@@ -3,6 +3,7 @@ import { codeOf, Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { meaningDigest } from '../../../protocol/origin-proof.ts'
+import type { Grant } from '../../../protocol/spaces/grant.ts'
 import { TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Terms } from '../../../protocol/terms.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
@@ -12,6 +13,7 @@ import { factsOf } from '../../trust/index.ts'
 import { readInput } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
+import { giveGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
 import { abandon, askToCancel, CANCELED_UNSENT, conclude, hintFor, untilSettled } from './letters.ts'
 import type { Plan } from './plans.ts'
@@ -132,8 +134,10 @@ export class Submitter {
       return this.#sign(known, known.peer, bodyOf(known, input, known.termsDigest))
     }
     let plan: Plan
+    let grants: Grant[] | undefined
     try {
       plan = await plans.make(known, input)
+      grants = await giveGrants(this.#tasks, known, plan)
     } catch (error) {
       if (!(error instanceof Refusal) || error.retryable) throw error
       await this.#refused(known.id, error)
@@ -142,6 +146,7 @@ export class Submitter {
     return core.transact(async (work) => {
       const task = await readOpen<RequesterTask>(work, known.id)
       if (task === undefined) return undefined
+      task.grants = grants
       const envelope = await this.#commitTo(work, task, plan, input)
       work.delete(partKey(task.id, 'input'))
       save(work, task)
@@ -212,12 +217,13 @@ export class Submitter {
 }
 
 function bodyOf(
-  { id, capability, deadline }: RequesterTask,
+  { id, capability, deadline, grants }: RequesterTask,
   input: Json,
   termsDigest: string | undefined,
 ): JsonObject {
   const body: JsonObject = { task_id: id, capability, input, wait_ms: WAIT_MS }
   if (termsDigest !== undefined) body.terms_digest = termsDigest
   if (deadline !== undefined) body.deadline = timestamp(deadline)
+  if (grants !== undefined) body.grants = grants as Json
   return body
 }

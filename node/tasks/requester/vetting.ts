@@ -22,11 +22,7 @@ export function screen({ peers }: Tasks, { reach, require = [] }: Demands, worke
     if (!reach.some(isCredentialRule)) throw outOfReach(worker)
     toProve.push(reach.filter(isCredentialRule))
   }
-  if (peers.isBlocked(worker)) {
-    throw new Refusal('forbidden', `${worker} is on this node's block list`, {
-      hint: 'Lift it with "anp-node peer unblock".',
-    })
-  }
+  peers.checkUnblocked(worker)
   for (const rule of require) {
     if (isCredentialRule(rule)) toProve.push([rule])
     else if (!peers.covers(rule, worker)) {

@@ -1,4 +1,4 @@
-import { digestCanonical } from '../../../did/digest.ts'
+import { digestCanonical, digestOf } from '../../../did/digest.ts'
 import type { Json } from '../../../did/json.ts'
 import { codeOf } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
@@ -70,7 +70,7 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?:
     inputDigest: task.inputDigest,
     outputDigest: output?.digest,
     attachmentDigests: [],
-    grants: [],
+    grants: task.grants?.map(digestOf) ?? [],
   }
   const { did, signer, document } = self
   task.lease = undefined

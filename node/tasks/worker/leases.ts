@@ -9,6 +9,7 @@ import type { Work } from '../../core/work.ts'
 import type { Assignment } from '../handlers/handler.ts'
 import { readInput } from '../payload.ts'
 import { advance, type Lease, partKey, save, shorten, taskKey, type WorkerTask } from '../record.ts'
+import { viewGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
 
 export type Leased = WorkerTask & { lease: Lease }
@@ -67,6 +68,7 @@ export async function assignmentOf({ core }: Tasks, task: Leased): Promise<Assig
     attempt,
     deadline: timestamp(deadline),
     input,
+    grants: viewGrants(task),
   }
 }
 
