@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander'
 import { VERSION } from '../node/version.ts'
+import { addAllow } from './commands/allow.ts'
 import { addArtifact } from './commands/artifact.ts'
 import { addAudit } from './commands/audit.ts'
 import { addCredential } from './commands/credential.ts'
@@ -8,6 +9,7 @@ import { addDelegate } from './commands/delegate.ts'
 import { addDemo } from './commands/demo.ts'
 import { addDoctor } from './commands/doctor.ts'
 import { addEvents } from './commands/events.ts'
+import { addGrant } from './commands/grant.ts'
 import { addInit } from './commands/init.ts'
 import { addKey } from './commands/key.ts'
 import { addMemory } from './commands/memory.ts'
@@ -57,6 +59,8 @@ for (const add of [
   addTask,
   addVerify,
   addMemory,
+  addGrant,
+  addAllow,
   addState,
   addArtifact,
   addSpace,

@@ -16,6 +16,20 @@ export interface SpaceFlag {
 export const withSpace = (command: Command): Command =>
   command.option('--space <name>', 'the space (default: default)')
 
+export interface WhoseFlags extends SpaceFlag {
+  from?: string
+}
+
+export const withFrom = (command: Command): Command =>
+  command
+    .option('--space <name>', 'the space (default: default; with --from, all that the peer has granted)')
+    .option('--from <peer>', "read a peer's space, under its grant")
+
+export const withTo = (command: Command): Command =>
+  command
+    .option('--space <name>', 'the space (default: default; with --to, the one that the peer has granted)')
+    .option('--to <peer>', "propose it to a peer's space, under its grant")
+
 // Written out, since the record's schema would add its library to the start of every command.
 const TRUSTS = ['owner', 'agent', 'peer', 'imported']
 const SCOPES = ['organisation', 'user', 'project', 'agent', 'session']
@@ -123,6 +137,10 @@ export function withMetadata(command: Command): Command {
 
 const NOT_METADATA = [
   'space',
+  'to',
+  'wait',
+  'edits',
+  'changes',
   'key',
   'body',
   'id',

@@ -31,6 +31,8 @@ export function recordText({
   kind: _kind,
   seq: _seq,
   mediaType: _mediaType,
+  automerge: _automerge,
+  degraded: _degraded,
   consent,
   ...metadata
 }: RecordView): string {
@@ -44,7 +46,7 @@ export function recordText({
 
 /** The exit status says whether it committed. */
 export function printDecision({ json }: Context, outcome: Partial<Outcome>, more = ''): void {
-  const { disposition, code = '', message = '', hint, review, records = [], seq, head } = outcome
+  const { disposition, code = '', message = '', hint, review, records = [], seq, head = '' } = outcome
   if (disposition !== 'commit') process.exitCode = 1
   if (json) return printJson(outcome)
   if (disposition === 'commit') {
@@ -53,11 +55,16 @@ export function printDecision({ json }: Context, outcome: Partial<Outcome>, more
       only === undefined || second !== undefined
         ? `${records.length} records`
         : `${printable(only.key)} revision ${only.revision}`
-    return void process.stdout.write(`committed ${made}, as commit ${seq}\nhead ${head}\n${more}`)
+    return void process.stdout.write(`committed ${made}, as commit ${seq}\nhead ${printable(head)}\n${more}`)
   }
-  const lead = { reject: 'rejected', quarantine: 'quarantined', defer: 'deferred' }[disposition ?? 'reject']
+  const lead = {
+    reject: 'rejected',
+    quarantine: 'quarantined',
+    defer: 'deferred',
+    queued: 'not decided yet',
+  }[disposition ?? 'reject']
   printProblem({
-    code,
+    code: code || 'queued',
     message: `${lead}: ${message}`,
     hint: review === undefined ? hint : reviewHint(review),
   })
@@ -73,6 +80,18 @@ export async function noteUnknownTargets(
     const code = await client.state.get({ space, key }).then(() => undefined, codeOf)
     if (code === 'not_found') note(`Note: there is no record ${key} to supersede. Check the key.`)
   }
+}
+
+export function noteDegraded({
+  degraded,
+  unsent,
+}: {
+  degraded?: string | undefined
+  unsent?: number | undefined
+}): void {
+  if (degraded !== undefined) note(`Note: ${degraded}.`)
+  if (unsent !== undefined)
+    note(`Note: this shows edits of this node's that the peer has yet to answer (${unsent}).`)
 }
 
 export const reviewHint = (id: string): string => `An operator decides with "anp-node review show ${id}".`

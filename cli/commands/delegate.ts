@@ -5,6 +5,7 @@ import { collect, duration, readValue, type ValueFlags, withValueFlags } from '.
 import { action } from '../context.ts'
 import { CliError, toProblem } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
+import { type Actions, actions } from '../grant-text.ts'
 
 interface Flags extends ValueFlags {
   key?: string
@@ -12,6 +13,17 @@ interface Flags extends ValueFlags {
   maxPrice?: string
   deadline?: string
   require?: string[]
+  share?: Share[]
+}
+
+interface Share {
+  space: string
+  actions: Actions
+}
+
+function shares(text: string, earlier: Share[] = []): Share[] {
+  const [space = '', ...can] = text.split(':')
+  return [...earlier, { space, actions: can.length === 0 ? ['read'] : actions(can.join(':')) }]
 }
 
 export function addDelegate(program: Command): void {
@@ -33,11 +45,25 @@ export function addDelegate(program: Command): void {
       'what the worker must be before any input leaves, such as credential:Audited@ISSUER; repeatable',
       collect,
     )
+    .option(
+      '--share <space>',
+      'let the worker read a space until the task ends, or do more, as in notes:read,write; repeatable',
+      shares,
+    )
     .addHelpText('after', '\nExample:\n  anp-node delegate http://localhost:7410 count --text @README.md')
     .action(
       action(async (context, peer: string, capability: string, flags: Flags) => {
-        const { key = randomUUID(), detach, maxPrice, deadline, require } = flags
-        const request = { peer, capability, input: await readValue(flags), key, maxPrice, deadline, require }
+        const { key = randomUUID(), detach, maxPrice, deadline, require, share } = flags
+        const request = {
+          peer,
+          capability,
+          input: await readValue(flags),
+          key,
+          maxPrice,
+          deadline,
+          require,
+          share,
+        }
         const task = await context.client.tasks
           .create({ ...request, wait: detach ? undefined : QUIET_WAIT })
           .catch((error: unknown) => {

@@ -2,13 +2,13 @@ import { type Command, Option } from 'commander'
 import type { InputOf, OutputOf } from '../../client/calls.ts'
 import { duration, readPages } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
-import { UsageError } from '../errors.ts'
+import { CliError, UsageError } from '../errors.ts'
 import { columns, printable } from '../print.ts'
-import { type FilterFlags, readFilter, type SpaceFlag, withFilter, withSpace } from '../record-flags.ts'
+import { type FilterFlags, readFilter, type SpaceFlag, withFilter, withTo } from '../record-flags.ts'
 
 type Flags = SpaceFlag &
   FilterFlags &
-  Pick<InputOf<'memory.forget'>, 'olderThan' | 'reason' | 'yes'> & { allSpaces?: boolean }
+  Pick<InputOf<'memory.forget'>, 'olderThan' | 'reason' | 'yes' | 'to'> & { allSpaces?: boolean }
 type Forgotten = OutputOf<'memory.forget'>
 
 const MAX_SHOWN = 20
@@ -16,7 +16,7 @@ const MAX_SHOWN = 20
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`
 
 export function addForget(memory: Command): void {
-  withFilter(withSpace(memory.command('forget [key...]')))
+  withFilter(withTo(memory.command('forget [key...]')))
     .summary('erase records with all their revisions, for good')
     .description(
       'Erases records of one space with all their revisions from every file of the home. Their keys can never be used again. One key is forgotten at once; anything more is only previewed until you add --yes.',
@@ -30,7 +30,7 @@ export function addForget(memory: Command): void {
         'error',
       ]),
     )
-    .addOption(new Option('--all-spaces', 'apply the filter to every space').conflicts('space'))
+    .addOption(new Option('--all-spaces', 'apply the filter to every space').conflicts(['space', 'to']))
     .option('--yes', 'do it')
     .addHelpText(
       'after',
@@ -38,7 +38,7 @@ export function addForget(memory: Command): void {
     )
     .action(
       action(async (context, keys: string[], { allSpaces, ...flags }: Flags) => {
-        const { space = 'default', reason: _reason, yes: _yes, ...choice } = flags
+        const { space = 'default', to, reason: _reason, yes: _yes, ...choice } = flags
         if (keys.length === 0 && Object.keys(choice).length === 0) {
           throw new UsageError(
             'nothing says what to forget',
@@ -49,12 +49,18 @@ export function addForget(memory: Command): void {
           throw new UsageError('a key belongs to one space', 'Name it with --space.')
         const wanted = { ...readFilter(flags), keys: keys.length === 0 ? undefined : keys }
         if (allSpaces) return forgetEverywhere(context, wanted)
-        context.print(await context.client.memory.forget(wanted), (result) =>
-          forgetText(
-            { ...result, beyondReach: ['other spaces (see --all-spaces)', ...result.beyondReach] },
-            `the space ${space}`,
-          ),
-        )
+        const result = await context.client.memory.forget(wanted)
+        if (result.queued !== undefined) {
+          const hint = `It is stored, and is sent until it is answered. See "anp-node state sent ${result.queued}".`
+          throw new CliError(
+            'unreachable',
+            'the peer has not answered yet, so nothing is known to be forgotten',
+            hint,
+          )
+        }
+        if (to !== undefined) return context.print(result, () => forgetText(result, "the peer's space"))
+        const beyondReach = ['other spaces (see --all-spaces)', ...result.beyondReach]
+        context.print(result, () => forgetText({ ...result, beyondReach }, `the space ${space}`))
       }),
     )
   memory
@@ -87,7 +93,7 @@ async function forgetEverywhere({ client, print }: Context, wanted: InputOf<'mem
     addedTo: [],
     beyondReach: [],
   }
-  for (const { name: space } of spaces) {
+  for (const { name: space } of spaces.filter(({ role }) => role === 'writer')) {
     const one = await client.memory.forget({ ...wanted, space })
     items.push(...one.items.map((item) => ({ ...item, space })))
     all.count += one.count
@@ -96,6 +102,9 @@ async function forgetEverywhere({ client, print }: Context, wanted: InputOf<'mem
       all[list].push(...one[list].map((key) => `${space}: ${key}`))
     all.beyondReach = one.beyondReach
   }
+  for (const { name, role, writer } of spaces)
+    if (role !== 'writer')
+      all.beyondReach.push(`the copy ${name}, which only ${writer} changes (see "anp-node space remove")`)
   const named = items.map((item) => ({ ...item, key: `${item.space}: ${item.key}` }))
   print(all, () => forgetText({ ...all, items: named }, 'all spaces'))
 }

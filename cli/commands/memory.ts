@@ -12,14 +12,25 @@ import {
   readMetadata,
   type SpaceFlag,
   time,
+  type WhoseFlags,
   withFilter,
+  withFrom,
   withMetadata,
   withSpace,
 } from '../record-flags.ts'
-import { bodyText, glimpse, indented, noteUnknownTargets, recordText, reviewHint } from '../record-text.ts'
+import {
+  bodyText,
+  glimpse,
+  indented,
+  noteDegraded,
+  noteUnknownTargets,
+  recordText,
+  reviewHint,
+} from '../record-text.ts'
 import { addForget } from './memory-forget.ts'
+import { addSharing } from './memory-share.ts'
 
-interface ReadFlags extends SpaceFlag, FilterFlags {
+interface ReadFlags extends WhoseFlags, FilterFlags {
   asOf?: string
 }
 
@@ -27,7 +38,7 @@ const withAsOf = (command: Command): Command =>
   command.option('--as-of <time>', 'what was in force then: a date, a time with its zone, or "7d ago"', time)
 
 export function addMemory(program: Command): void {
-  const memory = program.command('memory').description('remember, search and forget')
+  const memory = program.command('memory').description('remember, search, share and forget')
   withMetadata(withSpace(memory.command('add <text>')))
     .summary('remember a text')
     .description(
@@ -61,7 +72,7 @@ export function addMemory(program: Command): void {
     )
   withAsOf(
     withFilter(
-      withSpace(memory.command('search <query>').description('find the records that best match a query')),
+      withFrom(memory.command('search <query>').description('find the records that best match a query')),
     ),
   )
     .option('--limit <n>', 'how many at most (default: 10)', wholeNumber)
@@ -74,12 +85,12 @@ export function addMemory(program: Command): void {
           flags: ReadFlags & { limit?: number; explain?: boolean },
         ) => {
           const found = await client.memory.search({ ...readFilter(flags), query })
-          if (found.degraded !== undefined) note(`Note: ${found.degraded}.`)
+          noteDegraded(found)
           print(found, hitsText)
         },
       ),
     )
-  withAsOf(withFilter(withSpace(memory.command('context <query>'))))
+  withAsOf(withFilter(withFrom(memory.command('context <query>'))))
     .summary('print the best records as text for a prompt')
     .description(
       "Prints the best records that fit a budget, each marked with its source and trust. All text but the operator's own is fenced as data. What is handed out is audited.",
@@ -90,7 +101,7 @@ export function addMemory(program: Command): void {
       action(
         async ({ client, json }, query: string, flags: ReadFlags & { budget?: number; limit?: number }) => {
           const context = await client.memory.context({ ...readFilter(flags), query })
-          if (context.degraded !== undefined) note(`Note: ${context.degraded}.`)
+          noteDegraded(context)
           if (json) printJson(context)
           else if (context.text !== '') printValue(`${context.text}\n`)
           else
@@ -101,7 +112,7 @@ export function addMemory(program: Command): void {
   withPageFlags(
     withAsOf(
       withFilter(
-        withSpace(memory.command('list').description('list the records in force, the latest changed first')),
+        withFrom(memory.command('list').description('list the records in force, the latest changed first')),
       ),
     ),
   )
@@ -114,23 +125,30 @@ export function addMemory(program: Command): void {
           { limit, cursor, ...flags }: ReadFlags & PageFlags & { all?: boolean; prefix?: string },
         ) => {
           const filter = readFilter(flags)
-          print(
-            await readPages({ limit, cursor }, (page) => client.memory.list({ ...filter, ...page })),
-            (page) =>
-              table(page, 'There are no records.', ['KEY', 'REV', 'TRUST', 'CHANGED', 'TEXT'], (one) => [
-                one.key,
-                one.revision,
-                one.trust,
-                one.updatedAt.slice(0, 10),
-                (one.supersededBy ? '(superseded) ' : '') + glimpse(one),
-              ]),
+          let degraded: string | undefined
+          const found = await readPages({ limit, cursor }, async (page) => {
+            const read = await client.memory.list({ ...filter, ...page })
+            degraded ??= read.degraded
+            return read
+          })
+          noteDegraded({ degraded })
+          print({ ...found, degraded }, (page) =>
+            table(page, 'There are no records.', ['KEY', 'REV', 'TRUST', 'CHANGED', 'TEXT'], (one) => [
+              one.key,
+              one.revision,
+              trustText(one),
+              one.updatedAt.slice(0, 10),
+              (one.supersededBy ? '(superseded) ' : '') + glimpse(one),
+            ]),
           )
         },
       ),
     )
-  withAsOf(withSpace(memory.command('show <key>').description('show a record with its metadata'))).action(
-    action(async ({ client, print }, key: string, flags: SpaceFlag & { asOf?: string }) => {
-      print(await client.state.get({ ...flags, key }), recordText)
+  withAsOf(withFrom(memory.command('show <key>').description('show a record with its metadata'))).action(
+    action(async ({ client, print }, key: string, flags: WhoseFlags & { asOf?: string }) => {
+      const record = await client.state.get({ ...flags, key })
+      noteDegraded(record)
+      print(record, recordText)
     }),
   )
   withPageFlags(
@@ -158,11 +176,16 @@ export function addMemory(program: Command): void {
     }),
   )
   addForget(memory)
+  addSharing(memory)
 }
+
+/** A peer's records may come from several of its spaces. */
+const trustText = ({ trust, from, space }: OutputOf<'state.get'>): string =>
+  from === undefined ? trust : `${trust} (${space})`
 
 function hitsText({ items }: OutputOf<'memory.search'>): string {
   if (items.length === 0) return 'Nothing matches.'
-  const lines = columns(items.map((hit) => [hit.key, hit.trust, glimpse(hit)])).split('\n')
+  const lines = columns(items.map((hit) => [hit.key, trustText(hit), glimpse(hit)])).split('\n')
   return items
     .map(({ explain }, at) => (explain ? `${lines[at]}\n  ${printable(explain.summary)}` : lines[at]))
     .join('\n')

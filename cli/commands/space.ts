@@ -1,13 +1,16 @@
 import type { Command } from 'commander'
 import { duration, type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
-import { table } from '../print.ts'
+import { printable, table } from '../print.ts'
+import { roleText, spaceText } from '../space-text.ts'
 import { counted } from './memory-forget.ts'
 
 const period = (text: string): string => (text === 'forever' ? text : duration(text))
 
 export function addSpace(program: Command): void {
-  const space = program.command('space').description('list spaces, and set how long they keep things')
+  const space = program
+    .command('space')
+    .description('list spaces, set how long they keep things, and remove copies')
   withPageFlags(
     space.command('list').description('list the spaces; the first write to a name makes one'),
   ).action(
@@ -16,12 +19,40 @@ export function addSpace(program: Command): void {
         table(
           page,
           'There are no spaces.',
-          ['NAME', 'COMMITS', 'SCHEMA', 'KEEPS RECORDS', 'HISTORY', 'HEAD'],
-          (one) => [one.name, one.seq + 1, one.schema, one.retain.records, one.retain.history, one.head],
+          ['NAME', 'ROLE', 'COMMITS', 'SCHEMA', 'KEEPS RECORDS', 'HISTORY', 'HEAD'],
+          (one) => [
+            one.name,
+            roleText(one),
+            one.seq + 1,
+            one.schema,
+            one.retain.records,
+            one.retain.history,
+            one.head,
+          ],
         ),
       )
     }),
   )
+  space
+    .command('show <space>')
+    .description('show who writes a space, and how far its copying or its handoff is')
+    .action(
+      action(async ({ client, print }, name: string) =>
+        print(await client.spaces.show({ space: name }), spaceText),
+      ),
+    )
+  space
+    .command('remove <space>')
+    .description("stop following a space that another node writes, and erase this node's copy")
+    .option('--yes', 'needed where this node wrote it before a handoff')
+    .action(
+      action(async ({ client, print }, name: string, flags: { yes?: boolean }) =>
+        print(
+          await client.spaces.remove({ ...flags, space: name }),
+          (removed) => `erased ${printable(removed.name)}`,
+        ),
+      ),
+    )
   space
     .command('retain <space>')
     .description(

@@ -6,7 +6,7 @@ import { action } from '../context.ts'
 import { printProblem } from '../errors.ts'
 import { type Write, writeWhole } from '../out-file.ts'
 import { fields, printable } from '../print.ts'
-import { withSpace } from '../record-flags.ts'
+import { type WhoseFlags, withFrom, withSpace } from '../record-flags.ts'
 
 const PAGE = 1000
 
@@ -52,10 +52,10 @@ export async function exportLineage(
 }
 
 export function addStateLineage(state: Command): void {
-  withSpace(state.command('verify'))
+  withFrom(state.command('verify'))
     .description("replay a space's commits, and check every stored record against them")
     .action(
-      action(async ({ client, print, json }, flags: { space?: string }) => {
+      action(async ({ client, print, json }, flags: WhoseFlags) => {
         const verdict = await client.state.verify(flags)
         if (!verdict.valid) process.exitCode = 1
         const { valid, error, ...facts } = verdict

@@ -12,32 +12,29 @@ import { action, type Context } from '../context.ts'
 import { printValue } from '../follow.ts'
 import { columns, printJson, table } from '../print.ts'
 import {
+  type ProposalFlags,
+  readTarget,
+  type TargetFlags,
+  withExpectations,
+  withTarget,
+} from '../proposal-flags.ts'
+import {
   type MetadataFlags,
   readMetadata,
   type SpaceFlag,
   time,
+  type WhoseFlags,
+  withFrom,
   withMetadata,
   withSpace,
 } from '../record-flags.ts'
-import { noteUnknownTargets, printDecision } from '../record-text.ts'
+import { noteDegraded, noteUnknownTargets, printDecision } from '../record-text.ts'
+import { addStateEdit } from './state-edit.ts'
 import { addStateLineage } from './state-lineage.ts'
+import { addStatePeers } from './state-peers.ts'
 
-type ProposalFlags = Pick<InputOf<'state.propose'>, 'space' | 'id' | 'base' | 'schema' | 'follows'>
-type TargetFlags = ProposalFlags & Pick<InputOf<'state.remove'>, 'ifRevision' | 'effect'>
-
-function withExpectations(command: Command): Command {
-  return withSpace(command)
-    .option('--base <head>', 'only if this is still the head of the space')
-    .option('--schema <version>', 'only if the space has this schema version', wholeNumber)
-    .option('--id <proposal>', 'makes it safe to repeat: the same id gets the same outcome, for good')
-    .option('--follows <proposal>', 'the deferred proposal that this takes up')
-}
-
-function withTarget(command: Command): Command {
-  return withExpectations(
-    command.option('--if-revision <n>', 'only if the record still has this revision', wholeNumber),
-  ).option('--effect <name>', 'a name under which this can happen only once, whatever the proposal')
-}
+// Written out, since its module would add a schema library to the start of every command.
+const AUTOMERGE = 'application/vnd.automerge'
 
 export function addState(program: Command): void {
   const state = program
@@ -48,41 +45,36 @@ export function addState(program: Command): void {
     .description(
       'Proposes a record at <kind>/<id>, and exits 1 unless that commits. Without --if-revision or --base it may only create. The JSON may be @FILE or -.',
     )
+    .option('--merge', 'make it a record of Automerge\'s media type, which "state edit" changes')
     .addHelpText(
       'after',
       `\nExample:\n  anp-node state put profile/city '"Oslo"'\n  anp-node state put profile/city '"Bergen"' --if-revision 1`,
     )
     .action(
-      action(async (context, key: string, json: string, flags: TargetFlags & MetadataFlags) => {
-        const { space, id, base, schema, follows, ifRevision, effect, ...metadata } = flags
-        const said = await readMetadata(metadata)
-        const hint = json.startsWith('@')
-          ? 'The file must hold JSON. For plain text, use "anp-node memory add".'
-          : `Text needs its quotes, as in '"Oslo"'.`
-        const body = await readJsonText(json, 'the body', hint)
-        printDecision(
+      action(
+        async (
           context,
-          await context.client.state.put({
-            ...said,
-            space,
-            id,
-            base,
-            schema,
-            follows,
-            ifRevision,
-            effect,
-            key,
-            body,
-          }),
-        )
-        await noteUnknownTargets(context, space, said.supersedes)
-      }),
+          key: string,
+          json: string,
+          flags: TargetFlags & MetadataFlags & { merge?: boolean },
+        ) => {
+          const [target, { merge, ...metadata }] = readTarget(flags)
+          const said = { ...(await readMetadata(metadata)), ...(merge && { mediaType: AUTOMERGE }) }
+          const hint = json.startsWith('@')
+            ? 'The file must hold JSON. For plain text, use "anp-node memory add".'
+            : `Text needs its quotes, as in '"Oslo"'.`
+          const body = await readJsonText(json, 'the body', hint)
+          printDecision(context, await context.client.state.put({ ...said, ...target, key, body }))
+          if (target.to === undefined) await noteUnknownTargets(context, target.space, said.supersedes)
+        },
+      ),
     )
-  withSpace(state.command('get <key>').description("print a record's body; --json gives the whole record"))
+  withFrom(state.command('get <key>').description("print a record's body; --json gives the whole record"))
     .option('--as-of <time>', 'the revision that was in force then', time)
     .action(
-      action(async ({ client, json }, key: string, flags: SpaceFlag & { asOf?: string }) => {
+      action(async ({ client, json }, key: string, flags: WhoseFlags & { asOf?: string }) => {
         const record = await client.state.get({ ...flags, key })
+        noteDegraded(record)
         if (json) printJson(record)
         else printValue(record.body)
       }),
@@ -113,10 +105,10 @@ export function addState(program: Command): void {
       }),
     )
   withPageFlags(
-    withSpace(state.command('log').description("list a space's commits, the latest first")),
+    withFrom(state.command('log').description("list a space's commits, the latest first")),
   ).action(
-    action(async ({ client, print }, { space, ...flags }: SpaceFlag & PageFlags) => {
-      print(await readPages(flags, (page) => client.state.log({ space, ...page })), (page) =>
+    action(async ({ client, print }, { space, from, ...flags }: WhoseFlags & PageFlags) => {
+      print(await readPages(flags, (page) => client.state.log({ space, from, ...page })), (page) =>
         table(
           page,
           'There are no commits.',
@@ -129,7 +121,11 @@ export function addState(program: Command): void {
               seq,
               at,
               head,
-              writer.startsWith('token:') ? `${authority} (${writer})` : authority,
+              authority.startsWith('sha-256:')
+                ? `grant (${writer})`
+                : writer.startsWith('token:')
+                  ? `${authority} (${writer})`
+                  : authority,
               change,
             ]
           },
@@ -137,12 +133,12 @@ export function addState(program: Command): void {
       )
     }),
   )
-  withSpace(
+  withFrom(
     state
       .command('hash')
       .description('print a digest of the live keys and bodies, whatever the order in which they came'),
   ).action(
-    action(async ({ client, print }, flags: SpaceFlag) =>
+    action(async ({ client, print }, flags: WhoseFlags) =>
       print(await client.state.hash(flags), ({ hash }) => hash),
     ),
   )
@@ -182,6 +178,8 @@ export function addState(program: Command): void {
         },
       ),
     )
+  addStateEdit(state)
+  addStatePeers(state)
   addStateLineage(state)
 }
 

@@ -14,6 +14,7 @@ import {
 } from '../arguments.ts'
 import { action } from '../context.ts'
 import { follow, printOutcome } from '../follow.ts'
+import { sharedText } from '../grant-text.ts'
 import { writeWhole } from '../out-file.ts'
 import { columns, fields, printJson, table, toJsonText } from '../print.ts'
 import { priceText } from './offer.ts'
@@ -54,6 +55,7 @@ function taskText(task: Task): string {
     attempt: task.attempt || undefined,
     terms: terms && `${priceText(task.price ?? '0')}, signed by the worker`,
     deadline: task.deadline,
+    shares: sharedText(task),
     waiting: waiting && `${waiting.message} (${waiting.code}) ${waiting.hint ?? ''}`,
     question: task.question,
     input: preview(task.input),

@@ -23,14 +23,25 @@ export function addToken(program: Command): void {
       'a space that an agent may read and write, or projects/* for all under it; repeatable (default: default)',
       collect,
     )
+    .option(
+      '--may-share',
+      'let an agent share those spaces with those peers, to read, export or write, for up to 7d',
+    )
     .action(
       action(
         async (
           { client, print },
           name: string,
-          { scope, peer, space }: { scope: 'agent' | 'admin'; peer?: string[]; space?: string[] },
+          {
+            peer,
+            space,
+            ...flags
+          }: { scope: 'agent' | 'admin'; peer?: string[]; space?: string[]; mayShare?: boolean },
         ) => {
-          print(await client.tokens.create({ name, scope, peers: peer, spaces: space }), (made) => made.token)
+          print(
+            await client.tokens.create({ ...flags, name, peers: peer, spaces: space }),
+            (made) => made.token,
+          )
         },
       ),
     )
@@ -41,12 +52,12 @@ export function addToken(program: Command): void {
           page,
           "There are none but the home's own.",
           ['NAME', 'SCOPE', 'CREATED', 'REACHES', 'SPACES'],
-          ({ name, scope, createdAt, peers, spaces }) => [
+          ({ name, scope, createdAt, peers, spaces, mayShare }) => [
             name,
             scope,
             createdAt,
             scope === 'admin' ? 'anyone' : peers.join(', ') || 'saved peers',
-            scope === 'admin' ? 'all' : spaces?.join(', ') || 'default',
+            scope === 'admin' ? 'all' : (spaces?.join(', ') || 'default') + (mayShare ? ' (may share)' : ''),
           ],
         ),
       )

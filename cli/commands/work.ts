@@ -3,6 +3,7 @@ import { duration, readValue, type ValueFlags, withValueFlags } from '../argumen
 import { action } from '../context.ts'
 import { UsageError } from '../errors.ts'
 import { printValue } from '../follow.ts'
+import { sharedText } from '../grant-text.ts'
 import { fields, printJson } from '../print.ts'
 
 const ANSWER_WAIT = '30s'
@@ -34,7 +35,9 @@ export function addWork(program: Command): void {
         const claimed = await client.work.claim({ capabilities: names.length > 0 ? names : undefined, wait })
         if (claimed.items.length === 0) process.exitCode = 1
         print(claimed, ({ items: [task] }) =>
-          task ? fields({ ...task, input: JSON.stringify(task.input) }) : 'No task is waiting.',
+          task
+            ? fields({ ...task, input: JSON.stringify(task.input), grants: sharedText(task) })
+            : 'No task is waiting.',
         )
       }),
     )

@@ -8,6 +8,7 @@ import type { Verdict } from '../../protocol/evidence.ts'
 import type { Context } from '../context.ts'
 import type { Problem } from '../errors.ts'
 import { printable, printJson } from '../print.ts'
+import { lend } from './lend.ts'
 import { type Daemon, expectThat, type Scene, Stage } from './stage.ts'
 import { vouch } from './vouch.ts'
 
@@ -41,6 +42,7 @@ export async function runDemo({ json }: Context, file: string | undefined): Prom
     const { task, revived } = await survive(scene, requester, worker, text, file ?? 'README.md')
     const [verdict, issuer] = await Promise.all([prove(scene, requester, task), stage.start('issuer')])
     await vouch(scene, issuer, requester, revived)
+    await lend(scene, requester, revived)
     const seconds = ((performance.now() - startedAt) / 1000).toFixed(1)
     if (json) printJson({ ok: true, steps, task, verification: verdict })
     else

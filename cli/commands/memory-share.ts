@@ -1,0 +1,133 @@
+import type { Command } from 'commander'
+import { advise } from '../advice.ts'
+import { collect, duration, readPages } from '../arguments.ts'
+import { action } from '../context.ts'
+import { CliError, printProblem, UsageError } from '../errors.ts'
+import {
+  actions,
+  grantText,
+  noteDelivery,
+  previewText,
+  readTerms,
+  type TermFlags,
+  withTerms,
+} from '../grant-text.ts'
+import { note, printable } from '../print.ts'
+import { PROGRESS_WAIT, showProgress } from '../space-text.ts'
+
+export function addSharing(memory: Command): void {
+  withTerms(memory.command('share <space> [peer]'), 'read', '7d')
+    .summary('let a peer use a space, until that expires or is revoked')
+    .description(
+      'Grants a peer the use of one space, and says whether the peer took the grant. "anp-node grant revoke" takes it back. A peer that does not conform can keep what it has read.',
+    )
+    .option('--purpose <text>', 'what it is for')
+    .option('--preview', 'grant nothing, and list what the peer would see')
+    .addHelpText(
+      'after',
+      '\nExample:\n  anp-node memory share projects/apollo partner --can read,write --for 1d',
+    )
+    .action(
+      action(
+        async (
+          { client, print },
+          space: string,
+          peer: string | undefined,
+          { preview, ...flags }: TermFlags & { preview?: boolean },
+        ) => {
+          if (preview) {
+            const seen = await readPages({ limit: Number.POSITIVE_INFINITY }, (page) =>
+              client.grants.preview({ space, ...page }),
+            )
+            return print({ space, ...seen }, (page) => previewText(page, flags.can))
+          }
+          if (peer === undefined)
+            throw new UsageError('a peer is needed', 'Write: anp-node memory share SPACE PEER')
+          const grant = await client.memory.share({ ...readTerms(flags), space, peer })
+          print(grant, grantText)
+          noteDelivery(grant)
+        },
+      ),
+    )
+  memory
+    .command('request <peer> <space>')
+    .summary('ask a peer for the use of a space')
+    .description(
+      "Asks a peer for a grant. A rule there answers at once, or else the request waits for the peer's operator. Run it again to learn the answer. It exits 1 if the request is denied.",
+    )
+    .requiredOption('--purpose <text>', "what it is for, which the peer's operator reads")
+    .option('--can <actions>', 'some of read,export,write,forget,delegate (default: read)', actions)
+    .option('--for <duration>', 'for how long', duration)
+    .option(
+      '--credential <id>',
+      "a held credential to show; those that the peer's rules ask for go by themselves",
+      collect,
+    )
+    .option('--wait <duration>', 'wait this long for the answer', duration)
+    .action(
+      action(
+        async (
+          { client, print, json },
+          peer: string,
+          space: string,
+          {
+            credential,
+            ...flags
+          }: Omit<TermFlags, 'require'> & { purpose: string; credential?: string[]; wait?: string },
+        ) => {
+          const answer = await client.memory.request({
+            ...readTerms(flags),
+            peer,
+            space,
+            credentials: credential,
+          })
+          print(answer, grantText)
+          if (answer.state === 'requested')
+            note(`It waits for the peer's operator, who runs: anp-node grant approve ${answer.id}`)
+          if (answer.state === 'requested' || answer.state === 'active') return
+          process.exitCode = 1
+          if (!json) printProblem({ code: 'forbidden', message: `the request is ${answer.state}` })
+        },
+      ),
+    )
+  memory
+    .command('follow <peer> [space]')
+    .summary("keep a verified copy of a peer's space")
+    .description(
+      "Copies a peer's space under a grant with the action export, verifying every commit, and returns once the copy has caught up. The node then keeps it current, reads from it while the peer is away, and erases it when the grant ends.",
+    )
+    .option('--as <name>', 'its name here')
+    .option('--detach', 'return at once; "anp-node space show" says how far it is')
+    .action(
+      action(
+        async (
+          context,
+          peer: string,
+          space: string | undefined,
+          { as, detach }: { as?: string; detach?: boolean },
+        ) => {
+          const first = await context.client.memory.follow({
+            peer,
+            space,
+            as,
+            wait: detach ? undefined : PROGRESS_WAIT,
+          })
+          const view = detach
+            ? first
+            : await showProgress(context, first, ({ copy }) => copy?.state !== 'syncing')
+          const { name, seq, writer, copy } = view
+          if (copy?.state === 'failed' && copy.error !== undefined) {
+            const { code, message, hint } = copy.error
+            const kept = `The copy ${name} keeps what it has verified, and the node goes on trying. "anp-node space remove ${name}" stops that.`
+            throw new CliError(code, message, hint ?? kept)
+          }
+          context.print(view, () =>
+            printable(
+              `following ${copy?.space} of ${writer} as ${name}${detach ? '' : `, at commit ${seq}`}`,
+            ),
+          )
+          if (!detach) note(advise(`Read it with "anp-node memory search QUERY --space ${name}".`))
+        },
+      ),
+    )
+}

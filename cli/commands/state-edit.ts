@@ -1,0 +1,101 @@
+import { readFileSync } from 'node:fs'
+import { type Command, InvalidArgumentError } from 'commander'
+import type { InputOf } from '../../client/calls.ts'
+import { type Json, parseJson } from '../../did/json.ts'
+import { collect, MAX_DEPTH } from '../arguments.ts'
+import { action } from '../context.ts'
+import { CliError, toProblem, UsageError } from '../errors.ts'
+import { note } from '../print.ts'
+import { readTarget, type TargetFlags, withTarget } from '../proposal-flags.ts'
+import { type MetadataFlags, readMetadata, withMetadata } from '../record-flags.ts'
+import { printDecision } from '../record-text.ts'
+
+type Edit = NonNullable<InputOf<'state.edit'>['edits']>[number]
+
+function pathOf(text: string): string[] {
+  const path = text.split('.')
+  if (path.includes('')) throw new InvalidArgumentError('Write a path such as address.city.')
+  return path
+}
+
+/** Text that is not JSON is that text, so that only a list or an object needs quotes. */
+function valueOf(text: string): Json {
+  try {
+    return parseJson(text, MAX_DEPTH)
+  } catch (error) {
+    if (!/^\s*[[{"]/.test(text)) return text
+    throw new InvalidArgumentError(`That begins as JSON does, and is not: ${toProblem(error).message}.`)
+  }
+}
+
+function editOf(op: Edit['op'], text: string): Edit {
+  if (op === 'unset') return { op, path: pathOf(text) }
+  const at = text.indexOf('=')
+  if (at < 0) throw new InvalidArgumentError('Write PATH=VALUE, such as address.city=Oslo.')
+  return { op, path: pathOf(text.slice(0, at)), value: valueOf(text.slice(at + 1)) }
+}
+
+function readChanges(path: string): string {
+  try {
+    return readFileSync(path === '-' ? 0 : path.replace(/^@/, '')).toString('base64')
+  } catch (error) {
+    throw new CliError('not_found', `cannot read ${path}: ${toProblem(error).message}`, 'Check the path.')
+  }
+}
+
+export function addStateEdit(state: Command): void {
+  // In the order in which they were typed, whichever flag each has.
+  const edits: Edit[] = []
+  const taking =
+    (op: Edit['op']) =>
+    (text: string): void =>
+      void edits.push(editOf(op, text))
+  const command = state
+    .command('edit <key>')
+    .summary('edit a record that merges, from any device')
+    .description(
+      'Edits a record of Automerge\'s media type, making it if need be. Edits that several devices make at once, or offline, all survive. With --to and a copy from "memory follow", it works while the peer is away: the edit is stored and sent later, and the exit status is 0.',
+    )
+    .option('--set <path=value>', 'set a member; the value is JSON, or else text', taking('set'))
+    .option('--unset <path>', 'remove a member', taking('unset'))
+    .option('--add <path=value>', 'add an item to the end of a list', taking('add'))
+    .option('--drop <path=value>', 'remove the items of a list that equal the value', taking('drop'))
+    .option(
+      '--changes <file>',
+      'a document or changes that Automerge saved; all five are repeatable',
+      collect,
+    )
+  withMetadata(withTarget(command))
+    .addHelpText(
+      'after',
+      '\nExample:\n  anp-node state edit profile/me --set address.city=Oslo --add languages=no --to laptop',
+    )
+    .action(
+      action(
+        async (
+          context,
+          key: string,
+          flags: TargetFlags & MetadataFlags & Partial<Record<Edit['op'], unknown>> & { changes?: string[] },
+        ) => {
+          const [target, { set: _set, unset: _unset, add: _add, drop: _drop, changes = [], ...metadata }] =
+            readTarget(flags)
+          if (edits.length + changes.length === 0)
+            throw new UsageError(
+              'nothing says what to edit',
+              'Give --set, --unset, --add, --drop or --changes.',
+            )
+          const { mediaType: _mediaType, ...said } = await readMetadata(metadata)
+          const outcome = await context.client.state.edit({
+            ...said,
+            ...target,
+            key,
+            edits,
+            changes: changes.map(readChanges),
+          })
+          if (outcome.disposition !== 'queued') return printDecision(context, outcome)
+          context.print(outcome, ({ sent }) => `stored as ${sent}, and sent once the peer can be reached`)
+          note(`Note: ${outcome.message}.`)
+        },
+      ),
+    )
+}
