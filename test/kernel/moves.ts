@@ -40,7 +40,7 @@ export interface Move {
   epoch?: number
   schema?: number
   expires?: string
-  policy?: 'refusal' | 'missing' | 'doubt'
+  policy?: 'lapse' | 'refusal' | 'missing' | 'doubt'
   /**
    * A refusal leaves nothing behind but a used id. The search goes on from it only where a retry would later
    * pass if the id were free, since all others would multiply the states and show nothing.
@@ -55,6 +55,9 @@ export const put = (key: string, more?: Partial<Put>): Operation => ({
   digest: DIGEST,
   ...more,
 })
+export function merge(key: string, ifRevision?: number): Operation {
+  return { op: 'merge', key, digest: DIGEST, ifRevision }
+}
 export const forget = (key: string): Operation => ({ op: 'forget', key, reason: 'user_request' })
 export const revoke = (grant: string): Operation => ({ op: 'revoke', grant })
 export const migrate = (to: number): Operation => ({ op: 'migrate', to, migrator: DIGEST, loss: 'none' })
@@ -107,7 +110,9 @@ const MOVES: Record<string, Move> = {
   'put by grant': { by: 'p', authority: G1, base: 'head', operations: [put(X, { effect: 'e1' })] },
   'forget by grant': { by: 'p', authority: G1, expires: SOON, operations: [forget(X)] },
   'remove by grant': { by: 'p', authority: G1, operations: [{ op: 'remove', key: X, ifRevision: 1 }] },
-  'put by a passed grant': { by: 'q', authority: G2, base: 'head', operations: [put(X)] },
+  'merge by a passed grant': { by: 'q', authority: G2, operations: [merge(X)] },
+  'merge on a revision that never was': { by: 'p', authority: G1, operations: [merge(X, 99)] },
+  'put by a grant that has lapsed': { by: 'p', authority: G1, policy: 'lapse', operations: [put(Y)] },
   'forget by a passed grant': { by: 'q', authority: G2, operations: [forget(X)] },
   "put by another's grant": { by: 'q', authority: G1, operations: [put(Y)] },
   'grant oneself and put': { by: 'q', authority: G3, operations: [grant(G3, Q, ['write'], SOON), put(Y)] },
@@ -122,6 +127,7 @@ const MOVES: Record<string, Move> = {
 
   'a peer claims to be the owner': { by: 'p', authority: 'owner', operations: [put(Y)] },
   'an agent claims to be the owner': { by: 'agent', authority: 'owner', operations: [put(Y)] },
+  'an agent merges': { by: 'agent', operations: [merge(Y)] },
   'an agent forgets': { by: 'agent', operations: [forget(Y)] },
   "an agent puts in the owner's name": { by: 'agent', operations: [put(Y, AS_OWNER)] },
   "a peer puts in the owner's name": { by: 'p', authority: G1, operations: [put(Y, AS_OWNER)] },
@@ -169,6 +175,7 @@ export function attemptOf(world: World, label: string, move: Move, kernel: strin
     principal: principalOf(move.by, kernel),
     meaning: label,
     same,
+    lapse: move.policy === 'lapse' ? OBJECTION : undefined,
     refusal: move.policy === 'refusal' ? OBJECTION : undefined,
     missing: move.policy === 'missing' ? OBJECTION : undefined,
     doubt: move.policy === 'doubt' ? OBJECTION : undefined,
@@ -193,6 +200,7 @@ export function eachAttempt(world: World, visit: (attempt: Attempt, followsRefus
       principal: before.principal,
       meaning,
       same,
+      lapse: undefined,
       refusal: undefined,
       missing: undefined,
       doubt: undefined,

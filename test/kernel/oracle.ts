@@ -53,8 +53,10 @@ function succession(history: History, { proposal }: Attempt, commit: Commit): Br
     const earlier = deedsOn(history, operation.key)
     if (commit.revisions[written++] !== earlier.length + 1) return ['succession', 'a revision is misnumbered']
     if (operation.op === 'forget') continue
-    const expected = operation.ifRevision ?? (proposal.base === undefined ? 0 : earlier.length)
-    const holdsNothing = earlier.at(-1)?.operation.op !== 'put'
+    const takesAny = proposal.base !== undefined || operation.op === 'merge'
+    const expected = operation.ifRevision ?? (takesAny ? earlier.length : 0)
+    const last = earlier.at(-1)?.operation.op
+    const holdsNothing = last !== 'put' && last !== 'merge'
     if (expected === 0 ? !holdsNothing : expected !== earlier.length)
       return ['succession', 'a revision has two successors']
   }
@@ -85,8 +87,9 @@ function hasIssued(history: History, id: string, did: string): boolean {
 
 /** Whoever really asked had the right before the proposal. */
 function admission(history: History, { proposal, context }: Attempt): Breach {
-  const { principal, kernel, nowMs } = context
+  const { principal, kernel, nowMs, lapse } = context
   const may = (actions: Action[], untilMs = 0): boolean =>
+    lapse === undefined &&
     allows(history, proposal.authority, principal.did, actions, Math.max(nowMs + 1, untilMs))
   const isAllowed = (operation: Operation): boolean => {
     if (proposal.authority === 'owner') return principal.standing === 'owner' && principal.did === kernel
@@ -99,6 +102,7 @@ function admission(history: History, { proposal, context }: Attempt): Breach {
     switch (operation.op) {
       case 'put':
         return operation.author === undefined && may(['write'])
+      case 'merge':
       case 'remove':
         return may(['write'])
       case 'forget':
@@ -157,7 +161,7 @@ function forgetting({ deeds }: History, { proposal: { operations } }: Attempt): 
     (one, at) =>
       one.op === 'forget' &&
       all.some(
-        (later, then) => then > at && (later.op === 'put' || later.op === 'remove') && later.key === one.key,
+        (later, then) => then > at && later.op !== 'forget' && 'key' in later && later.key === one.key,
       ),
   )
   return returns ? ['forgetting', 'a forgotten key was written'] : undefined

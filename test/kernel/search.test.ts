@@ -34,6 +34,7 @@ test.each([
   ['ownership', 'expired', 'a retired id has a second outcome'],
   ['authority', 'grant_revoked', 'the one who asked had no such right'],
   ['authority', 'grant_expired', 'the one who asked had no such right'],
+  ['authority', 'needs_review', 'the one who asked had no such right'],
   ['freshness', 'fenced', 'a node wrote that was not the writer'],
   ['freshness', 'forgotten', 'a forgotten key was written'],
   ['freshness', 'forbidden', 'a restore revived authority'],

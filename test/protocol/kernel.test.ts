@@ -11,6 +11,7 @@ import {
   G2,
   grant,
   LATER,
+  merge,
   migrate,
   NEVER,
   NOWHERE,
@@ -60,6 +61,8 @@ test.each<[string, Operation[], Step?]>([
   ['fences without naming the head', FENCE],
   ['fences among other things', [...FENCE, put(X)], ON_HEAD],
   ['migrates after a put', [put(X), migrate(1)], ON_HEAD],
+  ['merges in a migration', [migrate(1), merge(X)], ON_HEAD],
+  ['merges into a key that it puts', [put(X), merge(X)]],
   ['revokes in a migration', [migrate(1), revoke(G1)], ON_HEAD],
 ])('a proposal that %s is malformed', (_, operations, step) => {
   expect(created().propose(operations, step)).toMatchObject({ outcome: 'reject', stage: 'form' })
@@ -91,6 +94,7 @@ describe('ownership', () => {
 
 describe('authority', () => {
   test.each<Operation>([
+    merge(X),
     forget(X),
     grant(G1, P, ['read'], SOON),
     revoke(G1),
@@ -180,6 +184,65 @@ describe('freshness', () => {
     expect(space.ask([migrate(3)], ON_HEAD)).toBe('reject stale')
     expect(space.ask([put(X)], { schema: 0 })).toBe('reject stale')
     expect(space.ask([put(X)], { schema: 1 })).toBe('commit')
+  })
+})
+
+describe('a merge', () => {
+  test('creates, builds on whatever is there, and revives what was removed', () => {
+    const space = granted()
+    const making = (revision: number) => ({ records: [{ key: X, revision, state: 'live' }] })
+    expect(space.propose([merge(X)], BY_P)).toMatchObject(making(1))
+    expect(space.propose([merge(X)], BY_Q)).toMatchObject(making(2))
+    expect(space.ask([{ op: 'remove', key: X, ifRevision: 2 }])).toBe('commit')
+    expect(space.propose([merge(X)], BY_P)).toMatchObject(making(4))
+  })
+
+  test('is held to a revision or head that it does name', () => {
+    const space = granted()
+    expect(space.ask([put(X)])).toBe('commit')
+    for (const revision of [0, 2]) expect(space.ask([merge(X, revision)], BY_P)).toBe('reject stale')
+    expect(space.ask([merge(X)], { ...BY_P, base: 'parent' })).toBe('reject stale')
+    expect(space.ask([merge(X, 1)], BY_P)).toBe('commit')
+  })
+
+  test('brings back nothing forgotten', () => {
+    expect(created([[forget(X)]]).ask([merge(X)])).toBe('reject forgotten')
+  })
+
+  test('needs the action write, and says so', () => {
+    const space = created([[grant(G1, P, ['read', 'export', 'forget', 'delegate'], LATER)]])
+    const refusal = { code: 'forbidden', reason: 'the grant lacks the action write' }
+    expect(space.propose([merge(X)], BY_P)).toMatchObject(refusal)
+  })
+})
+
+describe('a lapse', () => {
+  const lapse = { code: 'credential_revoked', reason: 'its credential is revoked' } as const
+  const LAPSED = { ...BY_P, context: { lapse } }
+
+  test('rejects in its own words, before the actions, the state or a deferral are looked at', () => {
+    const missing = { code: 'status_unknown', reason: 'not now' } as const
+    for (const operation of [put(X), forget(X), put(X, { ifRevision: 7 })]) {
+      const decision = granted().propose([operation], { ...BY_P, context: { lapse, missing } })
+      expect(decision).toEqual({ outcome: 'reject', stage: 'authority', ...lapse })
+    }
+  })
+
+  test('comes after what the lineage shows', () => {
+    const space = granted()
+    expect(space.ask([put(X)], { ...LAPSED, by: 'q' })).toBe('reject forbidden')
+    const late = { ...BY_P, context: { lapse, nowMs: Date.parse(LATER) } }
+    expect(space.ask([put(X)], late)).toBe('reject grant_expired')
+    expect(space.ask([revoke(G1)])).toBe('commit')
+    expect(space.ask([put(X)], LAPSED)).toBe('reject grant_revoked')
+  })
+
+  test('touches neither the owner nor the retry of what has committed', () => {
+    const space = granted()
+    expect(space.ask([put(X)], { context: { lapse } })).toBe('commit')
+    const first = { ...BY_P, proposal: { id: 'one' }, context: { meaning: 'first' } }
+    expect(space.ask([put(Y)], first)).toBe('commit')
+    expect(space.ask([put(Y)], { ...first, context: { meaning: 'first', lapse } })).toBe('repeat')
   })
 })
 
