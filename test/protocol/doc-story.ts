@@ -7,7 +7,7 @@ import { hostedDid } from '../../did/did.ts'
 import { digestOf } from '../../did/digest.ts'
 import { canonicalize, type JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
-import { seedSigner } from '../../did/signer.ts'
+import { type Signer, seedSigner } from '../../did/signer.ts'
 import { timestamp } from '../../did/time.ts'
 import { Audit } from '../../node/core/audit.ts'
 import type { Base } from '../../node/core/core.ts'
@@ -46,10 +46,49 @@ function docRandom() {
 /** The vectors of one method, and the profile that the doc gives it. */
 export type Script = (method: string) => { profile: string; body: JsonObject }
 
-/**
- * Plays the doc's requests to a real node that has the doc's keys and clock, and gives what came of them
- * under the names of the doc's vectors. The network is replaced, so nothing is dialled.
- */
+/** A real node with the doc's keys and clock. The network is replaced, so nothing is dialled. */
+export function workerOptions(folder: string, random: (length: number) => Uint8Array, egress: Egress) {
+  return {
+    home: join(folder, 'home'),
+    settings: { url: WORKER_URL, didMethod: 'web', name: 'b', description: 'A worker' } as const,
+    clock,
+    random,
+    egress,
+    env: {},
+    passphrase: 'vectors',
+    listen: false,
+    log: () => {},
+  }
+}
+
+/** Signs requests as `did`, and gives the node's answers. */
+export function callerOf(node: AnpNode, did: string, signer: Signer, profileOf: (method: string) => string) {
+  let sent = 0
+  return async (method: string, body: JsonObject, operation?: string) => {
+    const meta = {
+      profile: profileOf(method),
+      security_profile: 'transport-protected',
+      sender_did: did,
+      target: { kind: 'agent', did: node.did },
+      created_at: timestamp(NOW_MS),
+      operation_id: operation,
+    }
+    const envelope: Envelope = { method, meta, body }
+    const created = NOW_MS / 1000
+    envelope.auth = await signOrigin(envelope, signer, {
+      created,
+      expires: created + 300,
+      nonce: `n-${++sent}`,
+    })
+    const request = new Request(`${WORKER_URL}/anp`, {
+      method: 'POST',
+      body: JSON.stringify(frame(envelope, '1')),
+    })
+    return (await (await node.fetch(request)).json()) as any
+  }
+}
+
+/** Plays the doc's requests to that node, and gives what came of them under the names of the doc's vectors. */
 export async function playStory(script: Script, requesterDocument: JsonObject) {
   const folder = mkdtempSync(join(tmpdir(), 'anp-vectors-'))
   const pushed: any[] = []
@@ -63,20 +102,8 @@ export async function playStory(script: Script, requesterDocument: JsonObject) {
       return { status: 200, headers: {}, body: Buffer.from(JSON.stringify(answer)) }
     },
   }
-  const settings = { url: WORKER_URL, didMethod: 'web', name: 'b', description: 'A worker' } as const
-  const home = join(folder, 'home')
   const { random, rewind } = docRandom()
-  const options = {
-    home,
-    settings,
-    clock,
-    random,
-    egress,
-    env: {},
-    passphrase: 'vectors',
-    listen: false,
-    log: () => {},
-  }
+  const options = workerOptions(folder, random, egress)
   const opened = await openHome(options)
   // A store of its own, so that the audit vector is short.
   const store = await openLevelStore(join(folder, 'identity'))
@@ -125,29 +152,7 @@ async function playTask(node: AnpNode, script: Script, pushed: any[], rewind: ()
 
   const vectors: Record<string, any> = {}
   const signer = seedSigner(KEYS.requester.seed, `${REQUESTER}#key-1`)
-  let sent = 0
-  async function send(method: string, body: JsonObject, operation?: string) {
-    const meta = {
-      profile: script(method).profile,
-      security_profile: 'transport-protected',
-      sender_did: REQUESTER,
-      target: { kind: 'agent', did: node.did },
-      created_at: timestamp(NOW_MS),
-      operation_id: operation,
-    }
-    const envelope: Envelope = { method, meta, body }
-    const created = NOW_MS / 1000
-    envelope.auth = await signOrigin(envelope, signer, {
-      created,
-      expires: created + 300,
-      nonce: `n-${++sent}`,
-    })
-    const request = new Request(`${WORKER_URL}/anp`, {
-      method: 'POST',
-      body: JSON.stringify(frame(envelope, '1')),
-    })
-    return (await (await node.fetch(request)).json()) as any
-  }
+  const send = callerOf(node, REQUESTER, signer, (method) => script(method).profile)
   async function play(method: string, operation?: string) {
     const { body } = script(method)
     const { result, error } = await send(method, body, operation)

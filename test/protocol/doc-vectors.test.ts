@@ -1,7 +1,8 @@
-import { hash } from 'node:crypto'
-import { readFileSync } from 'node:fs'
+import { createHmac, hash } from 'node:crypto'
+import { readdirSync, readFileSync } from 'node:fs'
 import { beforeAll, describe, expect, test } from 'vitest'
 import { expandList } from '../../did/credential/index.ts'
+import { digestOf } from '../../did/digest.ts'
 import { DidDocument } from '../../did/document.ts'
 import { ed25519 } from '../../did/ed25519.ts'
 import { parseJson } from '../../did/json.ts'
@@ -11,12 +12,20 @@ import { toRpcError } from '../../protocol/errors.ts'
 import { verifyEvidence } from '../../protocol/evidence.ts'
 import { NegotiateBody, NegotiateResult } from '../../protocol/negotiation.ts'
 import { Receipt } from '../../protocol/receipt.ts'
+import { Commit, KernelReceipt } from '../../protocol/spaces/commit.ts'
+import { Grant } from '../../protocol/spaces/grant.ts'
+import { ACTIONS, Operation, Proposal } from '../../protocol/spaces/proposal.ts'
+import { readCommit } from '../../protocol/spaces/recheck.ts'
+import { Signers } from '../../protocol/spaces/signers.ts'
+import * as wire from '../../protocol/spaces/wire.ts'
 import { AnswerBody, SubmitBody, TaskIdBody, TaskState, TaskStatus } from '../../protocol/task.ts'
 import { Capability, Terms } from '../../protocol/terms.ts'
+import { withoutProof } from '../did/fixtures.ts'
 import { KEYS, playStory } from './doc-story.ts'
+import { playSharing } from './doc-story-spaces.ts'
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8')
-const DOC = read('docs/protocol.md')
+const DOC = ['docs/protocol.md', 'docs/protocol-spaces.md'].map(read).join('\n')
 const BLOCKS = new Map(
   [...DOC.matchAll(/^\*\*Vector `(.+)`\*\*\n\n```(json|text)\n([^`]*)\n```$/gm)].map(
     ([, name = '', kind, text = '']) => [name, { kind, text }],
@@ -31,8 +40,8 @@ function vector(name: string): any {
 }
 
 /** The cells of the table whose header begins so, without their backticks. */
-function table(header: string): string[][] {
-  const [text = ''] = DOC.slice(DOC.indexOf(`\n| ${header} |`) + 1).split('\n\n')
+function table(header: string, page = DOC): string[][] {
+  const [text = ''] = page.slice(page.indexOf(`\n| ${header} |`) + 1).split('\n\n')
   const rows = text.replaceAll('`', '').split('\n').slice(2)
   return rows.map((row) =>
     row
@@ -51,7 +60,7 @@ describe('a node with the keys and the clock of the doc', () => {
 
   beforeAll(async () => {
     const script = (method: string) => ({ profile: PROFILES.get(method) ?? '', body: vector(method).body })
-    played = await playStory(script, vector('requester document'))
+    played = { ...(await playStory(script, vector('requester document'))), ...(await playSharing()) }
   })
 
   const exact = [...BLOCKS.keys()].filter((name) => ![...NOT_PLAYED, 'status list'].includes(name))
@@ -131,6 +140,32 @@ describe('the vectors', () => {
   })
 })
 
+describe('the vectors of the space profile', () => {
+  test('give ids and digests that follow from the formulas', () => {
+    const [wish, request] = vector('request id')
+    expect([request, vector('grant').request]).toEqual([digestOf(wish), digestOf(wish)])
+    expect(vector('grant id')).toBe(digestOf(vector('grant')))
+    expect(vector('head')).toBe(digestOf(withoutProof(vector('peer commit'))))
+    const { body, result } = vector('anpnode.space.propose')
+    const record = { type: 'Record', version: '1', ...body.records[0] }
+    expect(body.proposal.operations[0].digest).toBe(digestOf(record))
+    expect(result.receipt.proposalDigest).toBe(digestOf(withoutProof(body.proposal)))
+  })
+
+  test('hold a page whose signatures a follower accepts', () => {
+    const { mark, documents, commits } = vector('anpnode.space.sync').result
+    new DidDocument(mark.issuer, vector('worker document')).verify(mark, 'the mark')
+    const { commit } = readCommit(commits[0], new Signers(documents), mark.seq)
+    expect({ ...commit.proposal, proof: commit.proposerProof }).toEqual(vector('proposal'))
+  })
+
+  test('give the fingerprint of a forgotten body', () => {
+    const { secret, fingerprint } = vector('forgotten body')
+    const hmac = createHmac('sha256', secret).update('["forgotten","We close at noon"]')
+    expect(fingerprint).toBe(hmac.digest('base64url'))
+  })
+})
+
 describe('the tables', () => {
   const namesIn = (header: string) =>
     table(header).flatMap(([names = '']) => names.replaceAll('?', '').split(', '))
@@ -143,8 +178,44 @@ describe('the tables', () => {
     ['Body', Object.keys(SubmitBody.shape)],
     ['Status member', Object.keys(TaskStatus.shape)],
     ['`credentialSubject` member', Object.keys(Receipt.shape.credentialSubject.shape)],
+    ['Grant member', Object.keys(Grant.shape)],
+    ['Action | Allows', [...ACTIONS]],
+    ['Request member', Object.keys(wire.RequestBody.shape)],
+    ['Read member', Object.keys({ ...wire.SearchBody.shape, ...wire.ListBody.shape, ...wire.GetBody.shape })],
+    ['Filter member', Object.keys(wire.ListBody.shape.filter.unwrap().shape)],
+    ['Record member', Object.keys(wire.SharedRecord.shape)],
+    ['Propose member', Object.keys(wire.ProposeBody.shape)],
+    ['Sync member', Object.keys(wire.SyncBody.shape)],
+    ['Page member', Object.keys(wire.SyncAnswer.shape)],
+    ['SyncMark member', Object.keys(wire.SyncMark.shape)],
+    ['`step`', wire.HandoffBody.options.map(({ shape }) => shape.step.value)],
+    ['Fence member', Object.keys(wire.FenceAnswer.shape)],
   ])('list under "%s" what the schema has', (header, names) => {
     expect(namesIn(header).sort()).toEqual(names.toSorted())
+  })
+
+  test('list every method of the space profile', () => {
+    const folder = 'node/spaces/methods'
+    const sources = readdirSync(new URL(`../../${folder}`, import.meta.url)).map((name) =>
+      read(`${folder}/${name}`),
+    )
+    const verbs = [...sources.join('').matchAll(/(?:name: 'anpnode\.space\.|defineRead\(\s*')(\w+)'/g)]
+    expect(namesIn('Space method').sort()).toEqual(verbs.map(([, verb]) => `anpnode.space.${verb}`).sort())
+  })
+
+  test("of the kernel's page name every member of its statements and operations", () => {
+    const page = read('docs/kernel.md')
+    const rows = [...table('`type`', page), ...table('`op`', page)]
+    const shapes = [
+      ...[Proposal, Commit, KernelReceipt].map(({ shape }) => [shape.type.value, shape] as const),
+      ...Operation.options.map(({ shape }) => [shape.op.value, shape] as const),
+    ]
+    for (const [name, shape] of shapes) {
+      const [, members] = rows.find(([names = '']) => names.split(', ').includes(name)) ?? []
+      const said = ['type', 'version', 'op', 'effect', ...(members?.match(/\w+/g) ?? [])]
+      expect(members, name).toBeDefined()
+      expect(said, name).toEqual(expect.arrayContaining(Object.keys(shape)))
+    }
   })
 
   test('give each error the number, name and retryability that the code does', () => {
