@@ -22,8 +22,17 @@ function sharing({ core }: Spaces, writer?: string): (record: Reading) => boolea
     (writer === undefined || core.lineage.same(writer, publicWriter(record.writer, core.self.did)))
 }
 
-function toShared({ core }: Spaces, record: Reading, withDocument = false): SharedRecord {
+async function toShared(
+  { core }: Spaces,
+  space: Space,
+  record: Reading,
+  withDocument = false,
+): Promise<SharedRecord> {
   const { key, revision, seq, writer, at, head, content, successors } = record
+  // Even the key of a withheld record may say something of a person.
+  const later: string[] = []
+  for (const one of successors)
+    if (!(await readHead(core.store, space, one.key))?.isWithheld) later.push(one.key)
   return {
     key,
     revision,
@@ -32,7 +41,7 @@ function toShared({ core }: Spaces, record: Reading, withDocument = false): Shar
     created_at: timestamp(head.createdAt),
     updated_at: timestamp(at),
     content: withDocument ? content : { ...content, automerge: undefined },
-    superseded_by: successors.length === 0 ? undefined : successors.map((one) => one.key),
+    superseded_by: later.length === 0 ? undefined : later,
   }
 }
 
@@ -43,11 +52,13 @@ export async function searchShared(
 ): Promise<RecordsAnswer> {
   const query = { text, limit, filter, explain, shares: sharing(spaces, writer) }
   const { hits, ranking } = await spaces.search.find(space, query)
-  const records = hits.map(({ record, score, explain: why }) => ({
-    ...toShared(spaces, record),
-    score,
-    explain: why as JsonObject | undefined,
-  }))
+  const records = await Promise.all(
+    hits.map(async ({ record, score, explain: why }) => ({
+      ...(await toShared(spaces, space, record)),
+      score,
+      explain: why as JsonObject | undefined,
+    })),
+  )
   return { records: fitting(spaces.core, max_bytes, records), ranking }
 }
 
@@ -67,7 +78,7 @@ export async function listShared(
   const records = fitting(
     core,
     max_bytes,
-    found.map(({ record }) => toShared(spaces, record)),
+    await Promise.all(found.map(({ record }) => toShared(spaces, space, record))),
   )
   return { records, next: records.length < found.length ? found[records.length - 1]?.place : next }
 }
@@ -83,7 +94,7 @@ export async function getShared(
   // An Automerge document still holds what was deleted from it, and only one who edits or copies it needs that.
   const needsDocument = actions.includes('write') || actions.includes('export')
   if (record !== undefined && sharing(spaces)(record))
-    return { records: [toShared(spaces, record, needsDocument)] }
+    return { records: [await toShared(spaces, space, record, needsDocument)] }
   if ((await readHead(store, space, key))?.state === 'forgotten')
     throw new Refusal('forgotten', `${key} has been forgotten`)
   return { records: [] }

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { digestOf } from '../../did/digest.ts'
 import { Refusal } from '../../did/refusal.ts'
-import { isCredentialRule, parseCredentialRule } from '../credential-rule.ts'
+import { isCredentialRule, parseCredentialRule, SET_PREFIX } from '../credential-rule.ts'
 import { readGroupRule } from '../rules.ts'
 import { Did, Digest, Time } from '../shape.ts'
 import { TaskId } from '../task.ts'
@@ -29,6 +29,10 @@ function isRule(text: string): boolean {
     throw error
   }
 }
+
+/** A set of issuers means something only to the node that keeps it. */
+export const namesSet = (rule: string): boolean =>
+  isCredentialRule(rule) && parseCredentialRule(rule).issuer.startsWith(SET_PREFIX)
 
 export const MAX_RULES = 8
 

@@ -1,5 +1,6 @@
 import { Refusal } from '../../../did/refusal.ts'
 import type { Grant } from '../../../protocol/spaces/grant.ts'
+import type { Objection } from '../../../protocol/spaces/state.ts'
 import type { Core } from '../../core/core.ts'
 import { pages, readJson } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
@@ -124,14 +125,20 @@ export class Book {
   }
 
   /** Those whom no operator or agent named may fill only half of the places. */
-  checkRoom(peer: string, isNamed: boolean): void {
+  findShortage(peer: string, isNamed: boolean): Objection | undefined {
     const { grants, peerGrants } = this.#core.settings.limits
     const name =
       this.#rows.size >= (isNamed ? grants : grants / 2)
         ? 'grants'
         : (this.#byPeer.get(peer)?.size ?? 0) >= peerGrants && 'peerGrants'
-    if (name === false) return
-    throw new Refusal('rate_limited', `the node has as many grants as it takes (limits.${name})`, {
+    if (name === false) return undefined
+    return { code: 'rate_limited', reason: `the node has as many grants as it takes (limits.${name})` }
+  }
+
+  checkRoom(peer: string, isNamed: boolean): void {
+    const shortage = this.findShortage(peer, isNamed)
+    if (shortage === undefined) return
+    throw new Refusal(shortage.code, shortage.reason, {
       hint: 'Revoke some, or raise the limit.',
       retryAfterMs: 30_000,
     })

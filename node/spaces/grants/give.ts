@@ -93,6 +93,8 @@ export interface Occasion {
   /** A token, or the rule that answers a request by itself. */
   by: Principal | string
   shown?: Json[] | undefined
+  /** May refuse, in the work that would commit the grant. */
+  check?: (work: Work) => Promise<void>
   /** Adds to the work that commits the grant. It must not refuse. */
   also?: (work: Work, row: GrantRow) => Promise<void> | void
 }
@@ -102,7 +104,7 @@ export function give(
   spaces: Spaces,
   space: Space,
   terms: Terms,
-  { by, shown, also }: Occasion,
+  { by, shown, check, also }: Occasion,
 ): Promise<GrantRow> {
   const { core, queue, proposer, grants, peers } = spaces
   const principal = typeof by === 'string' ? OPERATOR : by
@@ -114,6 +116,7 @@ export function give(
   core.intake.check()
   return queue.run(space, async (turn) => {
     const { work } = turn
+    await check?.(work)
     grants.checkRoom(terms.audience, typeof by !== 'string')
     requireWriter(core, space.name, turn.state, 'share it')
     await proposer.begin(turn, principal)

@@ -39,6 +39,12 @@ export class Requests {
     return work.get<RequestRow>(this.table.keyOf(id))
   }
 
+  /** Of two answers that are given at once, only the first counts. */
+  async checkUnchanged(work: Work, { id, state }: RequestRow): Promise<void> {
+    if ((await this.read(work, id))?.state !== state)
+      throw new Refusal('stale', 'it has been answered meanwhile')
+  }
+
   save(work: Work, row: RequestRow): void {
     work.put(this.table.keyOf(row.id), row)
   }

@@ -28,8 +28,10 @@ export const propose = defineMethod({
     const space = spaceNamed(chain[0].grant.name)
     const key = decidedKey(space, id, undefined, proposer)
     // A retry must learn its outcome, whatever has lapsed since.
-    const isMoot = (await core.store.get(key)) !== undefined || findLapse(spaces, chain) !== undefined
-    const standing = isMoot ? {} : await judgeCredentials(spaces, chain, input)
+    const isDecided = (await core.store.get(key)) !== undefined
+    // The lapse goes along, or a block that is lifted meanwhile would let it commit with its credentials unseen.
+    const lapse = findLapse(spaces, chain)
+    const standing = isDecided || lapse ? { lapse } : await judgeCredentials(spaces, chain, input)
     const forgets = operations.some(({ op }) => op === 'forget')
     const { outcome, isUnwelcome } = await queue[forgets ? 'runAlone' : 'run'](space, (turn) =>
       settlePeerProposal(spaces, turn, asked, key, standing),

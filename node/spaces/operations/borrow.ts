@@ -1,7 +1,6 @@
 // The holder's side: asking for a grant, and passing one on.
 import { z } from 'zod'
 import { quote, Refusal, type RefusalCode } from '../../../did/refusal.ts'
-import { SET_PREFIX } from '../../../protocol/credential-rule.ts'
 import { findLack } from '../../../protocol/spaces/checks.ts'
 import {
   Actions,
@@ -9,6 +8,7 @@ import {
   grantOperation,
   inOrder,
   MAX_RULES,
+  namesSet,
   Purpose,
   requestId,
   type Wish,
@@ -139,7 +139,7 @@ export const borrowOperations = {
       const { owner, space, name, task, expiresAt } = parent.grant
       const rules = await readRules(spaces, principal, asked.require)
       const require = [...(parent.grant.require ?? []), ...rules]
-      if (require.length > MAX_RULES || rules.some((rule) => rule.includes(`@${SET_PREFIX}`))) {
+      if (require.length > MAX_RULES || rules.some(namesSet)) {
         const message = `a grant that is passed on has at most ${MAX_RULES} rules, and they name issuers, not this node's sets`
         throw new Refusal('invalid_input', message)
       }

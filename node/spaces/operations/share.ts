@@ -15,7 +15,8 @@ import {
 import { readJson } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
 import { Peer, Who } from '../../identity/index.ts'
-import { endingOf, type GrantRow, shownKey } from '../grants/book.ts'
+import { findLapse, readChain } from '../grants/access.ts'
+import { type GrantRow, shownKey } from '../grants/book.ts'
 import { findGrant, requireRequest } from '../grants/find.ts'
 import { authorizeSharing, give, usualLifetimeMs } from '../grants/give.ts'
 import { awaitDelivery, tell } from '../grants/notices.ts'
@@ -91,7 +92,8 @@ export const shareOperations = {
     output: GrantView,
     async handle({ id: typed, ...asked }, { principal }, spaces: Spaces) {
       const { core, requests } = spaces
-      const { id, peer, wish, rule } = await requireRequest(spaces, typed)
+      const request = await requireRequest(spaces, typed)
+      const { id, peer, wish, rule } = request
       const { actions = wish.actions } = asked
       const wishedMs = wish.seconds && Math.min(wish.seconds * 1000, core.settings.limits.grantLifetime)
       const forMs = asked.for ?? wishedMs ?? usualLifetimeMs(core)
@@ -115,7 +117,8 @@ export const shareOperations = {
         announce(spaces, work, space, row)
       }
       const shown = await readJson<Json[]>(core.store, shownKey(id))
-      return onceTold(spaces, await give(spaces, space, terms, { by: principal, shown, also }))
+      const check = (work: Work): Promise<void> => requests.checkUnchanged(work, request)
+      return onceTold(spaces, await give(spaces, space, terms, { by: principal, shown, check, also }))
     },
   }),
 
@@ -127,11 +130,11 @@ export const shareOperations = {
     output: GrantView,
     async handle({ id: typed }, { principal }, spaces: Spaces) {
       const { core, requests } = spaces
-      const row = { ...(await requireRequest(spaces, typed)), state: 'denied' as const }
+      const request = await requireRequest(spaces, typed)
+      const row = { ...request, state: 'denied' as const }
       const { id, peer, wish } = row
       await core.transact(async (work) => {
-        if ((await requests.read(work, id)) === undefined)
-          throw new Refusal('stale', 'it has been answered meanwhile')
+        await requests.checkUnchanged(work, request)
         requests.save(work, row)
         work.audit('grant.denied', { request: id, peer, space: wish.name, by: principal.name })
         tell(spaces, work, { id, ended: true }, peer)
@@ -163,7 +166,8 @@ export const shareOperations = {
         })
       const { name = named as string, actions } =
         row === undefined ? {} : 'wish' in row ? row.wish : row.grant
-      const hasEnded = row !== undefined && 'grant' in row && endingOf(row, core.clock.now()) !== undefined
+      const chain = row && (await core.transact((work) => readChain(spaces, work, row.id)))
+      const hasEnded = chain !== undefined && findLapse(spaces, chain) !== undefined
       if (hasEnded || actions?.some((one) => one === 'read' || one === 'export') === false)
         return { space: name, actions: hasEnded ? [] : actions, items: [] }
       const space = existing(spaces, principal, name)

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { toBase64url } from '../../../did/encoding.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import { findDroppedLimit, type Grant } from '../../../protocol/spaces/grant.ts'
+import { findDroppedLimit, type Grant, namesSet } from '../../../protocol/spaces/grant.ts'
 import { AUTOMERGE } from '../../../protocol/spaces/mergeable.ts'
 import type { Operation } from '../../../protocol/spaces/proposal.ts'
 import { type Content, recordDigest } from '../../../protocol/spaces/record.ts'
@@ -34,8 +34,16 @@ export async function prepare(
   const { id, follows, operations } = asked.proposal
   try {
     for (const operation of operations) {
-      if (operation.op === 'grant')
-        await checkLink(spaces, turn, under, asked.grants.get(operation.grant) as Grant)
+      if (operation.op === 'grant') {
+        const link = asked.grants.get(operation.grant) as Grant
+        await checkLink(spaces, turn, under, link)
+        // A rejection, since a retry would hold up all that the peer has to send behind it.
+        prepared.refusal ??= spaces.grants.findShortage(link.audience, false)
+      }
+      // Forgetting is left open, since it only does more of what the withdrawal asks.
+      const key = 'key' in operation && operation.op !== 'forget' ? operation.key : undefined
+      if (key !== undefined && (await readHead(turn.from, turn.space, key))?.isWithheld)
+        throw new Refusal('forbidden', `${key} is not shared`)
       const { step, salt } =
         operation.op === 'put' || operation.op === 'merge'
           ? await prepareWrite(spaces, turn, operation, asked, prepared)
@@ -61,8 +69,6 @@ async function prepareWrite(
 ): Promise<{ step: Put; salt: string }> {
   const { salt, content } = records.get(key) as { salt: string; content: Content }
   const { body: _, automerge: changes, ...metadata } = content
-  if ((await readHead(turn.from, turn.space, key))?.isWithheld)
-    throw new Refusal('forbidden', `${key} is not shared`)
   if (op === 'merge' ? changes === undefined : changes !== undefined || content.mediaType === AUTOMERGE)
     throw new Refusal(
       'invalid_input',
@@ -88,12 +94,14 @@ async function prepareWrite(
 }
 
 async function checkLink(spaces: Spaces, { work }: Turn, parent: Grant, link: Grant): Promise<void> {
-  const { core, grants } = spaces
+  const { core } = spaces
   const dropped = findDroppedLimit(parent, link)
   if (dropped !== undefined) throw new Refusal('forbidden', `a grant that is passed on must keep ${dropped}`)
   if (core.lineage.same(link.audience, core.self.did))
     throw new Refusal('invalid_input', 'a grant cannot be passed on to the owner of its space')
   if (await isBarred(spaces, work, link))
     throw new Refusal('grant_revoked', 'that grant has been revoked, which is final')
-  grants.checkRoom(link.audience, false)
+  // Its audience would be told who is in the set, which is the owner's to know.
+  if (link.require?.some((rule) => namesSet(rule) && !parent.require?.includes(rule)))
+    throw new Refusal('invalid_input', 'a rule that is added to a grant names its issuer, and not a set')
 }

@@ -20,6 +20,10 @@ const MAX_TRIED = 4
 export const isOutage = (error: unknown): error is Refusal =>
   error instanceof Refusal && ['unreachable', 'did_unresolvable', 'unavailable'].includes(error.code)
 
+/** Whether the peer said no to the grant, which says nothing of any other. */
+export const isDenial = (error: unknown): error is Refusal =>
+  error instanceof Refusal && /^(grant_|credential_|forbidden)/.test(error.code)
+
 export function grantsOn({ core }: Spaces, { lender, id }: Borrowed, action: Action): GrantRow[] {
   const rows = lender.held().filter(({ grant }) => grant.space === id)
   return bestFirst(rows, action, core.clock.now())
@@ -103,8 +107,7 @@ export async function usingGrants<Result>(
     try {
       return await use(row)
     } catch (error) {
-      if (!(error instanceof Refusal) || !/^(grant_|credential_|forbidden)/.test(error.code))
-        throw advised(error)
+      if (!isDenial(error)) throw advised(error)
       first ??= error
       if (isEnd(error.code) && !space.lender.isByTask) await refresh(spaces, space.lender.did).catch(() => {})
     }

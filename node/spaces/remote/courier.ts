@@ -50,7 +50,7 @@ async function deliver(spaces: Spaces, letter: Letter): Promise<void> {
   const sent = await readJson<Sent>(core.store, sentKey(letter.revision as number))
   if (sent === undefined) return core.transact((work) => core.outbox.settle(work, letter))
   peers.checkUnblocked(sent.owner)
-  const answer = await send(spaces, sent)
+  const answer = await send(spaces, sent).catch((error: unknown) => Promise.reject(untilSettled(error)))
   await noteEnd(spaces, sent.proposal.authority, sent.grants === undefined && answer.code)
   // A device that was away for longer than its short grant may have been given a new one.
   const isRenewable = isEnd(answer.code) && !sent.isPinned
@@ -64,6 +64,13 @@ async function deliver(spaces: Spaces, letter: Letter): Promise<void> {
   })
   if (answer.code === 'forgotten' || sent.proposal.operations.some(({ op }) => op === 'forget'))
     await purger.run()
+}
+
+/** A refused signature or an unreadable answer is not the owner's word on a proposal, which may have committed. */
+function untilSettled(error: unknown): Error {
+  if (!(error instanceof Refusal)) return error as Error
+  const isMendable = error.code === (error instanceof WireRefusal ? 'bad_signature' : 'unsupported')
+  return isMendable ? new WireRefusal(error.code, error.message, { retryable: true }) : error
 }
 
 /** Of these, a live grant on its space that allows all of it. */

@@ -14,6 +14,7 @@ import {
   type Borrowed,
   findBorrowed,
   findOneBorrowed,
+  isDenial,
   isOutage,
   mayDo,
   usingGrants,
@@ -106,7 +107,7 @@ function forPeer({ trusts, ...filter }: Filter): Omit<Filter, 'trusts'> | undefi
   return trusts?.length && !trusts.includes('peer') ? undefined : filter
 }
 
-/** Of several spaces, one that has just been taken back is passed over. With no other, that is the answer. */
+/** Of several spaces, one that the peer refuses is passed over. With no other, that is the answer. */
 async function eachOf<Result>(
   all: Borrowed[],
   read: (space: Borrowed) => Promise<Result>,
@@ -115,8 +116,7 @@ async function eachOf<Result>(
   const results = settled.flatMap((one) => (one.status === 'fulfilled' ? [one.value] : []))
   for (const one of settled) {
     if (one.status === 'fulfilled') continue
-    const isTakenBack = one.reason instanceof Refusal && one.reason.code.startsWith('grant_')
-    if (!isTakenBack || results.length === 0) throw one.reason
+    if (!isDenial(one.reason) || results.length === 0) throw one.reason
   }
   return results
 }
@@ -158,40 +158,47 @@ export async function searchPeer(
 // Enough of a space's id to find it again, in a cursor that stays short whatever its name.
 const tagOf = ({ id }: Borrowed): string => id.slice(-8)
 
-/** One space after another. */
-export async function listPeer(
-  spaces: Spaces,
-  from: From,
-  listing: Listing,
-): Promise<{ found: Sourced[]; next?: string | undefined } & Degraded> {
+type Page = { found: Sourced[]; next?: string | undefined } & Degraded
+
+/** One space after another. One that the peer refuses is passed over, unless a page was asked for within it. */
+export async function listPeer(spaces: Spaces, from: From, listing: Listing): Promise<Page> {
   const all = await spacesOf(spaces, from)
   const [tag, cursor] = listing.cursor?.split('.') ?? []
-  const at = tag === undefined ? 0 : all.findIndex((one) => tagOf(one) === tag)
-  const space = all[at]
-  if (space === undefined) {
+  const start = tag === undefined ? 0 : all.findIndex((one) => tagOf(one) === tag)
+  if (start < 0) {
     throw new Refusal('grant_revoked', 'the space that this cursor is in is no longer granted', {
       hint: 'List again from the start.',
     })
   }
-  const { prefix, limit } = listing
+  let denial: Refusal | undefined
+  for (const [space, following] of all.map((one, at) => [one, all[at + 1]] as const).slice(start)) {
+    try {
+      const { next, ...page } = await listBorrowed(spaces, space, { ...listing, cursor })
+      return { ...page, next: next === undefined ? following && tagOf(following) : `${tagOf(space)}.${next}` }
+    } catch (error) {
+      if (!isDenial(error) || cursor !== undefined) throw error
+      denial ??= error
+    }
+  }
+  if (start === 0) throw denial as Refusal
+  return { found: [] }
+}
+
+async function listBorrowed(spaces: Spaces, space: Borrowed, listing: Listing): Promise<Page> {
+  const { prefix, all, limit, cursor } = listing
   const filter = forPeer(listing.filter)
   const { records, next, degraded } = await ask(
     spaces,
     space,
-    ['list', { filter, prefix, all: listing.all, limit, cursor }],
+    ['list', { filter, prefix, all, limit, cursor }],
     (answer) => ({ records: answer.records.slice(0, limit).map(toReading), next: answer.next }),
     async (copy) => {
-      const page = await listRecords(spaces.core, copy, { ...listing, cursor })
+      const page = await listRecords(spaces.core, copy, listing)
       return { records: page.found.map(({ record }) => record), next: page.next }
     },
   )
   if (filter === undefined) return { found: [], degraded }
-  const following = all[at + 1]
-  return {
-    found: records.map((record) => ({ source: sourceOf(space), record })),
-    next: next === undefined ? following && tagOf(following) : `${tagOf(space)}.${next}`,
-    degraded,
-  }
+  return { found: records.map((record) => ({ source: sourceOf(space), record })), next, degraded }
 }
 
 export function getBorrowed(

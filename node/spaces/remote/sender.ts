@@ -7,10 +7,11 @@ import { pages, readJson, sortable } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
 import { timeOrderedId } from '../../core/world.ts'
 import type { GrantRow } from '../grants/book.ts'
+import { allows } from '../grants/held.ts'
 import { type Asking, tokenOf, toOperation } from '../proposer.ts'
 import { bare } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
-import type { Borrowed } from './borrowed.ts'
+import { type Borrowed, whyNot } from './borrowed.ts'
 import { addProposalCourier, LETTER } from './courier.ts'
 import { Edits } from './edits.ts'
 import { checkParcel, type Parcel } from './parcel.ts'
@@ -57,6 +58,9 @@ export class Sender {
     const { core } = this.#spaces
     const { principal, id } = asking
     const { steps, merges, grants, ...expected } = parcel
+    // A task's grant is all that lets this token reach the peer, so nothing leaves that the grant does not allow.
+    if (space.lender.isByTask && !allows(under, 'write', core.clock.now()))
+      throw whyNot(this.#spaces, space, 'write')
     checkParcel(this.#spaces, id, parcel)
     const { queuedWrites } = core.settings.limits
     if (Number((await core.store.get(QUEUED)) ?? 0) >= queuedWrites) {
