@@ -2,7 +2,7 @@ import { fingerprintOf } from './did.ts'
 import { digestOf } from './digest.ts'
 import { isObject, type Json, type JsonObject } from './json.ts'
 import { verifyProof } from './proof.ts'
-import { type PublicKey, readPublicKey } from './public-key.ts'
+import { type PublicKey, readPublicKey, type SignatureCheck } from './public-key.ts'
 import { messageOf, quote, Refusal } from './refusal.ts'
 
 export type Purpose = 'authentication' | 'assertionMethod'
@@ -101,9 +101,9 @@ export class DidDocument {
   }
 
   /** Refuses `signed` unless this DID asserted it. `what` names it in the message. */
-  verify(signed: JsonObject, what: string): void {
+  verify(signed: JsonObject, what: string, check?: SignatureCheck): void {
     try {
-      verifyProof(signed, (keyId) => this.key(keyId, 'assertionMethod'))
+      verifyProof(signed, (keyId) => this.key(keyId, 'assertionMethod'), 'object', check)
     } catch (error) {
       const message = `${what} is not signed by ${this.did}: ${messageOf(error)}`
       throw error instanceof UnlistedKey ? new UnlistedKey(message) : new Refusal('bad_signature', message)

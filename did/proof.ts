@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import { fromBase64url, fromMultibase, toBase64url, toMultibase } from './encoding.ts'
 import { canonicalize, isObject, type JsonObject } from './json.ts'
-import type { PublicKey } from './public-key.ts'
+import { checkNow, type PublicKey, type SignatureCheck } from './public-key.ts'
 import { Refusal } from './refusal.ts'
 import type { Signer } from './signer.ts'
 import { parseTime, wholeSeconds } from './time.ts'
@@ -24,6 +24,9 @@ export function signingInput(options: JsonObject, unsigned: object): Buffer {
   // Through hex, since a digest as a Buffer needs memory outside the heap, which costs more than the hash.
   return Buffer.from(hash('sha256', canonicalize(options)) + hash('sha256', canonicalize(unsigned)), 'hex')
 }
+
+/** The digest of the unsigned object, which a signing input ends with. */
+export const digestIn = (input: Uint8Array): string => `sha-256:${toBase64url(input.subarray(32))}`
 
 /** `options` adds to the proof's members or replaces them, and is signed with them. */
 export async function addProof<T extends object>(
@@ -57,11 +60,12 @@ export function verifyProof(
   signed: JsonObject,
   keyOf: (keyId: string) => PublicKey,
   kind: 'object' | 'document' = 'object',
+  check: SignatureCheck = checkNow,
 ): { key: PublicKey; createdMs: number } {
   if (!isObject(signed.proof)) throw invalid('it has no proof')
   const createdMs = parseTime(signed.proof.created)
   if (createdMs === undefined) throw invalid('its proof names no time')
-  return { key: verifyProofFor('assertionMethod', signed, keyOf, kind), createdMs }
+  return { key: verifyProofFor('assertionMethod', signed, keyOf, kind, check), createdMs }
 }
 
 /** Checks a proof made for `purpose`, and returns its key. As W3C allows, the proof need not be dated. */
@@ -70,6 +74,7 @@ export function verifyProofFor(
   signed: JsonObject,
   keyOf: (keyId: string) => PublicKey,
   kind: 'object' | 'document' = 'object',
+  check: SignatureCheck = checkNow,
 ): PublicKey {
   const { proof, ...unsigned } = signed
   if (!isObject(proof)) throw invalid('it has no proof')
@@ -84,7 +89,7 @@ export function verifyProofFor(
   }
 
   const holds = (signature: Uint8Array | undefined, hashed: JsonObject): boolean =>
-    signature?.length === 64 && key.verify(signature, signingInput(hashed, unsigned))
+    signature?.length === 64 && check(key, signature, signingInput(hashed, unsigned))
   const multibase = fromMultibase(proofValue)
   const context = unsigned['@context']
   const valid =

@@ -14,6 +14,11 @@ export interface PublicKey {
   verify(signature: Uint8Array, message: Uint8Array): boolean
 }
 
+/** Stands in for a key's own `verify`, for a caller that wants to see what is signed, or to check many at once. */
+export type SignatureCheck = (key: PublicKey, signature: Uint8Array, message: Uint8Array) => boolean
+
+export const checkNow: SignatureCheck = (key, signature, message) => key.verify(signature, message)
+
 const ED25519_PREFIX = [0xed, 0x01]
 
 /** `prefix` is the multicodec, as a varint, and `type` the method that names the curve without one. */

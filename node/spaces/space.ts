@@ -69,7 +69,13 @@ export function authorize(principal: Principal, name: string): Space {
 /** A digest as part of a key. */
 export const bare = (digest: string): string => digest.slice(-43)
 
-export const hashKey = (key: string): string => hashText(key).slice(0, 27)
+let lastHashed = { key: '', hash: hashText('').slice(0, 27) }
+
+/** One change asks for the same key's many times over. */
+export function hashKey(key: string): string {
+  if (key !== lastHashed.key) lastHashed = { key, hash: hashText(key).slice(0, 27) }
+  return lastHashed.hash
+}
 
 export const stateKey = ({ sid }: Space): string => `space-state/${sid}`
 export const commitPrefix = ({ sid }: Space): string => `commit/${sid}/`

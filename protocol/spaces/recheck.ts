@@ -1,10 +1,14 @@
 // What anyone who did not make a commit checks of it: a reader of a lineage, or a follower.
+
+import { digestOf } from '../../did/digest.ts'
 import type { DidDocument } from '../../did/document.ts'
 import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { digestIn } from '../../did/proof.ts'
+import { checkNow, type SignatureCheck } from '../../did/public-key.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
 import { readShape } from '../shape.ts'
-import { Commit, commitOf } from './commit.ts'
+import { Commit } from './commit.ts'
 import { decide, type Transition } from './kernel.ts'
 import type { Signers } from './signers.ts'
 import type { Context, PreState, SpaceState } from './state.ts'
@@ -16,21 +20,26 @@ export function readCommit(
   signed: Json,
   signers: Signers,
   seq: number,
-): { commit: Commit; document: DidDocument } {
+  check: SignatureCheck = checkNow,
+): { commit: Commit; head: string; document: DidDocument } {
   const what = `commit ${seq}`
   if (!isObject(signed)) throw new Refusal('invalid_input', `${what} is not an object`)
   const { proof: _, ...unsigned } = signed
   const commit = readShape(Commit, unsigned, what)
   const { issuer, proposal, proposerProof } = commit
-  const document = signers.verify(signed, issuer, what)
+  let head = ''
+  const document = signers.verify(signed, issuer, what, (key, signature, input) => {
+    head = digestIn(input)
+    return check(key, signature, input)
+  })
   if (commit.seq !== seq) throw broken(`commit ${commit.seq} stands where ${what} belongs`)
   if (proposerProof !== undefined) {
     const asked = { ...(unsigned.proposal as JsonObject), proof: proposerProof }
     // Whoever writes a lineage could make up the document of any other kind of DID.
-    if (!signers.documentOf(asked, proposal.proposer, `the proposal of ${what}`).selfCertified)
+    if (!signers.documentOf(asked, proposal.proposer, `the proposal of ${what}`, check).selfCertified)
       throw broken(`the proposal of ${what} is signed under a document that its DID does not prove`)
   }
-  return { commit, document }
+  return { commit, head, document }
 }
 
 /** Who asked, and when, is the signer's word. The kernel still holds an owner or agent to be the signer's own. */
@@ -51,8 +60,9 @@ export function decideAgain(
   given: Commit,
   pre: PreState,
   signers: Signers,
+  head: string = digestOf(given),
 ): { transition: Transition; state: SpaceState } {
-  const { issuer, proposal, proposerProof, merged } = given
+  const { proposal, merged } = given
   const before = pre.space
   const what = `commit ${given.seq}`
   if (given.space !== (before?.id ?? null)) throw broken(`${what} is of another space`)
@@ -62,11 +72,12 @@ export function decideAgain(
   const decision = decide(proposal, pre, contextOf(given, atMs, signers))
   if (decision.outcome !== 'commit')
     throw broken(`the kernel refuses ${what}: ${'reason' in decision ? decision.reason : 'it is a repeat'}`)
-  const { commit, state } = commitOf(proposal, before, decision, issuer, atMs, { proposerProof, merged })
-  if (given.epoch !== commit.epoch) throw broken(`${what} names epoch ${given.epoch}, not ${commit.epoch}`)
-  if (given.revisions.join() !== commit.revisions.join())
+  const { space, records } = decision
+  if (given.seq !== space.seq) throw broken(`${what} stands where commit ${space.seq} belongs`)
+  if (given.epoch !== space.epoch) throw broken(`${what} names epoch ${given.epoch}, not ${space.epoch}`)
+  if (given.revisions.join() !== records.map(({ revision }) => revision).join())
     throw broken(`${what} names other revisions than its proposal makes`)
   if ((merged?.length ?? 0) !== proposal.operations.filter(({ op }) => op === 'merge').length)
     throw broken(`${what} does not name one result for each merge`)
-  return { transition: decision, state }
+  return { transition: decision, state: { id: before?.id ?? head, head, ...space } }
 }

@@ -2,6 +2,7 @@ import { fingerprintOf } from '../../did/did.ts'
 import { Deactivated, DidDocument } from '../../did/document.ts'
 import { type JsonObject } from '../../did/json.ts'
 import { keyIdOf } from '../../did/proof.ts'
+import type { SignatureCheck } from '../../did/public-key.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { isSucceededBy } from '../../did/succession.ts'
 import type { findAnchor } from '../anchor.ts'
@@ -62,21 +63,21 @@ export class Signers {
   }
 
   /** Refuses `signed` unless it holds under a document of `issuer`, and gives that document. */
-  verify(signed: JsonObject, issuer: string, what: string): DidDocument {
-    const document = this.documentOf(signed, issuer, what)
+  verify(signed: JsonObject, issuer: string, what: string, check?: SignatureCheck): DidDocument {
+    const document = this.documentOf(signed, issuer, what, check)
     this.#latest.delete(issuer)
     this.#latest.set(issuer, { document, keyIds: [[keyIdOf(signed), 'assertionMethod']] })
     return document
   }
 
   /** As `verify`, for one whose signature vouches for no commit. */
-  documentOf(signed: JsonObject, issuer: string, what: string): DidDocument {
+  documentOf(signed: JsonObject, issuer: string, what: string, check?: SignatureCheck): DidDocument {
     const keyId = keyIdOf(signed)
     let failure: unknown
     // Others' nodes may give a new key the id of an old one.
     for (const document of this.#listing.get(`${issuer} ${keyId}`) ?? []) {
       try {
-        document.verify(signed, what)
+        document.verify(signed, what, check)
         return document
       } catch (error) {
         failure ??= error

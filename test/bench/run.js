@@ -4,6 +4,7 @@ import { availableParallelism } from 'node:os'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { benchSpaces } from './spaces.js'
+import { benchSync } from './sync.js'
 import { benchTasks } from './tasks.js'
 
 const { values: flags } = parseArgs({
@@ -17,7 +18,7 @@ const { values: flags } = parseArgs({
   },
 })
 
-const GROUPS = { tasks: benchTasks, spaces: benchSpaces }
+const GROUPS = { tasks: benchTasks, spaces: benchSpaces, sync: benchSync }
 if (flags.only !== undefined && !Object.hasOwn(GROUPS, flags.only)) {
   console.error(`there is no group ${flags.only}; give --only one of ${Object.keys(GROUPS).join(', ')}`)
   process.exit(2)

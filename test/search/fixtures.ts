@@ -32,7 +32,12 @@ export async function openSpace(settings: SettingsInput = {}, disk = new Map<str
   const table = new Table<SpaceRow>('space/')
   await transact((work) => work.put(table.keyOf(space.name), { name: space.name, secret: 'secret' }))
   await table.load(store)
-  const search = new Search({ core, table, erasers: [] } as unknown as Spaces)
+  const search = new Search({
+    core,
+    table,
+    copies: { table: new Table('space-copy/'), get() {} },
+    erasers: [],
+  } as unknown as Spaces)
   search.start()
   onTestFinished(async () => {
     await jobs.stop()

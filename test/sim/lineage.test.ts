@@ -158,13 +158,20 @@ describe('a store that was tampered with', () => {
     })
   })
 
-  test("fails with another's whole lineage in it, documents and all", async () => {
-    await using net = createTestNetwork({ seed: 6 })
-    const [node, other] = [await net.join('node'), await net.join('other')]
-    for (const one of [node, other]) await fill(one)
-    for (const [key, text] of other.disk) {
-      if (/^(commit|record|space-state|identity\/history)/.test(key)) node.disk.set(key, text)
-    }
-    expect((await node.api.state.verify({})).error?.message).toMatch('was never its signing key')
-  })
+  // Anyone can make a node with another's did:web.
+  test.each([
+    ['another DID', {}, 'has another trust than its commit gives'],
+    ['its own DID', { didMethod: 'web', url: 'https://node.test' }, 'was never its signing key'],
+  ] as const)(
+    "fails with another's whole lineage in it under %s, documents and all",
+    async (_name, settings, reason) => {
+      await using net = createTestNetwork({ seed: 6 })
+      const [node, other] = [await net.join('node', settings), await net.join('other', settings)]
+      for (const one of [node, other]) await fill(one)
+      for (const [key, text] of other.disk) {
+        if (/^(commit|record|space-state|identity\/history)/.test(key)) node.disk.set(key, text)
+      }
+      expect((await node.api.state.verify({})).error?.message).toMatch(reason)
+    },
+  )
 })

@@ -9,6 +9,7 @@ import { broken, decideAgain } from '../../../protocol/spaces/recheck.ts'
 import { Content, kindOf, recordDigest } from '../../../protocol/spaces/record.ts'
 import type { Signers } from '../../../protocol/spaces/signers.ts'
 import type { SyncedRecord } from '../../../protocol/spaces/wire.ts'
+import { readJson } from '../../core/store/store.ts'
 import { index, indexExpiry, indexLikeness, pastKey, unindex, type Written } from '../indexes.ts'
 import { eraseHistory, eraseUpTo, installRights } from '../install.ts'
 import { decidedKey, loadPreState, otherThanSelf, seqKey } from '../pre-state.ts'
@@ -23,7 +24,11 @@ import { authorHere } from './author.ts'
 export interface Verified {
   signed: JsonObject
   commit: Commit
+  head: string
 }
+
+/** A record comes with its commit, or is owed from the page before, or comes as history for a handoff. */
+type Pass = 'first' | 'owed' | 'history'
 
 const STATES = { put: 'live', remove: 'removed', forget: 'forgotten' } as const
 
@@ -36,13 +41,14 @@ function isUsed(earlier: Decided | undefined, { expires }: Proposal): boolean {
   )
 }
 
-/** Has the kernel decide it again, and installs it. Its keys then lack their contents, until `fill` brings those. */
+/** Has the kernel decide it again, and installs it. A key whose record is not among these lacks its content. Returns the bytes stored. */
 export async function applyCommit(
   spaces: Spaces,
   turn: Turn,
-  { signed, commit }: Verified,
+  { signed, commit, head }: Verified,
   signers: Signers,
-): Promise<{ changes: Change[]; bytes: number }> {
+  records: SyncedRecord[] = [],
+): Promise<number> {
   const { work, space } = turn
   const { proposal } = commit
   const { id, token, expires } = proposal
@@ -54,6 +60,7 @@ export async function applyCommit(
     commit,
     await loadPreState(turn, proposal, meaning, other),
     signers,
+    head,
   )
   const text = JSON.stringify(signed)
   turn.state = state
@@ -61,17 +68,62 @@ export async function applyCommit(
   work.put(seqKey(space, state.head), state.seq)
   if (key !== undefined) work.put(key, { meaning: 'decided by another writer', expires } satisfies Decided)
   installRights(turn, transition, other)
-  const changes = changesOf(commit, state.head)
-  for (const change of changes) await applyChange(spaces, turn, change)
-  return { changes, bytes: text.length }
+  let bytes = text.length
+  for (const [change, record] of pair(changesOf(commit, head), records)) {
+    const made = await displace(spaces, turn, change)
+    if (record === undefined) work.put(headKey(space, change.key), made)
+    else bytes += await fill(spaces, turn, record, change, made, 'first')
+  }
+  return bytes
 }
 
-async function applyChange(
+/** Brings records of a commit that is stored already. Only with `isHistory` is one kept that has been replaced. */
+export async function fillEarlier(
+  spaces: Spaces,
+  turn: Turn,
+  seq: number,
+  records: SyncedRecord[],
+  isHistory: boolean,
+): Promise<number> {
+  const { from, space } = turn
+  const commit = await readJson<Commit>(from, commitKey(space, seq))
+  let bytes = 0
+  for (const [change, record] of pair(commit === undefined ? [] : changesOf(commit, ''), records)) {
+    if (record !== undefined)
+      bytes += await fill(
+        spaces,
+        turn,
+        record,
+        change,
+        (await readHead(from, space, change.key)) as Head,
+        isHistory ? 'history' : 'owed',
+      )
+  }
+  return bytes
+}
+
+const nameOf = ({ key, revision }: SyncedRecord): string => `revision ${revision} of ${key.slice(0, 300)}`
+
+/** Each change with its record, if that came. */
+function pair(changes: Change[], records: SyncedRecord[]): [Change, SyncedRecord | undefined][] {
+  const unclaimed = new Map(records.map((record) => [record.key, record]))
+  const pairs = changes.map((change): [Change, SyncedRecord | undefined] => {
+    const record = unclaimed.get(change.key)
+    const isIts =
+      record?.revision === change.revision && change.op !== 'forget' && unclaimed.delete(change.key)
+    return [change, isIts ? record : undefined]
+  })
+  for (const record of unclaimed.values()) throw broken(`${nameOf(record)} is in no commit`)
+  return pairs
+}
+
+/** Erases what a change replaces, and gives the key's new head, for the caller to write. */
+async function displace(
   spaces: Spaces,
   turn: Turn,
   { key, revision, op, seq, at: time }: Change,
-): Promise<void> {
-  const { work, space, from } = turn
+): Promise<Head> {
+  const { space, from } = turn
   const at = Date.parse(time)
   const before = await readHead(from, space, key)
   const isWithheld = op === 'forget' ? undefined : true
@@ -83,8 +135,8 @@ async function applyChange(
     at,
     createdAt: before?.createdAt ?? at,
     isWithheld,
+    dueMs: undefined,
   }
-  work.put(headKey(space, key), head)
   if (before !== undefined) {
     const last = await readRevision(from, space, key, before.revision)
     if (last?.content !== undefined) await unindex(turn, last as Written)
@@ -93,48 +145,46 @@ async function applyChange(
   if (op === 'forget') await eraseHistory(spaces, turn, head)
   // A copy keeps no history, since no commit would tell it when the owner's retention ends that.
   else if (before !== undefined) await eraseUpTo(spaces, turn, key, before.revision)
+  return head
 }
 
-/** Stores a record if it is what its commit names. Only with `isHistory` is one kept that has been replaced. */
-export async function fill(
+/** Stores a record if it is what its commit names, and writes `head` as that leaves it. */
+async function fill(
   { core }: Spaces,
   turn: Turn,
-  { key, revision, salt, content: given }: SyncedRecord,
-  change: Change | undefined,
-  isHistory: boolean,
+  record: SyncedRecord,
+  change: Change,
+  head: Head,
+  pass: Pass,
 ): Promise<number> {
   const { work, space, from } = turn
-  const what = `revision ${revision} of ${key.slice(0, 300)}`
-  if (change === undefined || change.op === 'forget') throw broken(`${what} is in no commit`)
-  const content = given as Content | undefined
-  if ((content && recordDigest(key, salt ?? '', content)) !== change.digest)
-    throw broken(`${what} is not what was committed`)
-  if (content !== undefined) readShape(Content, content, what)
-  const head = (await readHead(from, space, key)) as Head
+  const { key, revision } = record
+  const content = record.content as Content | undefined
+  const salt = content && (record.salt ?? '')
+  if ((content && recordDigest(key, salt as string, content)) !== change.digest)
+    throw broken(`${nameOf(record)} is not what was committed`)
+  if (content !== undefined) readShape(Content, content, nameOf(record))
   const isLatest = head.revision === revision
-  if (head.state === 'forgotten' || !(isLatest || isHistory)) return 0
+  if (head.state === 'forgotten' || !(isLatest || pass === 'history')) return 0
 
-  const written: Revision = {
-    key,
-    revision,
-    seq: change.seq,
-    at: Date.parse(change.at),
-    ...authorHere(core, change),
-  }
-  if (content !== undefined) Object.assign(written, { salt, content })
+  const { writer, trust } = authorHere(core, change)
+  const at = isLatest ? head.at : Date.parse(change.at)
+  const written: Revision = { key, revision, seq: change.seq, at, writer, trust, salt, content }
   if (kindOf(key) === 'artifact') written.lacksBytes = true
-  const isNew = (await work.getText(revisionKey(space, key, revision))) === undefined
+  const place = revisionKey(space, key, revision)
+  const isNew = pass === 'first' || (await work.getText(place)) === undefined
   const text = isNew ? JSON.stringify(written) : ''
-  if (isNew) work.putText(revisionKey(space, key, revision), text)
-  const earlier = isHistory ? await readRevision(from, space, key, revision - 1) : undefined
-  if (earlier !== undefined) work.put(pastKey(space, written.at, key, revision - 1), [key, revision - 1])
+  if (isNew) work.putText(place, text)
+  const earlier = pass === 'history' ? await readRevision(from, space, key, revision - 1) : undefined
+  if (earlier !== undefined) work.put(pastKey(space, at, key, revision - 1), [key, revision - 1])
   if (!isLatest) return text.length
 
-  const dueMs = parseTime((content ?? earlier?.content)?.retainUntil)
-  const filled: Head = { ...head, isWithheld: content?.consent === 'withdrawn' || undefined, dueMs }
-  indexExpiry(turn, head, filled)
-  work.put(headKey(space, key), filled)
+  const before = head.dueMs === undefined ? undefined : { ...head }
+  head.isWithheld = content?.consent === 'withdrawn' || undefined
+  head.dueMs = parseTime((content ?? earlier?.content)?.retainUntil)
+  indexExpiry(turn, before, head)
+  work.put(headKey(space, key), head)
   if (content !== undefined && isNew) await index(turn, written as Written, new Map())
-  if (content !== undefined && isHistory) await indexLikeness(turn, written as Written)
+  if (content !== undefined && pass === 'history') await indexLikeness(turn, written as Written)
   return text.length
 }

@@ -1,6 +1,7 @@
 import { digestOf } from '../../../did/digest.ts'
 import type { JsonObject } from '../../../did/json.ts'
 import { keyIdOf } from '../../../did/proof.ts'
+import type { PublicKey, SignatureCheck } from '../../../did/public-key.ts'
 import { readCommit } from '../../../protocol/spaces/recheck.ts'
 import { Signers } from '../../../protocol/spaces/signers.ts'
 import type { Core } from '../../core/core.ts'
@@ -9,6 +10,11 @@ import { pace } from '../search/pace.ts'
 import type { Space } from '../space.ts'
 import type { Verified } from './apply.ts'
 import { isOwn } from './author.ts'
+import type { Claim } from './signature-batch.ts'
+import { holdInThread } from './signatures.ts'
+
+// Fewer are checked sooner than a thread starts.
+const MIN_FOR_THREAD = 128
 
 /** Checks the signatures of what comes for one copy. After a failure it is dropped, with any document that it took. */
 export class Verifier {
@@ -16,6 +22,7 @@ export class Verifier {
   readonly #core: Core
   readonly #known: Set<string>
   readonly #ownKeys = new Set<string>()
+  readonly #rawKeys = new Map<PublicKey, Uint8Array>()
 
   private constructor(core: Core, documents: JsonObject[]) {
     this.#core = core
@@ -27,28 +34,42 @@ export class Verifier {
     return new Verifier(core, await readDocuments(core.store, space))
   }
 
-  /** Returns those that were new. Nobody else can tell this node what its own documents were. */
-  take(documents: JsonObject[]): JsonObject[] {
-    const known = this.#known
-    const fresh = documents.filter(
-      (one) =>
-        !(typeof one.id === 'string' && isOwn(this.#core, one.id)) &&
-        known.size < known.add(digestOf(one)).size,
+  /** Nobody else can tell this node what its own documents were. */
+  lacks(documents: JsonObject[]): boolean {
+    return documents.some(
+      (one) => !(typeof one.id === 'string' && isOwn(this.#core, one.id)) && !this.#known.has(digestOf(one)),
     )
+  }
+
+  /** Returns those that were new. */
+  take(documents: JsonObject[]): JsonObject[] {
+    const fresh = documents.filter((one) => this.lacks([one]) && this.#known.add(digestOf(one)))
     this.signers.add(fresh)
     return fresh
   }
 
   async check(commits: JsonObject[], first: number): Promise<Verified[]> {
+    if (commits.length < MIN_FOR_THREAD) return this.#read(commits, first)
+    const claims: Claim[] = []
+    const unproven = await this.#read(commits, first, (key, signature, input) => {
+      if (key.curve !== 'Ed25519') return key.verify(signature, input)
+      if (!this.#rawKeys.has(key)) this.#rawKeys.set(key, Buffer.from(key.jwk.x as string, 'base64url'))
+      return claims.push([this.#rawKeys.get(key) as Uint8Array, signature, input]) > 0
+    })
+    // One at a time, a failure is named, and a key id that two documents share is tried under both.
+    return (await holdInThread(claims)) ? unproven : this.#read(commits, first)
+  }
+
+  async #read(commits: JsonObject[], first: number, check?: SignatureCheck): Promise<Verified[]> {
     const verified: Verified[] = []
     for (const signed of commits) {
-      const { commit } = readCommit(signed, this.signers, first + verified.length)
+      const { commit, head } = readCommit(signed, this.signers, first + verified.length, check)
       // What this node signed gets its trust back, so that is checked by its keys and by no document.
       if (isOwn(this.#core, commit.issuer) && !this.#ownKeys.has(keyIdOf(signed))) {
         await this.#core.self.verifyPast(signed, `commit ${commit.seq}`)
         this.#ownKeys.add(keyIdOf(signed))
       }
-      verified.push({ signed, commit })
+      verified.push({ signed, commit, head })
       await pace()
     }
     return verified

@@ -63,6 +63,7 @@ export const spaceOperations = {
       if (!mayDo(spaces, source, 'export')) throw whyNot(spaces, source, 'export')
       core.intake.check()
       const origin = { id: source.id, owner: source.lender.did, theirName: source.name }
+      const isKnown = copies.of(origin.owner, origin.id) !== undefined
       const { name } = await core.transact(async (work) => {
         const copy = await copies.place(work, origin, 'replica', as)
         if (as !== undefined && as !== copy.name) {
@@ -80,7 +81,7 @@ export const spaceOperations = {
         })
         return copy
       })
-      follower.stir(name)
+      if (isKnown) follower.stir(name)
       return awaitRest(spaces, name, wait, signal)
     },
   }),
@@ -103,12 +104,13 @@ export const spaceOperations = {
         const { work, state } = turn
         const known = await copies.read(work, name)
         if (known?.kind === 'erasing') return
-        if (known?.kind === 'incoming' || isOpen(await handoffs.readGiving(work, name))) {
+        const isComing = known?.kind === 'incoming' && !(yes && (await handoffs.abandon(work, known.id)))
+        if (isComing || isOpen(await handoffs.readGiving(work, name))) {
           throw new Refusal('conflict', `a handoff of ${name} is under way`, {
-            hint: `Let it end, or run "anp-node state handoff --cancel --space ${name}".`,
+            hint: `Let it end, or run "anp-node state handoff --cancel --space ${name}".${isComing ? ' If its source is gone for good, then remove it with --yes.' : ''}`,
           })
         }
-        if (isWrittenHere(core, state)) {
+        if (known === undefined && isWrittenHere(core, state)) {
           throw new Refusal('invalid_input', `this node writes ${name}, and only a copy can be removed`, {
             hint: 'Erase its records with "anp-node memory forget".',
           })
