@@ -44,7 +44,7 @@ test("the README's anp-node commands run as shown", async () => {
   const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
   expect(status, stderr).toBe(0)
   expect(stdout).toMatch(
-    /^ *5\n[^]*^HELLO[^]*owner  Alice prefers[^]*^forgot 1 record[^]*^ *3\n[^]*^valid\n/m,
+    /^ *5\n[^]*^HELLO[^]*owner  Alice prefers[^]*^forgot 1 record[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*^ *3\n[^]*^valid\n/m,
   )
 })
 
