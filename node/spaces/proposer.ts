@@ -20,6 +20,7 @@ import { applyPolicy, checkLimits, checkNames, keepingPromises } from './policy.
 import { decidedKey, loadPreState, otherThanSelf, seqKey } from './pre-state.ts'
 import { commitKey, fingerprint, newRow, type SpaceRow } from './space.ts'
 import type { Spaces } from './spaces.ts'
+import { isWrittenHere } from './standing.ts'
 import type { Turn } from './turn.ts'
 
 /** Who asks for a change, and under which id, if they chose one. */
@@ -90,7 +91,7 @@ export class Proposer {
 
   /** Makes a proposal of this node's own of a draft. The outcome gets its receipt when the turn is signed. */
   async propose(turn: Turn, asking: Asking, draft: Draft): Promise<Outcome> {
-    const { core } = this.#spaces
+    const { core, copies } = this.#spaces
     const { principal, id, request } = asking
     const key = keyOf(turn, asking)
     const earlier = await this.recall(turn, key)
@@ -106,6 +107,8 @@ export class Proposer {
     const isLive = await core.api.tokens.isLive(turn.work, principal)
     if (!isLive) throw new Refusal('unauthorized', 'the token was revoked while its request waited')
     await this.begin(turn, principal)
+    // Half copied, a space that this node once wrote ends at a commit that names it as the writer.
+    if (isWrittenHere(core, turn.state)) await copies.checkFree(turn.work, turn.space)
 
     const salts = steps.map((step) => (step.op === 'put' ? toBase64url(core.random(16)) : undefined))
     const operations = steps.map((step, at) => toOperation(step, salts[at]))

@@ -72,6 +72,22 @@ export class Handoffs {
     return this.#spaces.core.outbox.trouble(streamOf(row))
   }
 
+  /** Whether it has ended here, and the outbox has given up telling the source. */
+  isUnheard(row: Taking): boolean {
+    return row.seq !== undefined && !this.#spaces.core.outbox.holds(streamOf(row))
+  }
+
+  /**
+   * Lets go of a declined handoff whose source does not answer, unless a decline is still on its way there: that
+   * could arrive after a new offer had been taken, and make two writers.
+   */
+  async abandon(work: Work, space: string): Promise<boolean> {
+    const row = await this.readTaking(work, space)
+    if (row?.isDeclined === undefined || (row.seq !== undefined && !this.isUnheard(row))) return false
+    work.delete(this.takings.keyOf(space))
+    return true
+  }
+
   /** Moves a handoff on, and tells of that. */
   advance(work: Work, row: Giving, step: Giving['step'], more: Partial<Giving> = {}, by?: string): void {
     this.save(work, { ...row, ...more, step })
@@ -90,8 +106,10 @@ export class Handoffs {
     const { core, peers } = this.#spaces
     const known = this.givings.all().find((one) => one.id === id)
     const row = known && (await this.readGiving(work, known.name))
-    if (isOpen(row) && row.id === id && core.lineage.same(row.peer, caller) && !peers.isBlocked(caller))
-      return row
-    throw new Refusal('not_found', 'no such handoff is open to the caller')
+    if (!isOpen(row) || row.id !== id || !core.lineage.same(row.peer, caller))
+      throw new Refusal('not_found', 'no such handoff is open to the caller')
+    // Not `not_found`, which the target would take to mean that it is over.
+    if (peers.isBlocked(caller)) throw new Refusal('forbidden', `this node takes nothing from ${caller}`)
+    return row
   }
 }

@@ -1,32 +1,29 @@
 // The side of the node that takes a space over. Each step follows from the store, so a crash only repeats one.
-import { z } from 'zod'
-import type { JsonObject } from '../../../did/json.ts'
-import { keyIdOf } from '../../../did/proof.ts'
+import type { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { broken } from '../../../protocol/spaces/recheck.ts'
 import { AbortAnswer, FenceAnswer } from '../../../protocol/spaces/wire.ts'
 import { OPERATOR } from '../../core/api/tokens.ts'
-import type { Letter } from '../../core/outbox/outbox.ts'
-import { readJson } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
-import { readOwnDocuments } from '../../identity/index.ts'
 import { isOwn } from '../copies/author.ts'
 import type { Copy, Origin } from '../copies/copies.ts'
 import { beginErasing } from '../copies/erase.ts'
 import type { Heeding } from '../copies/follower.ts'
 import type { Ask, Puller } from '../copies/pull.ts'
-import { ownDocumentsFor } from '../documents.ts'
 import { forgottenPrefix } from '../indexes.ts'
 import { requireCommit } from '../outcome.ts'
 import { callPeer } from '../remote/call.ts'
+import { eraseDelivered } from '../remote/edits.ts'
 import { streamTo } from '../remote/sent.ts'
-import { commitKey, type SpaceRow, spaceNamed } from '../space.ts'
+import { type SpaceRow, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 import { readState } from '../standing.ts'
-import { streamOf, type Taking } from './handoffs.ts'
+import { doneLetter } from './done.ts'
+import type { Taking } from './handoffs.ts'
 
-const DONE = 'handoff.done'
+export { addDoneCourier } from './done.ts'
+
 const PAUSE_MS = 500
 
 /** Agrees to take a space, and gives its name here. */
@@ -37,8 +34,13 @@ export async function accept(
   origin: Origin,
 ): Promise<string> {
   const earlier = await handoffs.readTaking(work, origin.id)
-  if (earlier?.id === id && core.lineage.same(earlier.peer, origin.owner)) return earlier.name
-  const copy = earlier === undefined ? await copies.place(work, origin, 'incoming') : undefined
+  if (earlier?.id === id && core.lineage.same(earlier.peer, origin.owner)) {
+    // A source that offers again has not heard the end.
+    if (handoffs.isUnheard(earlier)) core.outbox.post(work, doneLetter(earlier))
+    return earlier.name
+  }
+  const isFree = earlier === undefined || handoffs.isUnheard(earlier)
+  const copy = isFree ? await copies.place(work, origin, 'incoming') : undefined
   if (copy === undefined || copies.get(copy.name)?.kind === 'incoming')
     throw new Refusal('unavailable', 'an earlier handoff of that space has not ended here', {
       retryAfterMs: 1000,
@@ -71,7 +73,8 @@ export async function takeOver(
   const catchUp = (): Promise<boolean> => puller.pull(spaces.copies.get(copy.name) ?? copy, ask)
   const isFenced = async (): Promise<boolean> => {
     const target = (await readState(core.store, spaceNamed(copy.name)))?.handoff?.target
-    return target !== undefined && isOwn(core, target)
+    // Half a lineage may end at the fence of an earlier handoff.
+    return target !== undefined && isOwn(core, target) && spaces.copies.get(copy.name)?.isWhole === true
   }
   const drop = (): Promise<void> => core.transact((work) => work.delete(handoffs.takings.keyOf(row.space)))
   try {
@@ -141,13 +144,18 @@ function finish(spaces: Spaces, { name, space }: Taking): Promise<void> {
   const { core, queue, proposer, handoffs, copies } = spaces
   return queue.runAlone(spaceNamed(name), async (turn) => {
     const { work } = turn
-    const row = (await handoffs.readTaking(work, space)) as Taking
+    const row = await handoffs.readTaking(work, space)
+    if (row === undefined) return
     const op = row.isDeclined ? 'decline' : 'activate'
     const draft = { base: turn.state?.head, steps: [{ op } as const] }
     const { seq } = requireCommit(await proposer.propose(turn, { principal: OPERATOR }, draft))
     handoffs.save(work, { ...row, seq })
-    if (op === 'activate') work.delete(copies.table.keyOf(name))
-    core.outbox.post(work, { kind: DONE, peer: row.peer, stream: streamOf(row), order: '1' })
+    if (op === 'activate') {
+      work.delete(copies.table.keyOf(name))
+      // No writer's tombstone will come for them any more.
+      await eraseDelivered(spaces, work, space, seq, true)
+    }
+    core.outbox.post(work, doneLetter(row))
     const state = op === 'activate' ? 'taken' : 'declined'
     work.audit(`handoff.${state}`, { space: name, peer: row.peer, handoff: row.id, seq })
     work.event('handoff.changed', { space: name, state })
@@ -163,39 +171,5 @@ function release(spaces: Spaces, { name }: Copy): Promise<void> {
     if (copy.was === 'replica') copies.save(turn.work, { ...copy, kind: 'replica', was: undefined })
     else if (copy.was === 'former') turn.work.delete(copies.table.keyOf(name))
     else await beginErasing(spaces, turn, copy, { code: 'not_found', message: 'its handoff came to nothing' })
-  })
-}
-
-export function addDoneCourier(spaces: Spaces): void {
-  const { core, handoffs } = spaces
-  const rowOf = ({ stream }: Letter): Taking | undefined =>
-    handoffs.takings.all().find((row) => streamOf(row) === stream)
-  const close = async (work: Work, letter: Letter): Promise<void> => {
-    const row = rowOf(letter)
-    if (row !== undefined) work.delete(handoffs.takings.keyOf(row.space))
-  }
-  core.outbox.addCourier(DONE, {
-    async deliver(letter) {
-      const row = rowOf(letter)
-      if (row?.seq !== undefined) {
-        const commit = (await readJson<JsonObject>(
-          core.store,
-          commitKey(spaceNamed(row.name), row.seq),
-        )) as JsonObject
-        const documents = ownDocumentsFor(await readOwnDocuments(core.store), new Set([keyIdOf(commit)]))
-        await callPeer(
-          spaces,
-          row.peer,
-          'handoff',
-          { step: 'done', handoff: row.id, commit, documents },
-          z.object({}),
-        )
-      }
-      await core.transact(async (work) => {
-        await core.outbox.settle(work, letter)
-        await close(work, letter)
-      })
-    },
-    giveUp: close,
   })
 }

@@ -49,7 +49,7 @@ export const handoffOperations = {
     }),
     output: SpaceView,
     async handle({ space: name, peer: typed, leaveBehind, wait }, { principal, signal }, spaces: Spaces) {
-      const { core, peers, queue, handoffs } = spaces
+      const { core, peers, queue, copies, handoffs } = spaces
       const peer = await peers.resolve(typed, principal)
       if (core.lineage.same(peer, core.self.did))
         throw new Refusal('invalid_input', 'that peer is this node itself')
@@ -72,6 +72,7 @@ export const handoffOperations = {
         }
         if (isRepeat && state.writer !== null && core.lineage.same(state.writer, peer)) return
         requireWriter(core, name, state, 'hand it over')
+        await copies.checkFree(work, turn.space)
         if (!leaveBehind) await checkWhole(spaces, turn)
         const id = timeOrderedId(core.random, work.now)
         const row: Giving = { side: 'source', id, space: state.id, name, peer, step: 'offered' }
@@ -94,7 +95,7 @@ export const handoffOperations = {
       await queue.runAlone(spaceNamed(name), async ({ work }) => {
         const copy = await copies.read(work, name)
         const taking = copy && (await handoffs.readTaking(work, copy.id))
-        if (taking !== undefined) {
+        if (taking !== undefined && copy?.kind === 'incoming') {
           work.audit('handoff.declining', {
             space: name,
             peer: taking.peer,

@@ -2,7 +2,7 @@ import { Refusal } from '../../../did/refusal.ts'
 import { AUTOMERGE } from '../../../protocol/spaces/mergeable.ts'
 import type { Metadata } from '../../../protocol/spaces/record.ts'
 import { Serial } from '../../core/serial.ts'
-import { pages, readJson, sortable } from '../../core/store/store.ts'
+import { pages, type Reader, readJson, sortable } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
 import type { Draft, Put } from '../draft.ts'
 import type { GrantRow } from '../grants/book.ts'
@@ -14,7 +14,7 @@ import type { Spaces } from '../spaces.ts'
 import { type Borrowed, grantsOn, isOutage } from './borrowed.ts'
 import { checkLeaving } from './parcel.ts'
 import { copyOf, getBorrowed } from './reader.ts'
-import { type Sent, type SentContent, sentContentPrefix, sentKey } from './sent.ts'
+import { type Sent, type SentContent, sentContentPrefix, sentKey, type Verdict } from './sent.ts'
 
 /** Deletes what this node sent of these records, or only what one proposal did, and has the files purged of it. */
 export async function eraseSent(
@@ -30,6 +30,42 @@ export async function eraseSent(
     else for await (const page of pages(core.store, { prefix })) for (const [key] of page) work.delete(key)
   }
   purger.note(work, prefixes)
+}
+
+/**
+ * Deletes the edits that a copy of the space holds by this commit, so that none outlives its record's consent or
+ * retention. With `isLast`, those that did not commit go too.
+ */
+export async function eraseDelivered(
+  { core, purger }: Spaces,
+  work: Work,
+  space: string,
+  seq: number,
+  isLast = false,
+): Promise<void> {
+  const prefixes = new Set<string>()
+  for await (const page of pages(core.store, { prefix: sentContentPrefix(space) })) {
+    for (const [place, text] of page) {
+      const verdict = await verdictOn(core.store, JSON.parse(text) as SentContent)
+      if (verdict === undefined || !(isLast || hasCommittedBy(verdict, seq))) continue
+      work.delete(place)
+      prefixes.add(place.slice(0, place.lastIndexOf('/') + 1))
+    }
+  }
+  purger.note(work, prefixes)
+}
+
+const verdictOn = async (from: Reader, { number }: SentContent): Promise<Verdict | undefined> =>
+  (await readJson<Sent>(from, sentKey(number)))?.verdict
+
+const hasCommittedBy = (verdict: Verdict | undefined, seq: number): boolean =>
+  verdict?.disposition === 'commit' && (verdict.seq as number) <= seq
+
+/** An edit that has committed, or may yet. */
+interface Made {
+  place: string
+  changes: string
+  verdict: Verdict | undefined
 }
 
 export interface Editing extends Pick<Put, 'key' | 'ifRevision' | 'effect'>, Omit<MergeJob, 'document'> {
@@ -53,7 +89,10 @@ export class Edits {
     theirs: Reading | undefined,
   ): Promise<{ record: Reading | undefined; unsent?: number }> {
     const { core, merger } = this.#spaces
-    const { changes, unsent } = await this.#ahead(space, key, theirs)
+    const seenSeq = await this.#seenSeq(space, key, theirs)
+    const ahead = (await this.#made(space, key)).filter(({ verdict }) => !hasCommittedBy(verdict, seenSeq))
+    const changes = ahead.map((one) => one.changes)
+    const unsent = ahead.filter(({ verdict }) => verdict === undefined).length
     if (changes.length === 0 || (theirs && theirs.content.automerge === undefined)) return { record: theirs }
     const { document, body } = await merger.run({ document: theirs?.content.automerge, changes })
     const at = core.clock.now()
@@ -70,11 +109,15 @@ export class Edits {
     return this.#turns.run(async () => {
       const earlier = await core.transact((work) => sender.recall(work, space, asking))
       if (earlier !== undefined) return earlier
+      // Before the record, since an edit is deleted here as soon as the copy has it.
+      const made = await this.#made(space, key)
       const theirs = await this.#base(space, key)
       if (theirs !== undefined && theirs.content.automerge === undefined) throw notMergeable(key)
-      const ahead = await this.#ahead(space, key, theirs)
+      const seenSeq = await this.#seenSeq(space, key, theirs)
+      const seen = made.filter(({ verdict }) => hasCommittedBy(verdict, seenSeq))
+      const ahead = made.filter((one) => !seen.includes(one)).map((one) => one.changes)
       const document = theirs?.content.automerge
-      const merged = await merger.run({ document, changes: [...ahead.changes, ...changes], edits })
+      const merged = await merger.run({ document, changes: [...ahead, ...changes], edits })
       if (merged.isIncomplete && changes.length > 0) throw new Refusal('stale', lacksEarlier(key))
       checkLeaving({ op: 'put', key, content: { ...metadata, body: merged.body } })
       const bytes = Buffer.concat([...changes, merged.made].map((one) => Buffer.from(one, 'base64')))
@@ -82,7 +125,7 @@ export class Edits {
       const under = grantsOn(this.#spaces, space, 'write')[0] as GrantRow
       const steps = [{ op: 'put' as const, key, ifRevision, effect, content }]
       const sent = await sender.store(space, under, asking, { ...expected, steps, merges: true })
-      await core.transact((work) => ahead.seen.forEach((one) => work.delete(one)))
+      await core.transact((work) => seen.forEach(({ place }) => work.delete(place)))
       return sent
     })
   }
@@ -90,7 +133,15 @@ export class Edits {
   /** An edit made without the record would compete with what it holds, and could lose unseen. */
   async #base(space: Borrowed, key: string): Promise<Reading | undefined> {
     const copy = copyOf(this.#spaces, space)
-    if (copy !== undefined) return readCurrent(this.#spaces.core.store, copy, key)
+    if (copy !== undefined) {
+      const { store } = this.#spaces.core
+      const [record, head] = [await readCurrent(store, copy, key), await readHead(store, copy, key)]
+      if (record !== undefined || head?.state !== 'live') return record
+      // A copy that was cut off between two pages has the commits of records that it lacks.
+      throw new Refusal('unavailable', `the copy here lacks ${key}, which has yet to come or is not shared`, {
+        hint: 'See "anp-node space list", and edit it once the copy has caught up.',
+      })
+    }
     try {
       return (await getBorrowed(this.#spaces, space, key)).record
     } catch (error) {
@@ -100,26 +151,18 @@ export class Edits {
     }
   }
 
-  /** The changes that the record lacks, and the places of those that it has by now. */
-  async #ahead(
-    space: Borrowed,
-    key: string,
-    theirs: Reading | undefined,
-  ): Promise<{ changes: string[]; unsent: number; seen: string[] }> {
+  async #made(space: Borrowed, key: string): Promise<Made[]> {
     const { store } = this.#spaces.core
-    const ahead = { changes: [] as string[], unsent: 0, seen: [] as string[] }
-    const seenSeq = await this.#seenSeq(space, key, theirs)
+    const made: Made[] = []
     for await (const page of pages(store, { prefix: sentContentPrefix(space.id, key) })) {
       for (const [place, text] of page) {
-        const { number, content } = JSON.parse(text) as SentContent
-        const verdict = (await readJson<Sent>(store, sentKey(number)))?.verdict
-        if (content.automerge === undefined || (verdict && verdict.disposition !== 'commit')) continue
-        if (verdict === undefined) ahead.unsent++
-        if ((verdict?.seq ?? Number.POSITIVE_INFINITY) <= seenSeq) ahead.seen.push(place)
-        else ahead.changes.push(content.automerge)
+        const kept = JSON.parse(text) as SentContent
+        const [changes, verdict] = [kept.content.automerge, await verdictOn(store, kept)]
+        if (changes !== undefined && (verdict === undefined || verdict.disposition === 'commit'))
+          made.push({ place, changes, verdict })
       }
     }
-    return ahead
+    return made
   }
 
   /** A record that is absent may have been removed since, and then what committed must not bring it back. */
