@@ -1,4 +1,5 @@
 // How a record of Automerge's media type changes at its writer.
+import { isDeepStrictEqual } from 'node:util'
 import { isObject } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { AUTOMERGE } from '../../protocol/spaces/mergeable.ts'
@@ -6,7 +7,7 @@ import { type Content, type Metadata, TRUSTS } from '../../protocol/spaces/recor
 import type { Author, Put, Step } from './draft.ts'
 import type { MergeJob } from './merge/job.ts'
 import { checkLimits } from './policy.ts'
-import { type Reading, readCurrent } from './records.ts'
+import { type Reading, readCurrent, readRevision } from './records.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
@@ -66,13 +67,19 @@ export async function fold(
 
 /** An edit that has waited for review, with what others have edited meanwhile. Any other put stays as it is. */
 export async function onLatest(spaces: Spaces, place: Pick<Turn, 'from' | 'space'>, put: Put): Promise<Put> {
+  const { from, space } = place
   const { body: _, automerge, ...metadata } = put.content
   if (automerge === undefined) return put
-  const latest = await readCurrent(place.from, place.space, put.key)
-  if (latest?.content.automerge === undefined || latest.revision === put.ifRevision)
-    return { ...put, isMerged: true }
-  const { content } = await fold(spaces, place, put.key, metadata, { changes: [automerge] })
+  const latest = await readCurrent(from, space, put.key)
+  if (latest?.content.automerge === undefined) return { ...put, isMerged: true }
   const author = put.author && leastTrusted(put.author, latest)
+  if (latest.revision === put.ifRevision) return { ...put, author, isMerged: true }
+  // What it only carried over must not undo what others have said since.
+  const before = (await readRevision(from, space, put.key, put.ifRevision ?? 0))?.content
+  const said = Object.entries(metadata).filter(
+    ([name, value]) => !isDeepStrictEqual(value, before?.[name as keyof Metadata]),
+  )
+  const { content } = await fold(spaces, place, put.key, Object.fromEntries(said), { changes: [automerge] })
   return { ...put, content, author, ifRevision: latest.revision, isMerged: true }
 }
 

@@ -3,8 +3,16 @@ import { canonicalize } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
-import { isGoverned, isOthers, kindOf, readable, supersededIn } from '../../protocol/spaces/record.ts'
-import { findSecret, findSignals } from '../../protocol/spaces/screen/index.ts'
+import {
+  type Content,
+  isGoverned,
+  isOthers,
+  kindOf,
+  readable,
+  supersededIn,
+} from '../../protocol/spaces/record.ts'
+import { findSecret, findSignals, type Signal } from '../../protocol/spaces/screen/index.ts'
+import { placesIn } from '../../protocol/spaces/screen/texts.ts'
 import type { Context, Objection } from '../../protocol/spaces/state.ts'
 import type { Core } from '../core/core.ts'
 import { findContradictions } from './contradictions.ts'
@@ -82,6 +90,23 @@ async function findDisplaced({ from, space }: Turn, { key, content }: Put): Prom
   return reasons
 }
 
+function textsIn(content: Content): string[] {
+  return [...placesIn(readable(content))].flatMap(({ step, value }) =>
+    [step, value].filter((one) => typeof one === 'string'),
+  )
+}
+
+/** What has been let into a record that merges stays in it, and must not hold up every later edit. */
+function findNewSignals(content: Content, edited: Content | undefined): Signal[] {
+  const signals = findSignals(readable(content))
+  if (signals.length === 0 || edited === undefined) return signals
+  const old = new Set(textsIn(edited))
+  const before = findSignals(readable(edited))
+  const added = findSignals(textsIn(content).filter((text) => !old.has(text)))
+  const isIn = (some: Signal[], { name }: Signal): boolean => some.some((one) => one.name === name)
+  return signals.filter((signal) => !isIn(before, signal) || isIn(added, signal))
+}
+
 export type Verdict = Pick<Context, 'refusal' | 'missing' | 'doubt'> & { reasons: Reason[] }
 
 /** What the contents of a proposal call for. It writes nothing, and the kernel decides what comes first. */
@@ -122,8 +147,17 @@ export async function applyPolicy(
       for (const other of await findContradictions(turn, step, steps)) reasons.push(contradicting(key, other))
       if (trust === 'imported') reasons.push(...(await findDisplaced(turn, step)))
     }
+    const edited =
+      step.content.automerge === undefined ? undefined : await readCurrent(turn.from, turn.space, key)
+    // A peer's commit can only be a peer's. The operator's approval keeps the lower trust.
+    if (trust === 'peer' && edited?.trust === 'imported')
+      reasons.push({
+        key,
+        code: 'displacement',
+        message: "a peer's edit would pass imported text off as its own",
+      })
     // An agent too may only be repeating what a peer told it.
-    const signals = trust === 'owner' && !isGoverned(key) ? [] : findSignals(readable(step.content))
+    const signals = trust === 'owner' && !isGoverned(key) ? [] : findNewSignals(step.content, edited?.content)
     for (const { name, reason } of signals)
       reasons.push({ key, code: 'signal', signal: name, message: reason })
   }

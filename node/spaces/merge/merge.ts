@@ -4,6 +4,7 @@ import { type Backend, emptyBackend } from './backend.ts'
 import { bodyOf } from './body.ts'
 import { type Chunk, chunksOf } from './chunks.ts'
 import { applyEdits } from './edits.ts'
+import { checkHistory } from './history.ts'
 import type { Merged, MergeJob } from './job.ts'
 
 /** Holds one job's document. Nothing else frees Automerge's memory in time for the next job. */
@@ -43,7 +44,7 @@ function mergeInto(
   actor?: string,
 ): Merged {
   absorb(draft.doc, [document])
-  const given = draft.doc.getHeads().join()
+  const given = draft.doc.getHeads()
   absorb(draft.doc, changes)
   const isIncomplete = draft.doc.getMissingDeps([]).length > 0
   let made: Uint8Array = new Uint8Array()
@@ -57,11 +58,13 @@ function mergeInto(
   }
   // Automerge applies some changes that it cannot load again. Stored, one would spoil the record for good.
   const saved = draft.reload()
+  const body = bodyOf(draft.doc)
+  checkHistory(draft.doc, given, body)
   return {
     document: saved.toString('base64'),
-    body: bodyOf(draft.doc),
+    body,
     made: Buffer.from(made).toString('base64'),
-    isChanged: draft.doc.getHeads().join() !== given,
+    isChanged: draft.doc.getHeads().join() !== given.join(),
     isIncomplete,
   }
 }
