@@ -1,10 +1,8 @@
-import { digestOf } from '../../did/digest.ts'
 import { toBase64url } from '../../did/encoding.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
 import { Refusal } from '../../did/refusal.ts'
-import { timestamp } from '../../did/time.ts'
-import { type Commit, commitOf, type KernelReceipt } from '../../protocol/spaces/commit.ts'
+import { type Commit, commitOf } from '../../protocol/spaces/commit.ts'
 import { type Decision, decide } from '../../protocol/spaces/kernel.ts'
 import { type Operation, type Proposal, writerOf } from '../../protocol/spaces/proposal.ts'
 import { recordDigest } from '../../protocol/spaces/record.ts'
@@ -12,10 +10,11 @@ import type { Context, SpaceState } from '../../protocol/spaces/state.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { OPERATOR } from '../core/api/tokens.ts'
 import { timeOrderedId } from '../core/world.ts'
+import { answerTo, type Final } from './answer.ts'
 import type { Author, Draft, Step } from './draft.ts'
 import { install } from './install.ts'
 import { withDocument } from './mergeable.ts'
-import { hintFor, type Outcome } from './outcome.ts'
+import type { Outcome } from './outcome.ts'
 import { applyPolicy, checkLimits, checkNames, keepingPromises } from './policy.ts'
 import { decidedKey, loadPreState, otherThanSelf, seqKey } from './pre-state.ts'
 import { commitKey, fingerprint, newRow, type SpaceRow } from './space.ts'
@@ -223,46 +222,13 @@ export class Proposer {
   #conclude(
     turn: Turn,
     { proposal, meaning, key: place, isUnwelcome }: Candidate,
-    decision: Exclude<Decision, { outcome: 'error' | 'repeat' }>,
+    decision: Final,
     review: string | undefined,
   ): Outcome {
     const { work } = turn
     const { did, signer } = this.#spaces.core.self
-    const { id: space, head, seq } = turn.state as SpaceState
-    const objection = decision.outcome === 'commit' ? undefined : decision
-    const receipt: KernelReceipt = {
-      type: 'KernelReceipt',
-      version: '1',
-      issuer: did,
-      space,
-      proposal: proposal.id,
-      proposer: proposal.proposer,
-      proposalDigest: digestOf(proposal),
-      disposition: decision.outcome,
-      stage: objection?.stage,
-      code: objection?.code,
-      head,
-      seq,
-      at: timestamp(work.now),
-    }
-    const outcome: Outcome = {
-      disposition: decision.outcome,
-      code: objection?.code,
-      message: objection?.reason,
-      hint: objection && hintFor(objection.code),
-      id: proposal.id,
-      head,
-      seq,
-      records:
-        decision.outcome === 'commit' ? decision.records.map(({ key, revision }) => ({ key, revision })) : [],
-      review,
-      held:
-        review === undefined
-          ? undefined
-          : proposal.operations.flatMap((one) => ('key' in one ? one.key : [])),
-      receipt: {},
-    }
-    const key = isUnwelcome && objection !== undefined ? undefined : place
+    const { receipt, outcome } = answerTo(proposal, decision, turn, did, review)
+    const key = isUnwelcome && decision.outcome !== 'commit' ? undefined : place
     if (key !== undefined)
       this.#unsigned.set(
         turn,

@@ -277,6 +277,42 @@ describe('a handoff', () => {
     await untilRest(net, source, target)
     expect(await call(target, 'sync', { from: 0 })).toBe('not_found')
   })
+
+  test("is not displaced by another's offer of the same space", async () => {
+    await using net = createTestNetwork({ seed: 13 })
+    const { source, target } = await parties(net)
+    const other = await net.join('other')
+    await befriend(target, other)
+    await heldAt(net, source, target, 'fence', dropAnswer)
+    const offer = { step: 'offer', handoff: 'mine', space: stateOn(source)?.id as string, name: space }
+    const { code } = await (await callerOf(net, other)).call(target, wire('handoff'), offer, PROFILE)
+    expect(code).toBe('unavailable')
+  })
+
+  test('stays fenced when a repeat of its offer is refused', async () => {
+    await using net = createTestNetwork({ seed: 14 })
+    const { source, target } = await parties(net)
+    const lift = net.intercept({ method: wire('handoff') }, (pass, trip, clock) =>
+      stepOf(trip) === 'done' ? dropRequest(pass, trip, clock) : pass(),
+    )
+    await handOver(source, target, '1s')
+    await target.api.peers.remove({ name: 'source' })
+    expect((await handOver(source, target, '1s')).handoff?.state).toBe('fenced')
+    lift()
+    await untilRest(net, source, target)
+    expect((await show(source)).handoff?.state).toBe('done')
+  })
+
+  test('that is fenced is kept by its target, though the source no longer knows of it', async () => {
+    await using net = createTestNetwork({ seed: 15 })
+    const { source, target } = await parties(net)
+    await handOver(source, target, '0s')
+    await net.clock.until(() => stateOn(target)?.writer === null)
+    source.disk.delete(source.keys('handoff-source/')[0] as string)
+    await source.restart()
+    await net.clock.advance(60_000)
+    expect(await show(target)).toMatchObject({ role: 'incoming', copy: { error: { code: 'not_found' } } })
+  })
 })
 
 describe('calling a handoff off', () => {
