@@ -2,10 +2,11 @@ import { beforeEach, describe, expect, test, vi } from 'vitest'
 import { ed25519 } from '../../did/ed25519.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { seedSigner } from '../../did/signer.ts'
+import { timestamp } from '../../did/time.ts'
 import type { ExternalKey } from '../../node/identity/signers/index.ts'
 import { grantId } from '../../protocol/spaces/grant.ts'
 import { sha256 } from '../did/fixtures.ts'
-import { createTestNetwork, refuseConnection, type TestNode } from '../support/network.ts'
+import { createTestNetwork, delay, refuseConnection, type TestNode } from '../support/network.ts'
 import {
   agent,
   BOTH_KEYS,
@@ -135,6 +136,18 @@ describe('reading', () => {
     expect(await read()).toBe(code)
   })
 
+  test('a record past its retention is not shared while it waits to be erased', async () => {
+    await using net = createTestNetwork({ seed: 3 })
+    const { owner, holder, share } = await lenders(net)
+    await write(owner, GATE, 'Gate five for now', { retainUntil: timestamp(net.clock.now() + 5000) })
+    await share()
+    const { read } = using(holder, owner)
+    expect(await read()).toBe('ok')
+    await net.clock.advance(5000)
+
+    expect([await read(), traces(owner, 'Gate five').length]).toEqual(['not_found', 1])
+  })
+
   test('a preview grants nothing, and equals what the peer then gets', async () => {
     await using net = createTestNetwork({ seed: 4 })
     const { owner, holder, share } = await lenders(net)
@@ -242,6 +255,17 @@ describe('the end of a grant', () => {
     expect(await (await byHand(net, holder, owner)).read(id)).toBe('credential_revoked')
     await grant(issuer, holder)
     expect(await use()).toEqual(['ok', 'commit'])
+  })
+
+  test('a grant that expires while a status list is fetched is refused', async () => {
+    await using net = createTestNetwork({ seed: 8 })
+    const { owner, holder, share } = await lenders(net)
+    const issuer = await net.join('issuer')
+    await grant(issuer, holder)
+    await share({ for: '2s', require: [ruleFor(issuer)] })
+    net.intercept({ from: owner, to: issuer }, delay(2500))
+
+    expect(await using(holder, owner).read()).toBe('grant_expired')
   })
 
   test('a revocation holds while the signer is down, and reaches the lineage after a crash', async () => {

@@ -3,10 +3,13 @@ import type { SettingsInput } from '../../config/settings.ts'
 import { DidDocument } from '../../did/document.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
+import { Refusal } from '../../did/refusal.ts'
 import { sleep } from '../../node/core/world.ts'
 import type { AnpNode } from '../../node/create-node.ts'
+import { toRpcError } from '../../protocol/errors.ts'
 import {
   createTestNetwork,
+  delay,
   dropAnswer,
   dropRequest,
   type Fault,
@@ -104,12 +107,14 @@ test.each<[string, (parties: Parties & { id: string }, net: TestNetwork) => Prom
   ["the owner's root is rotated", ({ owner }) => owner.api.keys.rotate({ root: true })],
   ["the holder's root is rotated", ({ holder }) => holder.api.keys.rotate({ root: true })],
   [
-    "the holder's key is replaced twice",
-    async ({ owner, holder }, net) => {
-      await holder.api.keys.rotate({ compromised: true })
-      // The owner fetches the new document for this, and will not do so again for a while.
-      await (await byHand(net, holder, owner)).call('grants', {})
-      await holder.api.keys.rotate({ compromised: true })
+    'a retry is refused for its signature',
+    async (_parties, net) => {
+      const error = toRpcError(new Refusal('bad_signature', 'that key is not listed'))
+      net.intercept(
+        PROPOSE,
+        rewrite((json) => Object.assign(json, { result: undefined, error })),
+        1,
+      )
     },
   ],
   [
@@ -315,4 +320,40 @@ test('a grant and its links share limits.grantStored, and what is refused for th
     message: expect.stringContaining('limits.grantStored'),
   })
   expect(kept()).toEqual(before)
+})
+
+test('a write that waits is not sent to a peer that has been blocked meanwhile', async () => {
+  await using net = createTestNetwork({ seed: 13 })
+  const { owner, holder, put, outcome, commitsOf } = await writers(net)
+  const lift = net.intercept(PROPOSE, refuseConnection)
+  await put(NOTE)
+  await holder.api.blocks.add({ who: owner.did })
+  lift()
+
+  expect([(await outcome()).code, await commitsOf(NOTE)]).toEqual(['forbidden', 0])
+})
+
+test('a proposal whose own proof does not hold is refused, though its envelope is sound', async () => {
+  await using net = createTestNetwork({ seed: 14 })
+  const { owner, holder, put, commitsOf } = await writers(net)
+  await put(NOTE)
+  const { body } = JSON.parse(net.trips(PROPOSE)[0]?.body as string).params
+  const proposal = { ...body.proposal, id: 'other', operations: [{ op: 'remove', key: GATE, ifRevision: 1 }] }
+  const { code } = await (await byHand(net, holder, owner)).call('propose', { proposal })
+
+  expect([code, await commitsOf(GATE)]).toEqual(['bad_signature', 1])
+})
+
+test('a writer that is blocked while its credential is checked is refused', async () => {
+  await using net = createTestNetwork({ seed: 15 })
+  const { owner, holder, share } = await lenders(net)
+  const issuer = await net.join('issuer')
+  await grant(issuer, holder)
+  await share({ actions: ['write'], require: [ruleFor(issuer)] })
+  net.intercept({ from: owner, to: issuer }, delay(1000))
+  await using(holder, owner).put(NOTE, { wait: '500ms' })
+  await owner.api.blocks.add({ who: holder.did })
+  await net.settle()
+
+  expect((await holder.api.state.outcome({ number: 1 })).code).toBe('forbidden')
 })

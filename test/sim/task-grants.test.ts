@@ -1,6 +1,7 @@
 import { expect, test, vi } from 'vitest'
 import type { DelegateOptions } from '../../client/delegate.ts'
 import { digestOf } from '../../did/digest.ts'
+import type { AnpNode } from '../../node/create-node.ts'
 import type { Run } from '../../node/tasks/handlers/handler.ts'
 import { signReceipt } from '../../protocol/receipt.ts'
 import { createTestNetwork, refuseConnection, type TestNetwork } from '../support/network.ts'
@@ -143,12 +144,43 @@ test('a cancel ends the grant at once, though the worker never hears of it', asy
   const { id, grant, read } = await start()
   net.intercept({ method: CANCEL }, refuseConnection)
   await requester.api.tasks.cancel({ id })
-  // Before the grant's own end can be stored.
   await requester.restart()
 
   expect([await hand.read(grant), await read()]).toEqual(['grant_revoked', 'grant_revoked'])
   await net.clock.advance(1000)
   expect((await lineageOf(requester)).at(-1)).toBe('revoke')
+})
+
+test('a grant that commits just after its task is canceled is of no use', async () => {
+  await using net = createTestNetwork({ seed: 4 })
+  const { requester, worker, hand } = await hiring(net)
+  const { api } = requester.process as AnpNode
+  const made = api.tasks.create({ peer: worker.did, capability: 'job', input: 'hi', share: [SPACE] })
+  requester.store.watch('task-open/', (key, text) => {
+    if (text !== undefined) void api.tasks.cancel({ id: key.slice('task-open/'.length) })
+  })
+  await net.clock.run(made)
+  await net.clock.advance(1000)
+  const { items } = await requester.api.grants.list({ all: true })
+
+  expect([items.length, await hand.read(items[0]?.id as string)]).toEqual([1, 'grant_revoked'])
+  await net.clock.advance(MINUTE)
+  expect((await lineageOf(requester)).slice(-2)).toEqual(['grant', 'revoke'])
+})
+
+test("a handler's write that outlives its task does not go under another grant", async () => {
+  await using net = createTestNetwork({ seed: 4 })
+  const { requester, worker, start } = await hiring(net)
+  await requester.api.memory.share({ space: SPACE, peer: worker.did, actions: ['write'] })
+  const { put, end } = await start(WRITING)
+  const lift = net.intercept({ method: wire('propose') }, refuseConnection)
+  expect(await put()).toBe('unreachable')
+  await end()
+  await net.clock.advance(MINUTE)
+  lift()
+  await net.settle()
+
+  expect((await worker.api.state.outcome({ number: 1 })).code).toBe('grant_revoked')
 })
 
 test("the operator can revoke a task's grant while the task goes on", async () => {
