@@ -44,6 +44,7 @@ function toRequest(name: OperationName, input: Record<string, unknown>): Ask {
   const path = template.replace(/\{(\w+)\}/g, (_match, member: string) => {
     const value = rest[member]
     delete rest[member]
+    if (Number.isSafeInteger(value)) return String(value)
     // A server would read these as steps in the path, and answer for another route.
     if (typeof value === 'string' && !/^\.{0,2}$/.test(value)) return encodeURIComponent(value)
     throw new ApiError('invalid_input', `${JSON.stringify(value)} is not a valid ${member}`)
