@@ -39,7 +39,7 @@ export function toProblem(error: unknown): Problem {
 }
 
 export function printProblem({ code, message, hint }: Problem): void {
-  process.stderr.write(`error: ${printable(message)}${code === 'usage' ? '' : ` (${code})`}\n`)
+  process.stderr.write(`error: ${printable(message)}${code === 'usage' ? '' : ` (${printable(code)})`}\n`)
   if (hint !== undefined) process.stderr.write(`${printable(advise(hint))}\n`)
 }
 

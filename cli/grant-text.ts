@@ -46,22 +46,23 @@ export function readTerms<Flags extends TermFlags>({
 /** Enough for the commands that take an id. */
 export const shortId = (id: string): string => id.slice(0, 18)
 
+const isRequest = ({ state }: Grant): boolean => state === 'requested' || state === 'denied'
+
 export function grantText(grant: Grant): string {
-  const { id, state, role, space, owner, issuer, audience, expiresAt, reason, delivery, deliveryNote } = grant
-  const isRequest = state === 'requested' || state === 'denied'
+  const { id, state, role, space, owner, issuer, audience, expiresAt, reason } = grant
   const facts = fields({
-    [isRequest ? 'request' : 'grant']: id,
-    state: reason === undefined ? state : `${state}: ${reason}`,
+    [isRequest(grant) ? 'request' : 'grant']: id,
+    state: reason === undefined || reason === `it was ${state}` ? state : `${state}: ${reason}`,
     space: role === 'given' ? space : `${space}, of ${owner}`,
-    [isRequest ? 'asked by' : 'holder']: role === 'held' ? 'this node' : audience,
+    [isRequest(grant) ? 'asked by' : 'holder']: role === 'held' ? 'this node' : audience,
     'passed on by': grant.parent && `${issuer}, under ${grant.parent}`,
     can: grant.actions.join(', '),
     for: grant.for,
-    [isRequest ? 'lapses' : 'until']: reason === undefined ? expiresAt : undefined,
+    [isRequest(grant) ? 'lapses' : 'until']: state === 'revoked' ? undefined : expiresAt,
     'ends with task': grant.task,
     requires: grant.require?.join(' and '),
     purpose: grant.purpose,
-    delivery: delivery && DELIVERIES[delivery] + (deliveryNote === undefined ? '' : `: ${deliveryNote}`),
+    delivery: deliveryText(grant),
   })
   const shown = grant.credentials?.map(
     ({ type = 'unreadable', issuer: by = 'nobody', valid, reason: why }) =>
@@ -70,17 +71,38 @@ export function grantText(grant: Grant): string {
   return shown?.length ? [facts, 'credentials shown', ...shown].join('\n') : facts
 }
 
-const DELIVERIES = {
-  taken: 'the peer took it',
-  refused: 'the peer did not take it',
-  pending: 'the peer has not answered yet',
+/** Which side hears of it. A grant that was passed on is told to its holder, and its end to the owner. */
+function addresseeOf({ role, reason, audience, owner }: Grant): string {
+  return role === 'given' || (role === 'passed' && reason === undefined) ? audience : owner
+}
+
+const hasNoAddress = (grant: Grant): boolean => addresseeOf(grant).startsWith('did:key:')
+
+function deliveryText(grant: Grant): string | undefined {
+  const { delivery, deliveryNote, reason } = grant
+  const isEnd = reason !== undefined
+  if (delivery === undefined) return undefined
+  if (delivery === 'taken') return isEnd ? 'the peer has been told' : 'the peer took it'
+  if (delivery === 'pending' && hasNoAddress(grant)) return 'none, since a did:key node has no address'
+  if (delivery === 'pending') return `the peer has not answered yet${deliveryNote ? `: ${deliveryNote}` : ''}`
+  // The peer's words are quoted, since "this node" in them is not ours.
+  return `the peer did not take ${isEnd ? 'the notice' : 'it'}${deliveryNote ? `: "${deliveryNote}"` : ''}`
 }
 
 /** What the operator should know of a grant that its holder has not taken. */
-export function noteDelivery({ delivery }: Grant): void {
-  if (delivery === 'refused')
-    note('The grant holds all the same: the peer finds it as soon as it names this node, as with --from.')
-  if (delivery === 'pending') note('The grant holds already, and the peer is told once it can be reached.')
+export function noteDelivery(grant: Grant): void {
+  const { delivery, owner } = grant
+  if (delivery === 'refused' || (delivery === 'pending' && hasNoAddress(grant)))
+    note(`The grant holds all the same. The peer reads with: anp-node memory list --from ${owner}`)
+  else if (delivery === 'pending')
+    note('The grant holds already, and the peer is told once it can be reached.')
+}
+
+/** The other side of a grant or a request, for a table. */
+export function peerText(grant: Grant): string {
+  const { role, owner, audience } = grant
+  if (isRequest(grant)) return role === 'held' ? `asked of ${owner}` : `asked by ${audience}`
+  return role === 'held' ? `from ${owner}` : `to ${audience}`
 }
 
 export function previewText(
@@ -95,13 +117,13 @@ export function previewText(
     (one.supersededBy ? '(superseded) ' : '') + glimpse(one),
   ])
   const lineage = advise(
-    `With export it also gets every commit, as "anp-node state log" shows them: all keys ever written, but no earlier content.`,
+    `With export it also gets every commit, as "anp-node state log --space ${page.space}" shows them: all keys ever written, but no earlier content.`,
   )
   return [
     seen,
     '',
     'It sees their metadata too (--json), and whatever is added while the grant lasts.',
-    ...(can.includes('export') ? [lineage] : []),
+    ...(can.includes('export') ? [printable(lineage)] : []),
   ].join('\n')
 }
 

@@ -1,5 +1,7 @@
 import type { OutputOf } from '../client/calls.ts'
+import { advise } from './advice.ts'
 import type { Context } from './context.ts'
+import { CliError, toProblem } from './errors.ts'
 import { fields, note } from './print.ts'
 
 type SpaceView = OutputOf<'spaces.show'>
@@ -8,23 +10,37 @@ export const PROGRESS_WAIT = '1s'
 
 function progressOf({ seq, copy, handoff }: SpaceView): string | undefined {
   if (copy === undefined) return handoff && handoffText(handoff)
-  if (copy.latest === undefined) return 'waiting for the first commits'
-  return `verified ${seq + 1} of ${copy.latest + 1} commits (${Math.floor((100 * (seq + 1)) / (copy.latest + 1))}%)`
+  if (copy.latest === undefined && copy.state !== 'current') return 'waiting for the first commits'
+  const all = Math.max(seq, copy.latest ?? 0) + 1
+  return `verified ${seq + 1} of ${all} commits (${Math.floor((100 * (seq + 1)) / all)}%)`
 }
 
-/** Asks how a space stands until `isDone`, and tells of each change. */
+/** Asks how a space stands until `isDone`, and tells of each change. The node does the work, and goes on without us. */
 export async function showProgress(
   { client }: Context,
   first: SpaceView,
   isDone: (view: SpaceView) => boolean,
 ): Promise<SpaceView> {
+  const space = first.name
+  const where = `"anp-node space show ${space}" says how far it is.`
+  const onInterrupt = (): void => {
+    note(advise(`The node goes on with it. ${where}`))
+    process.exit(130)
+  }
+  process.once('SIGINT', onInterrupt)
   let view = first
-  for (let shown: string | undefined; !isDone(view); ) {
-    const progress = progressOf(view)
+  for (let shown: string | undefined; ; ) {
+    const progress = isDone(view) && view.copy?.state !== 'current' ? undefined : progressOf(view)
     if (progress !== undefined && progress !== shown) note(progress)
     shown = progress
-    view = await client.spaces.show({ space: view.name, wait: PROGRESS_WAIT })
+    if (isDone(view)) break
+    view = await client.spaces.show({ space, wait: PROGRESS_WAIT }).catch((error: unknown) => {
+      const { code, message } = toProblem(error)
+      if (code !== 'node_unreachable') throw error
+      throw new CliError(code, message, `It is stored, and goes on once the node is started. ${where}`)
+    })
   }
+  process.off('SIGINT', onInterrupt)
   return view
 }
 
@@ -39,7 +55,9 @@ const HANDOFF_STATES = {
 }
 
 export function handoffText({ state, peer, error }: NonNullable<SpaceView['handoff']>): string {
-  return `${HANDOFF_STATES[state]} ${peer}${error === undefined ? '' : `: ${error.message}`}`
+  // A refusal is quoted, since "this node" in it is the peer.
+  const why = error && (state === 'refused' ? `: "${error.message}"` : `: ${error.message}`)
+  return `${HANDOFF_STATES[state]} ${peer}${why ?? ''}`
 }
 
 export function roleText({ role, copy }: SpaceView): string {
@@ -48,19 +66,20 @@ export function roleText({ role, copy }: SpaceView): string {
 
 export function spaceText(view: SpaceView): string {
   const { name, id, role, writer, seq, head, epoch, schema, retain, copy, handoff } = view
+  const theirName = copy?.space ?? handoff?.space
   return fields({
     name,
     id,
     role: roleText(view),
     writer: role === 'writer' ? undefined : writer,
-    'its name there': copy?.space ?? handoff?.space,
+    'its name there': theirName === name ? undefined : theirName,
     commits: copy?.state === 'syncing' ? progressOf(view) : seq + 1,
     head,
     epoch,
     schema,
     keeps: role === 'writer' ? `records ${retain.records}, history ${retain.history}` : undefined,
     'last in step': copy?.syncedAt,
-    trouble: copy?.error && [copy.error.message, copy.error.hint].filter(Boolean).join('. '),
+    trouble: copy?.error && [copy.error.message, advise(copy.error.hint ?? '')].filter(Boolean).join('. '),
     handoff: handoff && handoffText(handoff),
   })
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import type { Command } from 'commander'
+import { type Command, InvalidArgumentError } from 'commander'
 import { hasEnded } from '../../client/delegate.ts'
 import { collect, duration, readValue, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { action } from '../context.ts'
@@ -23,6 +23,7 @@ interface Share {
 
 function shares(text: string, earlier: Share[] = []): Share[] {
   const [space = '', ...can] = text.split(':')
+  if (space === '') throw new InvalidArgumentError('Write SPACE or SPACE:ACTIONS, such as notes:read,write.')
   return [...earlier, { space, actions: can.length === 0 ? ['read'] : actions(can.join(':')) }]
 }
 

@@ -5,6 +5,7 @@ import { action } from '../context.ts'
 import {
   grantText,
   noteDelivery,
+  peerText,
   previewText,
   readTerms,
   shortId,
@@ -38,8 +39,8 @@ export function addGrant(program: Command): void {
                   one.state,
                   one.space,
                   one.actions.join(','),
-                  one.reason === undefined ? `${one.expiresAt.slice(0, 16)}Z` : '',
-                  one.role === 'held' ? `from ${one.owner}` : `to ${one.audience}`,
+                  one.state === 'revoked' ? '' : `${one.expiresAt.slice(0, 16)}Z`,
+                  peerText(one),
                   one.purpose,
                 ],
               ),
@@ -111,11 +112,7 @@ export function addGrant(program: Command): void {
       action(async ({ client, print }, id: string, peer: string, flags: TermFlags) => {
         const passed = await client.grants.delegate({ ...readTerms(flags), id, peer })
         print(passed, grantText)
-        if (passed.state !== 'queued') {
-          if (passed.delivery === 'refused')
-            note(`The grant holds all the same: the peer finds it with --from ${passed.owner}.`)
-          return
-        }
+        if (passed.state !== 'queued') return noteDelivery(passed)
         process.exitCode = 1
         note(advise(`It counts once the space's owner has committed it. See "anp-node state sent".`))
       }),

@@ -15,6 +15,9 @@ import {
 import { note, printable } from '../print.ts'
 import { PROGRESS_WAIT, showProgress } from '../space-text.ts'
 
+// A rule's answer comes sooner than this, and needs no word of waiting.
+const QUIET_MS = 1000
+
 export function addSharing(memory: Command): void {
   withTerms(memory.command('share <space> [peer]'), 'read', '7d')
     .summary('let a peer use a space, until that expires or is revoked')
@@ -53,11 +56,11 @@ export function addSharing(memory: Command): void {
     .command('request <peer> <space>')
     .summary('ask a peer for the use of a space')
     .description(
-      "Asks a peer for a grant. A rule there answers at once, or else the request waits for the peer's operator. Run it again to learn the answer. It exits 1 if the request is denied.",
+      "Asks a peer for a grant. A rule there answers at once, or else the request waits for the peer's operator. Run it again to learn the answer. It exits 1 if the request is denied, or is still unanswered after --wait.",
     )
     .requiredOption('--purpose <text>', "what it is for, which the peer's operator reads")
     .option('--can <actions>', 'some of read,export,write,forget,delegate (default: read)', actions)
-    .option('--for <duration>', 'for how long', duration)
+    .option('--for <duration>', 'how long the grant should last (default: up to the peer)', duration)
     .option(
       '--credential <id>',
       "a held credential to show; those that the peer's rules ask for go by themselves",
@@ -75,18 +78,24 @@ export function addSharing(memory: Command): void {
             ...flags
           }: Omit<TermFlags, 'require'> & { purpose: string; credential?: string[]; wait?: string },
         ) => {
-          const answer = await client.memory.request({
-            ...readTerms(flags),
-            peer,
-            space,
-            credentials: credential,
-          })
+          const waiting =
+            flags.wait &&
+            setTimeout(note, QUIET_MS, `waiting up to ${flags.wait} for the peer's operator to answer`)
+          const answer = await client.memory
+            .request({ ...readTerms(flags), peer, space, credentials: credential })
+            .finally(() => clearTimeout(waiting))
           print(answer, grantText)
           if (answer.state === 'requested')
             note(`It waits for the peer's operator, who runs: anp-node grant approve ${answer.id}`)
-          if (answer.state === 'requested' || answer.state === 'active') return
+          // Whoever waits means to use the grant next, so a script must stop here without one.
+          if (answer.state === 'active' || (answer.state === 'requested' && flags.wait === undefined)) return
           process.exitCode = 1
-          if (!json) printProblem({ code: 'forbidden', message: `the request is ${answer.state}` })
+          if (json || answer.state === 'requested') return
+          printProblem({
+            code: 'forbidden',
+            message: `the request is ${answer.state}`,
+            hint: "The peer's operator can still share the space by hand.",
+          })
         },
       ),
     )
@@ -123,7 +132,7 @@ export function addSharing(memory: Command): void {
           }
           context.print(view, () =>
             printable(
-              `following ${copy?.space} of ${writer} as ${name}${detach ? '' : `, at commit ${seq}`}`,
+              `following the space ${copy?.space} of ${writer}${copy?.space === name ? '' : ` as ${name}`}${detach ? '' : `, at commit ${seq}`}`,
             ),
           )
           if (!detach) note(advise(`Read it with "anp-node memory search QUERY --space ${name}".`))

@@ -10,7 +10,7 @@ const period = (text: string): string => (text === 'forever' ? text : duration(t
 export function addSpace(program: Command): void {
   const space = program
     .command('space')
-    .description('list spaces, set how long they keep things, and remove copies')
+    .description('list and show spaces, set how long they keep things, and remove copies')
   withPageFlags(
     space.command('list').description('list the spaces; the first write to a name makes one'),
   ).action(
@@ -25,8 +25,8 @@ export function addSpace(program: Command): void {
             roleText(one),
             one.seq + 1,
             one.schema,
-            one.retain.records,
-            one.retain.history,
+            // What a copy keeps is its writer's to say.
+            ...(one.role === 'writer' ? [one.retain.records, one.retain.history] : ['', '']),
             one.head,
           ],
         ),

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs'
 import { type Command, InvalidArgumentError } from 'commander'
 import type { InputOf } from '../../client/calls.ts'
 import { type Json, parseJson } from '../../did/json.ts'
+import { advise } from '../advice.ts'
 import { collect, MAX_DEPTH } from '../arguments.ts'
 import { action } from '../context.ts'
 import { CliError, toProblem, UsageError } from '../errors.ts'
@@ -39,7 +40,10 @@ function readChanges(path: string): string {
   try {
     return readFileSync(path === '-' ? 0 : path.replace(/^@/, '')).toString('base64')
   } catch (error) {
-    throw new CliError('not_found', `cannot read ${path}: ${toProblem(error).message}`, 'Check the path.')
+    const { code, message } = error as NodeJS.ErrnoException
+    const hint = 'Check the path and who may read it.'
+    if (code === 'ENOENT') throw new CliError('not_found', `cannot read ${path}: there is no such file`, hint)
+    throw new CliError('invalid_input', `cannot read ${path}: ${message}`, hint)
   }
 }
 
@@ -60,15 +64,11 @@ export function addStateEdit(state: Command): void {
     .option('--unset <path>', 'remove a member', taking('unset'))
     .option('--add <path=value>', 'add an item to the end of a list', taking('add'))
     .option('--drop <path=value>', 'remove the items of a list that equal the value', taking('drop'))
-    .option(
-      '--changes <file>',
-      'a document or changes that Automerge saved; all five are repeatable',
-      collect,
-    )
+    .option('--changes <file>', 'a document or changes that Automerge saved; - reads standard input', collect)
   withMetadata(withTarget(command))
     .addHelpText(
       'after',
-      '\nExample:\n  anp-node state edit profile/me --set address.city=Oslo --add languages=no --to laptop',
+      '\n--set, --unset, --add, --drop and --changes are repeatable.\n\nExample:\n  anp-node state edit profile/me --set address.city=Oslo --add languages=no --to laptop',
     )
     .action(
       action(
@@ -93,8 +93,9 @@ export function addStateEdit(state: Command): void {
             changes: changes.map(readChanges),
           })
           if (outcome.disposition !== 'queued') return printDecision(context, outcome)
-          context.print(outcome, ({ sent }) => `stored as ${sent}, and sent once the peer can be reached`)
+          context.print(outcome, ({ sent }) => `queued as number ${sent}, and sent until the peer answers`)
           note(`Note: ${outcome.message}.`)
+          note(advise(`"anp-node state sent ${outcome.sent}" says what became of it.`))
         },
       ),
     )

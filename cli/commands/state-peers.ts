@@ -20,6 +20,8 @@ export function addStatePeers(state: Command): void {
           const { client, print } = context
           if (number !== undefined)
             return printDecision(context, await client.state.outcome({ number, wait }))
+          if (wait !== undefined)
+            throw new UsageError('--wait needs a number', 'Write: anp-node state sent NUMBER --wait 30s')
           print(await readPages(flags, client.state.sent), (page) =>
             table(
               page,
@@ -69,9 +71,12 @@ export function addStatePeers(state: Command): void {
         ) => {
           const { client, print } = context
           if (cancel)
-            return print(
-              await client.state.cancelHandoff({ space: flags.space }),
-              ({ name }) => `the handoff of ${printable(name)} is called off`,
+            return print(await client.state.cancelHandoff({ space: flags.space }), ({ name, role }) =>
+              printable(
+                role === 'incoming'
+                  ? `this node declines the space ${name}, which goes back once its source has heard that`
+                  : `the handoff of the space ${name} is called off`,
+              ),
             )
           if (peer === undefined)
             throw new UsageError('a peer is needed', 'Write: anp-node state handoff PEER --space SPACE')
@@ -86,11 +91,14 @@ export function addStatePeers(state: Command): void {
           const { name, handoff } = view
           const text =
             handoff === undefined
-              ? `${name} is written by ${view.writer}`
-              : `${name} is ${handoffText(handoff)}`
+              ? `the space ${name} is written by ${view.writer}`
+              : `the space ${name} is ${handoffText(handoff)}`
           if (detach || view.role !== 'writer')
             return print(view, () =>
-              printable(text + (handoff?.space ? `, where its name is ${handoff.space}` : '')),
+              printable(
+                text +
+                  (handoff?.space && handoff.space !== name ? `, where its name is ${handoff.space}` : ''),
+              ),
             )
           const { did } = await client.node.status()
           const cure =

@@ -10,7 +10,7 @@ import {
 } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { printValue } from '../follow.ts'
-import { columns, printJson, table } from '../print.ts'
+import { columns, note, printJson, table } from '../print.ts'
 import {
   type ProposalFlags,
   readTarget,
@@ -138,9 +138,12 @@ export function addState(program: Command): void {
       .command('hash')
       .description('print a digest of the live keys and bodies, whatever the order in which they came'),
   ).action(
-    action(async ({ client, print }, flags: WhoseFlags) =>
-      print(await client.state.hash(flags), ({ hash }) => hash),
-    ),
+    action(async ({ client, print }, flags: WhoseFlags) => {
+      const digest = await client.state.hash(flags)
+      print(digest, ({ hash }) => hash)
+      if (flags.from !== undefined)
+        note("Note: this is the hash of the copy here, which may be behind its writer's.")
+    }),
   )
   withSpace(state.command('restore <head>'))
     .summary('make the records what they were at an earlier commit')
