@@ -15,6 +15,10 @@ test('the demo tells its story, and leaves nothing behind', async () => {
   expect(stdout).toMatch(
     /Discovery.*stranger is refused.*signs terms.*kill -9.*Recovery.*verified offline.*A credential.*credential_revoked/s,
   )
+  expect(stdout).toMatch(
+    /Share: .*grant sha-256:.*Read: .*gate 4.*trust: peer.*Revoke: .*Refused: .*grant_revoked/s,
+  )
+  expect(stdout).not.toContain('payslips')
   expect(readdirSync(sandbox.folder, { recursive: true })).toEqual(['tmp'])
 })
 
