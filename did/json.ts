@@ -26,8 +26,11 @@ export function decodeJson(bytes: Uint8Array): string {
 export function parseJson(source: Uint8Array | string, maxDepth: number = DEFAULT_MAX_DEPTH): Json {
   try {
     const text = typeof source === 'string' ? source : decodeJson(source)
-    inspect(text, maxDepth)
-    return JSON.parse(text) as Json
+    const members = inspect(text, maxDepth)
+    const value = JSON.parse(text) as Json
+    // A repeated key is a member of the text that the value lacks.
+    if (countMembers(value) !== members) throw duplicateIn(text)
+    return value
   } catch (error) {
     if (error instanceof Refusal) throw error
     throw new Refusal('invalid_json', `not valid JSON: ${messageOf(error).toWellFormed()}`)
@@ -35,42 +38,58 @@ export function parseJson(source: Uint8Array | string, maxDepth: number = DEFAUL
 }
 
 const NUMBER = /-?(\d+)(?:\.(\d+))?(?:[eE]([+-]?\d+))?/y
+const [QUOTE, COLON, ZERO, NINE, BACKSLASH] = [0x22, 0x3a, 0x30, 0x39, 0x5c]
+// A square bracket differs from its brace in this one bit.
+const [BRACE_BIT, OPEN_BRACE, CLOSE_BRACE] = [0x20, 0x7b, 0x7d]
 
-/** One pass over the tokens. Grammar is left to `JSON.parse`, which runs only on what is shallow enough. */
-function inspect(text: string, maxDepth: number): void {
-  const open: (Set<string> | undefined)[] = []
-  let keys: Set<string> | undefined
-  let expectsKey = false
+/**
+ * One pass over the tokens, which returns the number of members of all objects. Grammar is left to `JSON.parse`,
+ * which runs only on what is shallow enough.
+ */
+function inspect(text: string, maxDepth: number): number {
+  let [depth, members] = [0, 0]
   // In most texts no value can hold a lone surrogate, so their strings need only be stepped over.
   const mayHaveSurrogates = text.includes('\\u') || !text.isWellFormed()
   for (let at = 0; at < text.length; at++) {
-    const char = text[at] as string
-    if (char === '"') {
+    const char = text.charCodeAt(at)
+    if (char === QUOTE) {
       const end = closingQuote(text, at)
-      if (end < 0) return
-      const value = expectsKey || mayHaveSurrogates ? readString(text, at, end) : ''
-      if (mayHaveSurrogates && !value.isWellFormed()) throw loneSurrogate()
-      if (expectsKey && keys?.size === keys?.add(value).size) {
-        throw new Refusal('duplicate_key', `the key ${quote(value)} appears twice in one object; keep one`)
-      }
-      expectsKey = false
+      if (end < 0) break
+      if (mayHaveSurrogates && !readString(text, at, end).isWellFormed()) throw loneSurrogate()
       at = end
-    } else if (char === '{' || char === '[') {
-      if (open.push(keys) > maxDepth) throw tooDeep(maxDepth)
-      expectsKey = char === '{'
-      keys = expectsKey ? new Set() : undefined
-    } else if (char === '}' || char === ']') {
-      keys = open.pop()
-      expectsKey = false
-    } else if (char === ',') {
-      expectsKey = keys !== undefined
-    } else if (char >= '0' && char <= '9') {
+    } else if (char === COLON) members++
+    else if (char >= ZERO && char <= NINE) {
       NUMBER.lastIndex = at
       const number = NUMBER.exec(text) as RegExpExecArray
       checkExact(number)
       at += number[0].length - 1
-    }
+    } else if ((char | BRACE_BIT) === CLOSE_BRACE) depth--
+    else if ((char | BRACE_BIT) === OPEN_BRACE && ++depth > maxDepth) throw tooDeep(maxDepth)
   }
+  return members
+}
+
+function countMembers(value: Json): number {
+  if (typeof value !== 'object' || value === null) return 0
+  const isList = Array.isArray(value)
+  const members = isList ? value : Object.values(value)
+  let count = isList ? 0 : members.length
+  for (const member of members) if (typeof member === 'object') count += countMembers(member)
+  return count
+}
+
+/** Finds the key, in a text that is known to be JSON and to repeat one. */
+function duplicateIn(text: string): Refusal {
+  const open: Set<string>[] = []
+  let key = ''
+  for (let at = 0; at < text.length; at++) {
+    const keys = open.at(-1)
+    if (text[at] === '"') key = readString(text, at, (at = closingQuote(text, at)))
+    else if (text[at] === '{') open.push(new Set())
+    else if (text[at] === '}') open.pop()
+    else if (text[at] === ':' && keys?.size === keys?.add(key).size) break
+  }
+  return new Refusal('duplicate_key', `the key ${quote(key)} appears twice in one object; keep one`)
 }
 
 function readString(text: string, opening: number, closing: number): string {
@@ -81,7 +100,7 @@ function readString(text: string, opening: number, closing: number): string {
 function closingQuote(text: string, opening: number): number {
   for (let end = text.indexOf('"', opening + 1); end >= 0; end = text.indexOf('"', end + 1)) {
     let slashes = 0
-    while (text[end - 1 - slashes] === '\\') slashes++
+    while (text.charCodeAt(end - 1 - slashes) === BACKSLASH) slashes++
     if (slashes % 2 === 0) return end
   }
   return -1

@@ -70,6 +70,7 @@ describe('a handoff', () => {
     await using net = createTestNetwork({ seed: 1 })
     const { source, target } = await parties(net)
     await write(source, 'profile/me', { name: 'Ada' })
+    await source.api.memory.add({ space, body: 'Said before' })
     await source.api.spaces.retain({ space, history: '90d' })
     const { review } = await source.api.state.put({ space, key: 'role/main', body: 'Be brief' })
     const hash = await hashOf(source)
@@ -92,6 +93,7 @@ describe('a handoff', () => {
       () => state.restore({ space, head: '1' }),
       () => state.migrate({ space, to: 1, migrator }),
       () => memory.add({ space, body: 'Something new' }),
+      () => memory.add({ space, body: 'Said before' }),
       () => memory.consent({ space, key: GATE, consent: 'withdrawn' }),
       () => memory.forget({ space, keys: [GATE] }),
       () => memory.share({ space, peer: target.did }),

@@ -13,7 +13,7 @@ import { readOwnDocuments } from '../../identity/index.ts'
 import { documentPrefix, ownDocumentsFor } from '../documents.ts'
 import { noRoom, roomFor } from '../methods/room.ts'
 import { readHead } from '../records.ts'
-import { commitKey, commitPrefix, revisionKey, type Space } from '../space.ts'
+import { commitKey, commitPrefix, orderPrefix, revisionKey, type Space } from '../space.ts'
 
 // A page of a history that has mostly been erased ends here, however little it holds.
 const MAX_COMMITS = 5000
@@ -34,6 +34,8 @@ export class Page {
   readonly #room: number
   readonly #documents = new Set<string>()
   readonly #keyIds = new Set<string>()
+  /** The commit that last wrote each key, for most live records of the commits at hand. */
+  #current = new Map<string, string>()
   #own: JsonObject[] | undefined
   #bytes = 0
   #owed: number | undefined
@@ -59,6 +61,7 @@ export class Page {
     const kept = each(store, { prefix, after: prefix + sortable(from) })
     let waiting = history ? undefined : (await kept.next()).value
     for await (const page of pages(store, { prefix: commitPrefix(space), after, before })) {
+      await this.#readCurrent(page)
       for (const [, text] of page) {
         const commit = JSON.parse(text) as Signed<Commit>
         const isOwed = commit.seq < from
@@ -100,6 +103,29 @@ export class Page {
     return `${JSON.stringify(rest).slice(0, -1)},${lists},"records":[${this.records.join()}]}`
   }
 
+  /** One read in order costs far less than a read of each record's head. */
+  async #readCurrent(commits: Entry[]): Promise<void> {
+    const prefix = orderPrefix(this.#space)
+    const after = prefix + (commits[0] as Entry)[0].slice(commitPrefix(this.#space).length)
+    const listed = await this.#core.store.scan({ prefix, after, limit: commits.length })
+    this.#current = new Map(
+      listed.map(([place, key]) => [key, place.slice(prefix.length, place.lastIndexOf('/'))]),
+    )
+  }
+
+  /** Judged as the record stands now, so that nothing which has since been forgotten or withheld leaves. */
+  async #shareable(key: string, revision: number, seq: number): Promise<string | undefined> {
+    const { store } = this.#core
+    const place = revisionKey(this.#space, key, revision)
+    if (this.#current.get(key) === sortable(seq)) {
+      const text = await store.get(place)
+      if (!text?.includes('"consent":"withdrawn"')) return text
+    }
+    const head = await readHead(store, this.#space, key)
+    if (head === undefined || head.state === 'forgotten' || head.isWithheld) return undefined
+    return head.revision === revision || this.#asked.history ? store.get(place) : undefined
+  }
+
   async #ownFor(keyId: string): Promise<string[]> {
     this.#keyIds.add(keyId)
     this.#own ??= await readOwnDocuments(this.#core.store)
@@ -121,16 +147,11 @@ export class Page {
     return true
   }
 
-  /** Judged as each record stands now, so that nothing which has since been forgotten or withheld leaves. */
   async #addRecords({ proposal, revisions, seq }: Commit, first: number): Promise<boolean> {
-    const { store } = this.#core
     const keys = proposal.operations.flatMap((one) => ('key' in one ? one.key : []))
     for (let at = first; at < keys.length; at++) {
       const [key, revision] = [keys[at] as string, revisions[at] as number]
-      const head = await readHead(store, this.#space, key)
-      if (head === undefined || head.state === 'forgotten' || head.isWithheld) continue
-      if (head.revision !== revision && !this.#asked.history) continue
-      const text = await store.get(revisionKey(this.#space, key, revision))
+      const text = await this.#shareable(key, revision, seq)
       if (text === undefined) continue
       const size = Buffer.byteLength(text) + 1
       if (this.#bytes + size > this.#room) {

@@ -22,8 +22,6 @@ import { readState } from '../standing.ts'
 import { doneLetter } from './done.ts'
 import type { Taking } from './handoffs.ts'
 
-export { addDoneCourier } from './done.ts'
-
 const PAUSE_MS = 500
 
 /** Agrees to take a space, and gives its name here. */

@@ -9,6 +9,7 @@ import { findTwin, merge, newKey } from '../remember.ts'
 import { REVIEW_PREFIX, type Review, readCandidate } from '../reviews.ts'
 import { authorize, InSpace } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import { isWrittenHere } from '../standing.ts'
 import type { Turn } from '../turn.ts'
 import { RecordView, viewOf } from '../view.ts'
 import { contentOf, existing, explainAbsence, Key, ProposalId, Said } from './inputs.ts'
@@ -79,9 +80,9 @@ export const writeOperations = {
       const sent = { content, author: author ?? proposer.authorOf(principal) }
       const asking = { principal, id, request }
       const { record, outcome, merged } = await queue.run(space, async (turn) => {
-        const twin = (await proposer.hasDecided(turn, asking))
-          ? undefined
-          : await findTwin(turn, kind, content)
+        const isForKernel =
+          !isWrittenHere(spaces.core, turn.state) || (await proposer.hasDecided(turn, asking))
+        const twin = isForKernel ? undefined : await findTwin(turn, kind, content)
         const merging = twin && merge(twin, content, sent.author)
         // An id needs an outcome even so, or a retry could write again what has been forgotten meanwhile.
         if (merging?.isNew === false && id === undefined)
