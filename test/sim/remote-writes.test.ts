@@ -274,6 +274,7 @@ test("a peer's forget erases a record, and one that comes before its write stand
     expect((await forget(key)).receipt).toMatchObject({ disposition: 'commit' })
   expect(traces(owner, 'gate four')).toEqual([])
   expect(await codeOf(put(NOTE))).toBe('forgotten')
+  expect(await codeOf(forget('role/main'))).toBe('forbidden')
   expect(await codeOf(put('memory/again', { body: 'Deliveries go to gate four' }))).toBe('forgotten')
 
   const lift = net.intercept(PROPOSE, refuseConnection)

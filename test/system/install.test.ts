@@ -14,7 +14,10 @@ const node: AnpNode = await createNode({ home: 'home', settings: { port: 0, api:
 const { token } = await node.api.tokens.create({ name: 'consumer', scope: 'agent' })
 const client: Client = createClient({ url: node.apiUrl, token })
 const tasks: Task[] = (await client.tasks.list()).items
-console.log(JSON.stringify({ same: (await client.node.status()).did === node.did, tasks }))
+// A merge runs in a child process, whose file nothing imports.
+await client.state.edit({ key: 'profile/me', edits: [{ op: 'set', path: ['city'], value: 'Oslo' }] })
+const { body } = await client.state.get({ key: 'profile/me' })
+console.log(JSON.stringify({ same: (await client.node.status()).did === node.did, tasks, body }))
 await node.close()
 
 // Types that had decayed to any would leave these directives unused, which is an error.
@@ -104,7 +107,11 @@ test.for([
     expect((await run(consumer, [process.execPath, 'main.js'], sandbox.env)).json).toEqual({
       same: true,
       tasks: [],
+      body: { city: 'Oslo' },
     })
+    // Nor does anything import the thread that checks a replica's signatures.
+    const thread = join(consumer, 'node_modules/anp-node/dist/node/spaces/copies/signature-thread.js')
+    await run(consumer, [process.execPath, '--check', thread])
   },
 )
 

@@ -118,6 +118,44 @@ test('OpenAPI lists every route, and real requests and answers meet it', async (
   for (const name of ['state.exportCommits', 'state.exportRecords'] as const)
     await call(requester, name, '', undefined, `?through=${seq}`)
 
+  const space = 'lent'
+  const owner = requester.did
+  await call(requester, 'memory.add', '', { space, body: 'Gate four' })
+  await call(requester, 'allow.add', '', { what: 'requests', who: worker.did })
+  await call(worker, 'allow.add', '', { what: 'grants', who: owner })
+  await call(requester, 'allow.list')
+  for (const verb of ['deny', 'approve'] as const) {
+    const asked = await call(worker, 'memory.request', '', {
+      peer: owner,
+      space: verb === 'deny' ? 'none' : space,
+      purpose: 'Orders',
+    })
+    await call(requester, 'grants.show', asked.id)
+    await call(requester, `grants.${verb}`, asked.id, {})
+  }
+  await call(requester, 'allow.remove', '', { what: 'requests', who: worker.did })
+  await call(requester, 'grants.preview', '', { space })
+  const actions = ['read', 'export', 'write', 'delegate']
+  const grant = await call(requester, 'memory.share', '', { space, peer: worker.did, actions })
+  const passed = await call(worker, 'grants.delegate', grant.id, { peer: (await sandbox.start('third')).did })
+  await call(requester, 'grants.list')
+  await call(requester, 'grants.revoke', passed.id, {})
+  await call(worker, 'memory.search', '', { from: owner, query: 'gate' })
+  await call(worker, 'memory.follow', '', { peer: owner, space }, '?wait=30s')
+  await call(worker, 'spaces.show', '', undefined, `?space=${space}`)
+  const edits = [{ op: 'set', path: ['city'], value: 'Oslo' }]
+  await call(worker, 'state.edit', '', { to: owner, key: 'profile/me', edits })
+  const { sent } = await call(worker, 'state.put', '', { to: owner, key: 'task/a', body: 1, ifRevision: 9 })
+  await call(worker, 'state.sent')
+  await call(worker, 'state.outcome', String(sent))
+  await call(worker, 'state.resend', String(sent), {})
+  await call(worker, 'spaces.remove', '', { space })
+  // Only while its target is away does a handoff stay open for long enough to be called off.
+  await worker.kill('SIGTERM')
+  await call(requester, 'state.handoff', '', { space, peer: worker.did })
+  await call(requester, 'state.cancelHandoff', '', { space })
+  await worker.start()
+
   await call(worker, 'node.move', '', { url: `${worker.url}/moved` })
   const rootFile = await call(requester, 'keys.exportRoot', '', {})
   await call(requester, 'keys.dropRoot', '', { publicKey: rootFile.root.publicKey })

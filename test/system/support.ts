@@ -22,7 +22,8 @@ async function everyPage<Item>(list: (cursor?: string) => Promise<{ items: Item[
 export const allTasks = ({ tasks }: Client) => everyPage((cursor) => tasks.list({ limit: 1000, cursor }))
 export const allOffers = ({ offers }: Client) => everyPage((cursor) => offers.list({ limit: 1000, cursor }))
 export const allAudit = ({ audit }: Client) => everyPage((cursor) => audit.list({ limit: 1000, cursor }))
-export const allCommits = ({ state }: Client) => everyPage((cursor) => state.log({ limit: 1000, cursor }))
+export const allCommits = ({ state }: Client, space?: string) =>
+  everyPage((cursor) => state.log({ space, limit: 1000, cursor }))
 export const allRecords = ({ memory }: Client) => everyPage((cursor) => memory.list({ limit: 1000, cursor }))
 
 /** Has the node verify a space, and then verifies an export of it with no node. Gives the node's verdict. */

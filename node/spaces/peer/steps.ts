@@ -4,7 +4,7 @@ import { Refusal } from '../../../did/refusal.ts'
 import { findDroppedLimit, type Grant, namesSet } from '../../../protocol/spaces/grant.ts'
 import { AUTOMERGE } from '../../../protocol/spaces/mergeable.ts'
 import type { Operation } from '../../../protocol/spaces/proposal.ts'
-import { type Content, recordDigest } from '../../../protocol/spaces/record.ts'
+import { type Content, isGoverned, recordDigest } from '../../../protocol/spaces/record.ts'
 import type { Objection } from '../../../protocol/spaces/state.ts'
 import type { Put, Step } from '../draft.ts'
 import { isBarred } from '../grants/held.ts'
@@ -40,6 +40,12 @@ export async function prepare(
         // A rejection, since a retry would hold up all that the peer has to send behind it.
         prepared.refusal ??= spaces.grants.findShortage(link.audience, false)
       }
+      // It could not wait for a review, as every other change to standing instructions does.
+      if (operation.op === 'forget' && isGoverned(operation.key))
+        throw new Refusal(
+          'forbidden',
+          'a role or skill is forgotten only by its owner; propose its removal instead',
+        )
       // Forgetting is left open, since it only does more of what the withdrawal asks.
       const key = 'key' in operation && operation.op !== 'forget' ? operation.key : undefined
       if (key !== undefined && (await readHead(turn.from, turn.space, key))?.isWithheld)
