@@ -10,9 +10,12 @@ import { addDemo } from './commands/demo.ts'
 import { addDoctor } from './commands/doctor.ts'
 import { addEvents } from './commands/events.ts'
 import { addGrant } from './commands/grant.ts'
+import { addHub } from './commands/hub.ts'
 import { addInit } from './commands/init.ts'
+import { addInvite } from './commands/invite.ts'
 import { addKey } from './commands/key.ts'
 import { addMemory } from './commands/memory.ts'
+import { addMessage } from './commands/message.ts'
 import { addMove } from './commands/move.ts'
 import { addOffer } from './commands/offer.ts'
 import { addPeer } from './commands/peer.ts'
@@ -65,7 +68,10 @@ for (const add of [
   addArtifact,
   addSpace,
   addReview,
+  addMessage,
   addPeer,
+  addInvite,
+  addHub,
   addCredential,
   addTrust,
   addKey,

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path'
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import type { SettingsInput } from '../config/settings.ts'
+import { collect } from './arguments.ts'
 
 export interface NodeFlags {
   name?: string
@@ -12,6 +13,10 @@ export interface NodeFlags {
   tlsKey?: string
   signer?: string
   rootSigner?: string
+  p2p?: string[]
+  via?: string
+  hub?: string[]
+  handle?: string
 }
 
 function port(text: string): number {
@@ -30,11 +35,10 @@ export function withNodeFlags(command: Command): Command {
     .option('--port <port>', 'the public port; 0 takes any free one (default: 7400)', port)
     .option('--api-port <port>', "the local API's port, on loopback (default: 7401)", port)
     .addOption(
-      new Option('--did-method <method>', 'key needs no address, but can only call (default: wba)').choices([
-        'wba',
-        'web',
-        'key',
-      ]),
+      new Option(
+        '--did-method <method>',
+        'key needs no domain, and is called only with --p2p (default: wba)',
+      ).choices(['wba', 'web', 'key']),
     )
     .option(
       '--tls-cert <file>',
@@ -46,6 +50,10 @@ export function withNodeFlags(command: Command): Command {
       'use this pkcs11: or vault: key as the signing key, which then never enters the process',
     )
     .option('--root-signer <uri>', 'the same for the root key')
+    .option('--p2p <multiaddr>', 'listen on libp2p too, such as /ip4/0.0.0.0/tcp/7402; repeatable', collect)
+    .option('--via <hub>', "be reached through the hub at this URL, with no domain or open port of one's own")
+    .option('--hub <who>', 'be a hub, and say who may join it; repeatable, and implies --p2p', collect)
+    .option('--handle <label>', 'publish the handle <label>.<host of its URL>')
 }
 
 export function settingsOf({
@@ -58,9 +66,14 @@ export function settingsOf({
   tlsKey,
   signer,
   rootSigner,
+  p2p,
+  via,
+  hub,
+  handle,
 }: NodeFlags): SettingsInput {
   const tls = { cert: tlsCert && resolve(tlsCert), key: tlsKey && resolve(tlsKey) }
-  return { name, url, port, didMethod, api: { port: apiPort }, tls, keys: { signer, rootSigner } }
+  const reach = { p2p: { listen: p2p }, via, hub: { allow: hub }, handle }
+  return { ...reach, name, url, port, didMethod, api: { port: apiPort }, tls, keys: { signer, rootSigner } }
 }
 
 export function secretNotice(secretPath: string): string {

@@ -1,10 +1,18 @@
 import type { z } from 'zod'
 import type { Operations } from '../node/operations.ts'
+import { ATTACHMENTS_ROUTES } from './routes/attachments.ts'
+import { HUB_ROUTES } from './routes/hub.ts'
+import { MESSAGES_ROUTES } from './routes/messages.ts'
+import { PAIRING_ROUTES } from './routes/pairing.ts'
 
 export type OperationName = keyof Operations
 
 /** Written out, so that the client needs nothing of the node at run time. The compiler holds it to the definitions. */
 export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
+  ...ATTACHMENTS_ROUTES,
+  ...MESSAGES_ROUTES,
+  ...HUB_ROUTES,
+  ...PAIRING_ROUTES,
   'allow.add': 'POST /v1/allow',
   'allow.list': 'GET /v1/allow',
   'allow.remove': 'POST /v1/allow/remove',

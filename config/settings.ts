@@ -1,54 +1,12 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
-import { parseDuration, parseSize } from './units.ts'
+import { count, duration, endpoint, flag, oneOf, PublicUrl, port, size, text } from './fields.ts'
+import { attachmentSettings } from './sections/attachments.ts'
+import { hubSettings } from './sections/hub.ts'
+import { messageSettings } from './sections/messages.ts'
+import { p2pSettings } from './sections/p2p.ts'
 
-type Unit = z.ZodType<number, string | number>
-
-function unit(parse: (text: string) => number | undefined, expected: string, least: number): Unit {
-  return z.union([z.string(), z.number()], { error: expected }).transform((given, context) => {
-    const value = parse(String(given))
-    if (value !== undefined && value >= least) return value
-    context.addIssue({ code: 'custom', message: expected })
-    return z.NEVER
-  })
-}
-
-const whole = (text: string): number | undefined => (/^\d{1,9}$/.test(text) ? Number(text) : undefined)
-const duration = unit(parseDuration, 'must be a duration of a second or more, such as 30s, 10m or 7d', 1000)
-const size = unit(parseSize, 'must be a size of 4KiB or more, such as 512KiB or 1GiB', 4096)
-const count = unit(whole, 'must be a whole number above 0', 1)
-const port = unit(whole, 'must be a port number', 0).refine(
-  (value) => value <= 65_535,
-  'must be at most 65535',
-)
-const text = z.string({ error: 'must be text' }).min(1, 'must not be empty')
-
-const flag = z.union([z.boolean(), z.stringbool()], { error: 'must be true or false' })
-const endpoint = z.url({ protocol: /^https?$/, error: 'must be an http or https URL' })
-
-function oneOf<const T extends [string, ...string[]]>(...values: T): z.ZodEnum<{ [V in T[number]]: V }> {
-  return z.enum(values, { error: `must be one of ${values.join(', ')}` })
-}
-
-export const PublicUrl = text.transform((given, context) => {
-  const url = URL.canParse(given) ? new URL(given) : undefined
-  let fault: string | undefined
-  if (url === undefined || !/^https?:$/.test(url.protocol))
-    fault = 'must be a URL such as https://agent.example.com'
-  else if (isIP(url.hostname.replace(/[[\]]/g, '')) !== 0)
-    fault = 'must have a host name: a DID cannot hold an address'
-  else if (!/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/.test(url.hostname))
-    fault = 'must have only letters, digits, . and - in its host'
-  else if (url.protocol === 'http:' && url.hostname !== 'localhost')
-    fault = 'must be https, unless on localhost'
-  else if (url.search || url.hash || url.username || url.password)
-    fault = 'must have no query, fragment or user'
-  else if (!/^(\/[\w.-]+)*\/?$/.test(url.pathname))
-    fault = 'must have only letters, digits and . _ - in its path'
-  else return url.href.replace(/\/$/, '')
-  context.addIssue({ code: 'custom', message: fault })
-  return z.NEVER
-})
+export { PublicUrl }
 
 const NETWORK_ENTRY = /^(?:[A-Za-z0-9.-]+|[0-9A-Fa-f:.]+)(?:\/\d{1,3})?$/
 
@@ -79,6 +37,10 @@ export const SettingsSchema = z.strictObject({
   network: z
     .strictObject({ allow: networkList.prefault([]), ca: text.optional(), timeout: duration.prefault('10s') })
     .prefault({}),
+  ...p2pSettings,
+  ...hubSettings,
+  ...attachmentSettings,
+  ...messageSettings,
   keys: z
     .strictObject({ signer: text.optional(), rootSigner: text.optional(), grace: duration.prefault('1d') })
     .prefault({}),

@@ -4,6 +4,7 @@ import { type DelegateOptions, delegateWith } from '../client/delegate.ts'
 import { writePrivateFile } from '../config/home.ts'
 import type { Json } from '../did/json.ts'
 import { timestamp } from '../did/time.ts'
+import { addAttachments } from './attachments/index.ts'
 import { createApiApp } from './core/api/app.ts'
 import { OPERATOR } from './core/api/tokens.ts'
 import { type Core, createCore } from './core/core.ts'
@@ -12,11 +13,14 @@ import { createLog } from './core/log.ts'
 import { createPublicApp } from './core/public-app.ts'
 import { httpsTransport } from './core/transport.ts'
 import { sleep } from './core/world.ts'
+import { addHub } from './hub/index.ts'
 import { addIdentity } from './identity/index.ts'
+import { addMessages } from './messages/index.ts'
 import { addMove } from './move.ts'
 import { type OpenHome, openHome } from './open-home.ts'
 import { nodeOperations } from './operations.ts'
 import type { NodeOptions } from './options.ts'
+import { addPairing } from './pairing/index.ts'
 import { addSpaces, startSpaces } from './spaces/index.ts'
 import {
   addTasks,
@@ -93,8 +97,12 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   await core.lineage.load(core.store)
   const identity = await addIdentity(core, opened.self)
   const trust = await addTrust(core, identity)
-  const spaces = await addSpaces(core, identity, trust)
-  const tasks = await addTasks(core, identity, trust, spaces)
+  const attachments = await addAttachments(identity, trust)
+  const spaces = await addSpaces(core, identity, trust, attachments)
+  const tasks = await addTasks(core, identity, trust, spaces, attachments)
+  const messages = await addMessages(identity, trust, attachments)
+  const hub = await addHub(identity, trust)
+  const pairing = await addPairing(identity, trust, tasks, hub)
   addMove({ identity, listeners: listeners.public })
 
   let stop = (): void => {}
@@ -115,6 +123,7 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   listeners.public.serve(publicApp.fetch)
   listeners.api?.serve(createApiApp(core, VERSION).fetch)
   startSpaces(spaces)
+  for (const feature of [attachments, messages, hub, pairing]) feature.start()
   log.info('node.started', {
     did: self.did,
     url: self.url,

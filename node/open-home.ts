@@ -5,6 +5,7 @@ import { loadSettings, saveSettings } from '../config/load.ts'
 import { readPassphrase } from '../config/passphrase.ts'
 import type { Settings } from '../config/settings.ts'
 import { messageOf } from '../did/refusal.ts'
+import { tenantUrl } from '../protocol/hub.ts'
 import { checkAddresses, listenApi, publicPort, publicUrl } from './addresses.ts'
 import type { Listener } from './core/http.ts'
 import { checkFormat } from './core/store/format.ts'
@@ -14,6 +15,7 @@ import { type Clock, type Random, systemClock, systemRandom } from './core/world
 import { Keyring, type Own, openSelf, type Published, readPublished } from './identity/index.ts'
 import { PublicListeners } from './listeners.ts'
 import type { NodeOptions } from './options.ts'
+import { settleP2p } from './p2p-addresses.ts'
 
 export interface OpenHome {
   home: Home
@@ -60,7 +62,7 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
     const didPort =
       settings.url === undefined && published?.url ? Number(new URL(published.url).port || 80) : undefined
     let port = publicPort(settings) || (published?.port ?? didPort ?? 0)
-    if (settings.didMethod !== 'key' && (listen || port === 0)) {
+    if (settings.didMethod !== 'key' && settings.via === undefined && (listen || port === 0)) {
       port = listeners.public.port = await listeners.public.open(port, port === didPort ? 'did' : 'start')
     }
     for (const former of listen ? (published?.former ?? []) : []) {
@@ -83,8 +85,16 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
         port: didMethod === 'key' ? undefined : port,
       })
     }
+    const multiaddrs = await settleP2p(settings, home, published === undefined)
     keyring ??= await Keyring.create(keyOptions, settings)
-    const self = await openSelf({ home, store, settings, clock }, publicUrl(settings, port), keyring)
+    const { via } = settings
+    const url =
+      via === undefined
+        ? publicUrl(settings, port)
+        : published?.url?.startsWith(`${via}/tenants/`)
+          ? published.url
+          : tenantUrl(via, keyring.current.root.publicKey)
+    const self = await openSelf({ home, store, settings, clock, multiaddrs }, url, keyring)
     return { home, settings, clock, random, store, self, isNew: published === undefined, listeners, close }
   } catch (error) {
     await close()

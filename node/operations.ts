@@ -1,9 +1,13 @@
 import { z } from 'zod'
 import { TaskState } from '../protocol/task.ts'
+import type { attachmentsOperations } from './attachments/index.ts'
 import { defineOperation } from './core/api/operation.ts'
+import type { hubOperations } from './hub/index.ts'
 import { examine, type Identity, type identityOperations } from './identity/index.ts'
 import type { PublicListeners } from './listeners.ts'
+import type { messagesOperations } from './messages/index.ts'
 import type { moveOperations } from './move.ts'
+import type { pairingOperations } from './pairing/index.ts'
 import { examineCopies, type Spaces, type spacesOperations } from './spaces/index.ts'
 import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
 import type { trustOperations } from './trust/index.ts'
@@ -88,6 +92,7 @@ export const nodeOperations = {
         ...(await examine(identity, listeners.address)),
         ...(await spaces.search.examine()),
         ...examineCopies(spaces),
+        ...(await Promise.all(identity.examiners.map(async (examiner) => examiner()))).flat(),
         ...(await examineOffers(tasks)),
       ]
       return { ok: checks.every(({ status }) => status !== 'fail'), checks }
@@ -112,5 +117,9 @@ export type Operations = typeof nodeOperations &
   typeof moveOperations &
   typeof identityOperations &
   typeof trustOperations &
+  typeof attachmentsOperations &
+  typeof messagesOperations &
+  typeof hubOperations &
+  typeof pairingOperations &
   typeof spacesOperations &
   typeof tasksOperations

@@ -7,7 +7,7 @@ const ROOT = fileURLToPath(new URL('..', import.meta.url))
 /** Each may import those before it. */
 const LAYERS = ['did', 'protocol', 'node', 'cli']
 const STANDALONE = ['config', 'client']
-const FEATURES = ['identity', 'trust', 'spaces', 'tasks']
+const FEATURES = ['identity', 'trust', 'attachments', 'spaces', 'tasks', 'messages', 'hub', 'pairing']
 
 interface Import {
   from: string

@@ -17,10 +17,12 @@ import { Jobs } from './jobs.ts'
 import { Lineage } from './lineage.ts'
 import type { Log } from './log.ts'
 import { Outbox } from './outbox/outbox.ts'
+import { P2p } from './p2p/p2p.ts'
 import type { Page, PageRequest } from './public-app.ts'
 import { Retention } from './retention.ts'
 import { Decoder } from './store/decoder.ts'
 import type { Store } from './store/store.ts'
+import type { ServeTransfer } from './transfer.ts'
 import type { Transport } from './transport.ts'
 import { Wire } from './wire.ts'
 import { createTransact, type Transact } from './work.ts'
@@ -76,6 +78,11 @@ export interface Core extends Base {
   outbox: Outbox
   gate: Gate
   api: Api
+  p2p: P2p
+  /** The feature that keeps files sets this. */
+  serveTransfer: ServeTransfer
+  /** Features say here why the node is degraded, if it is. */
+  troubles: (() => string | undefined)[]
   /** Features say here which public documents they serve. */
   pages: ((request: PageRequest) => Page | undefined)[]
   /** Features say here which DIDs they know. */
@@ -117,6 +124,9 @@ export function createCore(world: World, transports: Transport[]): Core {
     outbox: new Outbox(base, retention),
     api: new Api(base),
     pages: [] as Core['pages'],
+    p2p: new P2p(),
+    serveTransfer: (async () => ({ status: 404, headers: {} })) as ServeTransfer,
+    troubles: [] as Core['troubles'],
     acquaintances,
     standing,
   } as Core

@@ -1,6 +1,7 @@
 import { documentUrl } from '../../did/did.ts'
 import type { DidDocument } from '../../did/document.ts'
 import type { Egress, EgressResponse } from './egress/egress.ts'
+import type { Transfer, TransferAnswer } from './transfer.ts'
 
 /** Carries the bytes of an envelope to a peer, and authenticates the answer as that peer's. */
 export interface Transport {
@@ -11,6 +12,8 @@ export interface Transport {
     text: string,
     limits: { maxBytes: number; timeoutMs: number },
   ): Promise<EgressResponse>
+  /** A failure is a `DeliveryFailure`. It has no time limit but the signal's. */
+  transfer?(peer: DidDocument, transfer: Transfer): Promise<TransferAnswer>
 }
 
 export const MESSAGE_SERVICE = 'ANPMessageService'

@@ -5,9 +5,10 @@ import { timestamp } from '../../did/time.ts'
 import { type Envelope, frame, type Meta, SECURITY_PROFILE } from '../../protocol/envelope.ts'
 import { fromRpcError, WireRefusal } from '../../protocol/errors.ts'
 import { signOrigin } from '../../protocol/origin-proof.ts'
-import type { Base } from './core.ts'
+import type { Base, Self } from './core.ts'
 import type { Documents } from './documents.ts'
 import { DeliveryFailure, type EgressResponse } from './egress/egress.ts'
+import type { Transfer, TransferAnswer } from './transfer.ts'
 import type { Transport } from './transport.ts'
 import { Turnstile } from './turnstile.ts'
 import { randomHex } from './world.ts'
@@ -19,6 +20,11 @@ export interface Outgoing {
   body: JsonObject
   /** For what changes state: its id, and when it was first to be sent. Both are the same on every retry. */
   operation?: { id: string; createdAtMs: number }
+  /** For an application message, and for a method that addresses the peer's service. */
+  meta?: Pick<Meta, 'message_id' | 'content_type'> | undefined
+  targetKind?: 'service' | undefined
+  /** Another name of this node's, for a peer that cannot resolve its DID. */
+  as?: Pick<Self, 'did' | 'signer'> | undefined
 }
 
 /** A signed request, as the very text that leaves. */
@@ -60,20 +66,22 @@ export class Wire {
   }
 
   /** Addresses the peer by its latest DID. */
-  async sign({ to: known, method, profile, body, operation }: Outgoing): Promise<Sealed> {
+  async sign(outgoing: Outgoing): Promise<Sealed> {
+    const { to: known, method, profile, body, operation, targetKind = 'agent' } = outgoing
     const { self, clock, random, lineage } = this.#base
     if (self.isDeactivated) throw new Refusal('gone', `this node, ${self.did}, has been deactivated`)
-    const { signer } = self
+    const { did, signer } = outgoing.as ?? self
     const to = lineage.latest(known)
     const now = clock.now()
     const meta: Meta = {
       profile,
       security_profile: SECURITY_PROFILE,
-      sender_did: self.did,
-      target: { kind: 'agent', did: to },
+      sender_did: did,
+      target: { kind: targetKind, did: to },
       created_at: timestamp(Math.min(operation?.createdAtMs ?? now, now)),
     }
     if (operation !== undefined) meta.operation_id = operation.id
+    if (outgoing.meta !== undefined) Object.assign(meta, outgoing.meta)
     const envelope: Envelope = { method, meta, body }
     const created = Math.floor(now / 1000)
     const proof = { created, expires: created + PROOF_LIFETIME_S, nonce: randomHex(random, 16) }
@@ -83,7 +91,7 @@ export class Wire {
       to,
       id,
       text: JSON.stringify(frame(envelope, id)),
-      keyId: signer.keyId,
+      keyId: self.signer.keyId,
       waitMs: Number(body.wait_ms ?? 0),
     }
   }
@@ -112,6 +120,23 @@ export class Wire {
       if (error.code !== 'bad_signature' || sealed.keyId === this.#base.self.signer.keyId) throw error
       throw new WireRefusal(error.code, error.message, { retryable: true })
     }
+  }
+
+  /** One attempt, by the first transport that gets through. */
+  async transfer(to: string, transfer: Transfer): Promise<TransferAnswer> {
+    const peer = await this.#documents.follow(to)
+    let failure: DeliveryFailure | undefined
+    for (const transport of this.#transports) {
+      if (transport.transfer === undefined || !transport.reaches(peer)) continue
+      try {
+        return await transport.transfer(peer, transfer)
+      } catch (error) {
+        // Some of the body may have been read, and only the caller can begin that again.
+        if (!(error instanceof DeliveryFailure) || error.mayHaveArrived) throw error
+        failure = error
+      }
+    }
+    throw failure ?? new DeliveryFailure('unsupported', `${to} publishes no address for files`, false)
   }
 
   async #carry({ to, id, text, waitMs }: Sealed): Promise<Json> {

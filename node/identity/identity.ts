@@ -2,6 +2,7 @@ import type { Json } from '../../did/json.ts'
 import type { Core } from '../core/core.ts'
 import type { Outgoing } from '../core/wire.ts'
 import type { Description } from './description.ts'
+import type { Finding } from './doctor.ts'
 import type { Peers } from './peers.ts'
 import type { Own } from './self.ts'
 import type { Steward } from './steward.ts'
@@ -12,6 +13,8 @@ export interface Identity {
   steward: Steward
   peers: Peers
   description: Description
+  /** Features add here what the doctor should find. */
+  examiners: (() => Promise<Finding[]> | Finding[])[]
   /** Puts a question to a peer. The feature that holds credentials sets this, to show those that are asked for. */
   ask: (outgoing: Outgoing) => Promise<Json>
 }

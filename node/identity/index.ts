@@ -19,7 +19,7 @@ export type { Identity } from './identity.ts'
 export { Keyring } from './keys/keyring.ts'
 export { Changed, report } from './operations/keys.ts'
 export { Peer, Who } from './operations/peers.ts'
-export { didAt } from './own-document.ts'
+export { didAt, HANDLE_PATH, HANDLE_SERVICE } from './own-document.ts'
 export { isUrl, outOfReach, type Peers } from './peers.ts'
 export { outlineOf, type Published, readOwnDocuments, readPublished } from './published.ts'
 export { type Own, openSelf } from './self.ts'
@@ -41,6 +41,7 @@ export async function addIdentity(core: Core, own: Own): Promise<Identity> {
     peers,
     steward: new Steward(core, own),
     description: new Description(core),
+    examiners: [],
     ask: (outgoing) => wire.call(outgoing),
   }
   await peers.load()

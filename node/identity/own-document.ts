@@ -1,5 +1,6 @@
 import { hostedDid } from '../../did/did.ts'
 import type { JsonObject } from '../../did/json.ts'
+import { LIBP2P_SCHEME, LIBP2P_SERVICE, type Libp2pPlace } from '../../did/peer-id.ts'
 import { type PublicKey, readPublicKey } from '../../did/public-key.ts'
 import { PREDECESSORS_SERVICE } from '../../did/succession.ts'
 import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
@@ -35,9 +36,24 @@ export interface Outline {
   predecessor: string | undefined
   /** A signing key in its grace period. What it asserted still counts, but it can make no request. */
   retiring?: string | undefined
+  /** With a hub, it takes messages over libp2p alone. */
+  libp2p?: Libp2pPlace | undefined
+  /** The first label of its handle, whose domain is the host of its URL. */
+  handle?: string | undefined
 }
 
-export function draftDocument({ did, url, keys, predecessor, retiring }: Outline): JsonObject {
+export const HANDLE_SERVICE = 'ANPHandleService'
+export const HANDLE_PATH = '/.well-known/handle/'
+
+export function draftDocument({
+  did,
+  url,
+  keys,
+  predecessor,
+  retiring,
+  libp2p,
+  handle,
+}: Outline): JsonObject {
   const method = (id: string, publicKeyMultibase: string): JsonObject & { id: string } => ({
     id,
     type: 'Multikey',
@@ -49,15 +65,32 @@ export function draftDocument({ did, url, keys, predecessor, retiring }: Outline
   const all = retiring === undefined ? current : [...current, method(signingKeyId(did, retiring), retiring)]
   const service: JsonObject[] = [
     { id: `${did}#ad`, type: DESCRIPTION_SERVICE, serviceEndpoint: url + DESCRIPTION_PATH },
-    {
+  ]
+  if (libp2p?.hub === undefined) {
+    service.push({
       id: `${did}#messages`,
       type: MESSAGE_SERVICE,
       serviceEndpoint: url + MESSAGES_PATH,
       serviceDid: did,
       profiles: [CORE_PROFILE, NEGOTIATION_PROFILE, DISCOVERY_PROFILE, TASK_PROFILE],
       securityProfiles: [SECURITY_PROFILE],
-    },
-  ]
+    })
+  }
+  if (libp2p !== undefined) {
+    const { peerId, multiaddrs, hub } = libp2p
+    const serviceEndpoint = LIBP2P_SCHEME + peerId
+    service.push({
+      id: `${did}#libp2p`,
+      type: LIBP2P_SERVICE,
+      serviceEndpoint,
+      multiaddrs,
+      ...(hub && { hub }),
+    })
+  }
+  if (handle !== undefined) {
+    const serviceEndpoint = new URL(url).origin + HANDLE_PATH + handle
+    service.push({ id: `${did}#handle`, type: HANDLE_SERVICE, serviceEndpoint })
+  }
   if (predecessor !== undefined) {
     service.push({
       id: `${did}#predecessors`,

@@ -1,8 +1,9 @@
 import { digestOf } from '../../did/digest.ts'
 import type { JsonObject } from '../../did/json.ts'
+import { libp2pPlaceOf } from '../../did/peer-id.ts'
 import { pages, type Reader, readJson } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
-import { keysOf, type Outline } from './own-document.ts'
+import { HANDLE_SERVICE, keysOf, type Outline } from './own-document.ts'
 
 export const CURRENT = 'identity/current'
 /** Every document that this node has published, since what it signed in the past is checked against them. */
@@ -57,5 +58,17 @@ export function putPublished(work: Work, published: Published): void {
 /** What the published document was drafted from. A did:key node has no such thing. */
 export function outlineOf({ did, url, document, former }: Published): Outline {
   const { root, signing, retiring } = keysOf(document)
-  return { did, url: url as string, keys: { root, signing }, predecessor: former?.at(-1)?.did, retiring }
+  const services = (document.service ?? []) as { type: string; serviceEndpoint: string }[]
+  return {
+    did,
+    url: url as string,
+    keys: { root, signing },
+    predecessor: former?.at(-1)?.did,
+    retiring,
+    libp2p: libp2pPlaceOf({ did, json: document }),
+    handle: services
+      .find(({ type }) => type === HANDLE_SERVICE)
+      ?.serviceEndpoint.split('/')
+      .at(-1),
+  }
 }

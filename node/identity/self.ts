@@ -2,6 +2,7 @@ import { ConfigError } from '../../config/error.ts'
 import { digestOf } from '../../did/digest.ts'
 import { DidDocument, keyDocument } from '../../did/document.ts'
 import type { JsonObject } from '../../did/json.ts'
+import { peerIdOf } from '../../did/peer-id.ts'
 import { verifyProof } from '../../did/proof.ts'
 import type { PublicKey } from '../../did/public-key.ts'
 import { messageOf, quote, Refusal } from '../../did/refusal.ts'
@@ -70,7 +71,10 @@ export class Own implements Self {
   }
 }
 
-type Opening = Pick<World, 'home' | 'store' | 'settings' | 'clock'>
+type Opening = Pick<World, 'home' | 'store' | 'settings' | 'clock'> & {
+  /** Those that the document lists for libp2p. */
+  multiaddrs?: string[]
+}
 
 /** The node's identity, with its document signed and stored if it is new. */
 export async function openSelf(world: Opening, url: string | undefined, keyring: Keyring): Promise<Own> {
@@ -102,7 +106,7 @@ export async function openSelf(world: Opening, url: string | undefined, keyring:
 
 /** What these settings and keys would publish, unless that stands already or cannot be signed just now. */
 async function republish(
-  { settings, clock }: Opening,
+  { settings, clock, multiaddrs = [] }: Opening,
   before: Published | undefined,
   url: string | undefined,
   keyring: Keyring,
@@ -122,7 +126,10 @@ async function republish(
   }
   if (url === undefined)
     return before ? undefined : { did, source: digestOf(did), document: keyDocument(did) }
-  const outline = { predecessor: undefined, ...(before && outlineOf(before)), did, url, keys }
+  const { via: hub, handle } = settings
+  const peerId = peerIdOf(keyring.current.libp2p.publicKey)
+  const libp2p = multiaddrs.length > 0 || hub !== undefined ? { peerId, multiaddrs, hub } : undefined
+  const outline = { predecessor: undefined, ...(before && outlineOf(before)), did, url, keys, libp2p, handle }
   if (before?.last !== undefined || before?.source === sourceOf(outline, form)) return undefined
   // With the root away, a document that has the right keys serves on, and the doctor says that it is behind.
   const canWait = before !== undefined && keysOf(before.document).signing === keys.signing

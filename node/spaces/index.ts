@@ -1,4 +1,5 @@
 import { Refusal } from '../../did/refusal.ts'
+import type { Attachments } from '../attachments/index.ts'
 import type { Core } from '../core/core.ts'
 import { Table } from '../core/store/table.ts'
 import type { Identity } from '../identity/index.ts'
@@ -65,12 +66,18 @@ export const spacesOperations = {
 const ORPHAN_PAUSE_MS = 3_600_000
 
 /** Registers the feature. Nothing is indexed or erased until `startSpaces`. */
-export async function addSpaces(core: Core, identity: Identity, trust: Trust): Promise<Spaces> {
+export async function addSpaces(
+  core: Core,
+  identity: Identity,
+  trust: Trust,
+  attachments: Attachments,
+): Promise<Spaces> {
   const { api, store, retention } = core
   const spaces = {
     core,
     peers: identity.peers,
     trust,
+    attachments,
     table: new Table<SpaceRow>('space/'),
     erasers: [],
     purger: new Purger(core),

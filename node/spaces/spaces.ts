@@ -1,3 +1,4 @@
+import type { Attachments } from '../attachments/index.ts'
 import type { Core } from '../core/core.ts'
 import type { Table } from '../core/store/table.ts'
 import type { Work } from '../core/work.ts'
@@ -24,6 +25,7 @@ export interface Spaces {
   core: Core
   peers: Peers
   trust: Trust
+  attachments: Attachments
   /** By name. A space is here from its first commit on. */
   table: Table<SpaceRow>
   queue: Queue

@@ -1,3 +1,4 @@
+import type { Attachments } from '../attachments/index.ts'
 import type { Core } from '../core/core.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Spaces } from '../spaces/index.ts'
@@ -52,6 +53,7 @@ export async function addTasks(
   { peers, description, steward, own }: Identity,
   trust: Trust,
   spaces: Spaces,
+  attachments: Attachments,
 ): Promise<Tasks> {
   const { gate, api, store } = core
   const tasks = {
@@ -60,6 +62,7 @@ export async function addTasks(
     description,
     trust,
     spaces,
+    attachments,
     hasDeviceKey: () => own.keyring.hasDeviceKey,
     offers: new Offers(peers),
     open: new OpenTasks(core),

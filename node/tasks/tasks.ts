@@ -1,3 +1,4 @@
+import type { Attachments } from '../attachments/index.ts'
 import type { Core } from '../core/core.ts'
 import type { Description, Peers } from '../identity/index.ts'
 import type { Spaces } from '../spaces/index.ts'
@@ -19,6 +20,7 @@ export interface Tasks {
   description: Description
   trust: Trust
   spaces: Spaces
+  attachments: Attachments
   /** Whether a PIN or Vault token in the environment is the node's. Otherwise it can only be the agent's own. */
   hasDeviceKey: () => boolean
   offers: Offers

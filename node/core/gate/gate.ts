@@ -142,14 +142,15 @@ export class Gate {
   ): Promise<Call<unknown>> {
     const { self, settings, clock, documents, outbox, lineage } = this.#core
     const { sender, target } = claim
+    const kind = method.isForService ? 'service' : 'agent'
     if (target.did !== self.did && lineage.same(target.did, self.did)) {
       const details = { requested_did: target.did, current_did: self.did }
       throw new WireRefusal('did_superseded', `${target.did} has been succeeded by ${self.did}`, { details })
     }
-    if (target.did !== self.did || (target.kind !== 'agent' && method.anonymous === undefined)) {
+    if (target.did !== self.did || (target.kind !== kind && method.anonymous === undefined)) {
       throw new Refusal(
         'wrong_recipient',
-        `the envelope is for the ${target.kind} ${target.did}, not the agent ${self.did}`,
+        `the envelope is for the ${target.kind} ${target.did}, not the ${kind} ${self.did}`,
       )
     }
     checkTime(claim.input, clock.now(), {

@@ -26,6 +26,8 @@ export interface Method<Input = never, Service = never, Stored extends Json = Js
   input: z.ZodType<Input>
   /** What changes state needs an `operation_id`, and its result is stored for retries. */
   changesState: boolean
+  /** Whether it addresses the node's service, and not its agent. */
+  isForService?: boolean
   /** Discovery only: the answer to a request that has no origin proof. */
   anonymous?(service: Service): Promise<Json> | Json
   /** Permission, then effect. The gate commits `work`, or drops it if this throws. */
