@@ -7,6 +7,7 @@ export type RefusalCode =
   | 'credential_revoked'
   | 'did_superseded'
   | 'did_unresolvable'
+  | 'digest_mismatch'
   | 'duplicate_effect'
   | 'duplicate_key'
   | 'expired'
