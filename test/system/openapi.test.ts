@@ -2,6 +2,11 @@ import { Ajv2020 } from 'ajv/dist/2020.js'
 import { expect, test } from 'vitest'
 import { ROUTES } from '../../client/calls.ts'
 import { http, startPair } from '../e2e/fixtures.ts'
+import { callAttachments } from './routes/attachments.ts'
+import { callHub } from './routes/hub.ts'
+import { callMessages } from './routes/messages.ts'
+import { callPairing } from './routes/pairing.ts'
+import { callTaskFiles } from './routes/tasks.ts'
 
 const { sandbox, requester, worker, offer, outcome } = await startPair()
 await offer('echo', 'cat')
@@ -155,6 +160,10 @@ test('OpenAPI lists every route, and real requests and answers meet it', async (
   await call(requester, 'state.handoff', '', { space, peer: worker.did })
   await call(requester, 'state.cancelHandoff', '', { space })
   await worker.start()
+
+  const saw = (name: keyof typeof ROUTES) => void unseen.delete(ROUTES[name])
+  for (const feature of [callAttachments, callTaskFiles, callMessages, callPairing, callHub])
+    await feature({ sandbox, requester, worker, call, saw })
 
   await call(worker, 'node.move', '', { url: `${worker.url}/moved` })
   const rootFile = await call(requester, 'keys.exportRoot', '', {})
