@@ -1,4 +1,5 @@
 import { type ArtifactCalls, artifactCalls } from './artifacts.ts'
+import { type AttachmentCalls, attachmentCalls } from './attachments.ts'
 import { type Calls, createCalls, type OperationName, ROUTES } from './calls.ts'
 import { type DelegateOptions, delegateWith, type Task } from './delegate.ts'
 import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
@@ -6,6 +7,7 @@ import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
 
 export interface Client extends Calls {
   artifacts: ArtifactCalls
+  attachments: AttachmentCalls
   /** Delegates a task, and unless `detach` is set, waits for its final state. */
   delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task>
   events(options?: EventOptions): AsyncGenerator<NodeEvent>
@@ -33,6 +35,7 @@ export function clientOf(connect: () => Connection): Client {
   return {
     ...calls,
     artifacts: artifactCalls(connect),
+    attachments: attachmentCalls(connect),
     delegate: (peer, capability, input, options) => delegateWith(calls, { peer, capability, input }, options),
     events: (options) => readEvents(connect, options),
   }
