@@ -61,9 +61,19 @@ export class Sandbox {
     XDG_DATA_HOME: join(this.folder, 'user/data'),
   }
   readonly #children = new Set<ChildProcess>()
+  readonly #node: [string, ...string[]]
+
+  /** `node` is the command that runs Node, where that is to be somewhere else than here. */
+  constructor(node: [string, ...string[]] = [process.execPath]) {
+    this.#node = node
+  }
 
   spawn(args: string[], { env }: RunOptions = {}) {
-    const child = spawn(process.execPath, [MAIN, ...args], { cwd: this.folder, env: { ...this.env, ...env } })
+    const [command, ...first] = this.#node
+    const child = spawn(command, [...first, MAIN, ...args], {
+      cwd: this.folder,
+      env: { ...this.env, ...env },
+    })
     this.#children.add(child)
     return child
   }
@@ -180,8 +190,8 @@ export class Daemon {
 }
 
 /** A sandbox that is cleared when the current test ends. */
-export function createSandbox() {
-  const sandbox = new Sandbox()
+export function createSandbox(node?: [string, ...string[]]) {
+  const sandbox = new Sandbox(node)
   onTestFinished(() => sandbox.clear())
   return sandbox
 }

@@ -5,15 +5,15 @@ import { join } from 'node:path'
 import { generate } from 'selfsigned'
 import { listenOnLoopback } from './processes.ts'
 
-/** A certificate for localhost that is its own authority, as PEM text and as files in `folder`. */
-export async function createCertificate(folder: string, name = 'localhost') {
-  const { cert, private: key } = await generate([{ name: 'commonName', value: 'localhost' }], {
+/** A certificate for `host` that is its own authority, as PEM text and as files in `folder`. */
+export async function createCertificate(folder: string, name = 'localhost', host = 'localhost') {
+  const { cert, private: key } = await generate([{ name: 'commonName', value: host }], {
     keyType: 'ec',
     algorithm: 'sha256',
     notBeforeDate: new Date(Date.now() - 86_400_000),
     extensions: [
       { name: 'basicConstraints', cA: true },
-      { name: 'subjectAltName', altNames: [{ type: 2, value: 'localhost' }] },
+      { name: 'subjectAltName', altNames: [{ type: 2, value: host }] },
     ],
   })
   const certFile = join(folder, `${name}.crt`)
