@@ -1,4 +1,5 @@
 import type { Calls, InputOf, OutputOf } from './calls.ts'
+import type { TaskFileCalls } from './task-files.ts'
 
 export type Task = OutputOf<'tasks.get'>
 
@@ -19,7 +20,7 @@ export function hasEnded({ state }: Task): boolean {
 }
 
 export async function delegateWith(
-  { tasks }: Calls,
+  { tasks }: Calls & { files?: TaskFileCalls },
   request: { peer: string; capability: string; input: unknown },
   { detach, answer, signal, ...terms }: DelegateOptions = {},
 ): Promise<Task> {

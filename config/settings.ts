@@ -61,6 +61,7 @@ export const SettingsSchema = z.strictObject({
   limits: z
     .strictObject({
       envelope: size.refine((bytes) => bytes >= 65_536, 'must be 64KiB or more').prefault('1MiB'),
+      value: size.refine((bytes) => bytes <= 2 ** 27, 'must be 128MiB or less').prefault('32MiB'),
       depth: count.refine((value) => value >= 16 && value <= 512, 'must be from 16 to 512').prefault(64),
       document: size.prefault('256KiB'),
       description: size.prefault('1MiB'),

@@ -32,6 +32,7 @@ import { Reporter } from './worker/reporter.ts'
 import { Runner } from './worker/runner.ts'
 import { TermsBook } from './worker/terms-book.ts'
 
+export { embeddedFiles } from './embedded-files.ts'
 export { examineOffers } from './findings.ts'
 export { type FunctionHandler, type TaskContext, TaskFailure } from './handlers/handler.ts'
 export type { OfferOptions, OfferView } from './operations/offers.ts'
