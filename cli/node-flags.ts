@@ -51,8 +51,15 @@ export function withNodeFlags(command: Command): Command {
     )
     .option('--root-signer <uri>', 'the same for the root key')
     .option('--p2p <multiaddr>', 'listen on libp2p too, such as /ip4/0.0.0.0/tcp/7402; repeatable', collect)
-    .option('--via <hub>', "be reached through the hub at this URL, with no domain or open port of one's own")
-    .option('--hub <who>', 'be a hub, and say who may join it; repeatable, and implies --p2p', collect)
+    .option(
+      '--via <hub>',
+      'be reached through a hub, with no domain or open port: its URL, or the link of its invitation',
+    )
+    .option(
+      '--hub <who>',
+      'be a hub, and say who may join it, or "invited"; repeatable, and implies --p2p',
+      collect,
+    )
     .option('--handle <label>', 'publish the handle <label>.<host of its URL>')
 }
 

@@ -54,6 +54,7 @@ function changedText({ did, previousDid, url, keyId, rootKey, graceUntil, deacti
 
 export async function printChanged({ client, print }: Context, changed: Changed): Promise<void> {
   print(changed, changedText)
+  if (changed.warning !== undefined) note(changed.warning)
   if (changed.deactivated || (await client.credentials.list({ role: 'issued', limit: 1 })).items.length === 0)
     return
   const when =

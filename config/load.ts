@@ -34,11 +34,12 @@ export function loadSettings(home: Home, given: SettingsInput, env: NodeJS.Proce
   )
 }
 
-/** Writes values into the settings file, keeping its comments and all else that it says. */
-export function saveSettings(home: Home, values: SettingsInput): void {
+/** Writes values into the settings file, keeping its comments and all else that it says but `without`. */
+export function saveSettings(home: Home, values: SettingsInput, without: (keyof Settings)[] = []): void {
   const { document } = readSettingsFile(home)
   if (document.contents === null) document.commentBefore ??= ' Settings of this node; see docs/settings.md.'
   document.contents = asSection(document, document.contents)
+  for (const name of without) document.delete(name)
   for (const [name, { value }] of flatten(values, 'as given')) {
     const path = name.split('.')
     if (path.length > 1 && document.has(path[0])) {

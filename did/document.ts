@@ -1,6 +1,7 @@
 import { fingerprintOf } from './did.ts'
 import { digestOf } from './digest.ts'
 import { isObject, type Json, type JsonObject } from './json.ts'
+import { placeIdsIn } from './place.ts'
 import { verifyProof } from './proof.ts'
 import { type PublicKey, readPublicKey, type SignatureCheck } from './public-key.ts'
 import { messageOf, quote, Refusal } from './refusal.ts'
@@ -47,6 +48,8 @@ export class DidDocument {
     this.json = json
     this.digest = digestOf(json)
     const fingerprint = fingerprintOf(did)
+    if (fingerprint?.kind !== 'e1' && placeIdsIn(did).length > 0)
+      throw invalid(did, 'at a hub, only a did:wba that ends in its root is proof against the host')
     const proof = this.#checkProof(fingerprint?.kind === 'e1')
     const signedByRoot = proof !== undefined && proof.key.fingerprint === fingerprint?.value
     if (fingerprint?.kind === 'e1' && !(signedByRoot && proof.key.curve === 'Ed25519')) {

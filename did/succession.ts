@@ -1,6 +1,7 @@
 import { fingerprintOf, parseHostedDid } from './did.ts'
 import { Deactivated, DidDocument } from './document.ts'
 import type { Json } from './json.ts'
+import { placeIdsIn } from './place.ts'
 import { Refusal } from './refusal.ts'
 
 /** Serves the last documents of a node's earlier DIDs, for peers that cannot reach where those lay. */
@@ -47,5 +48,7 @@ export function predecessorOf({ json: { alsoKnownAs } }: DidDocument): string | 
 /** A move needs the word of both ends, or anyone could hand a DID's blocks and tasks to a bystander. */
 export function isSucceededBy(last: DidDocument, next: DidDocument): boolean {
   if (successorOf(last) !== next.did) return false
-  return last.json.successorDid === next.did || predecessorOf(next) === last.did
+  // A hub can put a DID of its own beside a tenant's, so there the shared path says nothing.
+  const isOneOwner = last.json.successorDid === next.did && placeIdsIn(next.did).length === 0
+  return isOneOwner || predecessorOf(next) === last.did
 }

@@ -38,8 +38,8 @@ export function checkUrlPort(url: string): void {
 }
 
 export function checkAddresses(settings: Settings, home: Home): void {
-  const { url, didMethod, tls, keys } = settings
-  if (url !== undefined) checkUrlPort(url)
+  const { url, via, didMethod, tls, keys, handle } = settings
+  for (const one of [url, via]) if (one !== undefined) checkUrlPort(one)
   let fault: [message: string, hint: string] | undefined
   if (didMethod === 'key' && url !== undefined)
     fault = ['a did:key node has no URL', 'Leave out --url, or --did-method key.']
@@ -47,8 +47,13 @@ export function checkAddresses(settings: Settings, home: Home): void {
     fault = ['a did:key node keeps its one key in its home', 'Leave out the signer, or --did-method key.']
   else if ((tls.cert === undefined) !== (tls.key === undefined))
     fault = ['tls.cert and tls.key go together', 'Set both, or neither.']
-  else if (tls.cert !== undefined && !url?.startsWith('https:'))
+  else if (tls.cert !== undefined && via === undefined && !url?.startsWith('https:'))
     fault = ['a certificate needs an https URL', 'Give --url https://… too.']
+  else if (handle !== undefined && via === undefined && !/^https:\/\/[^:/]+\.[^:/]+(\/|$)/.test(url ?? ''))
+    fault = [
+      'a handle is <label>.<domain>, and is served on port 443',
+      'It needs --url https://<domain>, with no port.',
+    ]
   if (fault !== undefined) throw new ConfigError('invalid_setting', ...fault)
   // `init` does not listen, and must not save a pair that no start could use.
   readTls(settings, home)

@@ -1,6 +1,7 @@
 import { ConfigError } from '../config/error.ts'
 import type { Home } from '../config/home.ts'
 import type { Settings } from '../config/settings.ts'
+import { placeAt } from '../protocol/hub.ts'
 import { checkUrlPort, listenPublic, type PortSource, publicHost, publicPort } from './addresses.ts'
 import type { Fetch, Listener } from './core/http.ts'
 
@@ -10,10 +11,12 @@ export class PublicListeners {
   port: number | undefined
   readonly #settings: Settings
   readonly #home: Home
+  readonly #listens: boolean
   readonly #open = new Map<number, Listener>()
   #fetch: Fetch | undefined
 
-  constructor(settings: Settings, home: Home) {
+  constructor(settings: Settings, home: Home, listens: boolean) {
+    this.#listens = listens
     this.#settings = settings
     this.#home = home
   }
@@ -41,6 +44,7 @@ export class PublicListeners {
   /** Binds the port to which a new URL leads, and returns it. */
   async openFor(url: string): Promise<number | undefined> {
     checkUrlPort(url)
+    if (placeAt(url) !== undefined) return undefined
     const hasCertificate = this.#settings.tls.cert !== undefined
     if (hasCertificate && !url.startsWith('https:')) {
       throw new ConfigError(
@@ -50,6 +54,13 @@ export class PublicListeners {
       )
     }
     const isBehindProxy = url.startsWith('https:') && !hasCertificate
+    // A tenant has had no port of its own.
+    if (this.port === undefined && this.#listens)
+      return this.open(
+        publicPort({ ...this.#settings, url, ...(!isBehindProxy && { port: undefined }) }),
+        'move',
+        url,
+      )
     if (this.port === undefined || isBehindProxy) return this.port
     // The URL's port is unchanged, so whatever maps it to ours still does.
     if (

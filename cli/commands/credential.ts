@@ -9,7 +9,7 @@ import { writeWhole } from '../out-file.ts'
 import { fields, note, printable, table } from '../print.ts'
 import { addCredentialVerify } from './credential-verify.ts'
 
-type View = OutputOf<'credentials.revoke'>
+type View = Omit<OutputOf<'credentials.revoke'>, 'warning'>
 type Format = View['format']
 
 interface IssueFlags {
@@ -98,6 +98,7 @@ export function addCredential(program: Command): void {
         const issue = async (): Promise<OutputOf<'credentials.issue'>> => {
           const issued = await context.client.credentials.issue({ subject, claims, ...flags })
           if (!context.json && (out ?? '-') === '-') note(`issued ${issued.id}`)
+          if (issued.warning !== undefined) note(issued.warning)
           return issued
         }
         await handOut(
@@ -192,7 +193,7 @@ export function addCredential(program: Command): void {
           print(
             await client.credentials[verb]({ id, ...flags }),
             (one) =>
-              `${one.id} is ${one.state}. Verifiers learn that within their trust.statusMaxAge, usually a minute.`,
+              `${one.id} is ${one.state}. ${printable(one.warning ?? 'Verifiers learn that within their trust.statusMaxAge, usually a minute.')}`,
           )
         }),
       )

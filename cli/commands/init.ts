@@ -18,12 +18,17 @@ export function addInit(program: Command): void {
           throw new CliError('conflict', `${home.path} already holds a node`, hint)
         }
         const { openHome } = await import('../../node/open-home.ts')
+        const { isLink } = await import('../../protocol/invitation.ts')
         const opened = await openHome({ home: home.path, settings: settingsOf(flags), listen: false })
         await opened.close()
-        const { did, url = null } = opened.self
+        const { did, url = null, rootKey } = opened.self
         const { secretPath } = opened.self.keyring
         if (secretPath !== undefined) note(secretNotice(secretPath))
-        print({ did, url, home: home.path, secretPath }, () => fields({ did, url, home: home.path }))
+        if (opened.settings.via !== undefined && !isLink(flags.via ?? ''))
+          note(
+            `It applies to the hub when it starts. To admit it, the hub's operator runs: anp-node hub admit ${rootKey}`,
+          )
+        print({ did, url, rootKey, home: home.path, secretPath }, () => fields({ did, url, home: home.path }))
       }),
     )
 }

@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache'
 import { Deactivated, type DidDocument, UnlistedKey } from '../../did/document.ts'
+import { checkPlace, placeIdsIn } from '../../did/place.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { successorOf } from '../../did/succession.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
@@ -105,7 +106,8 @@ export class Documents {
       }
     } catch (error) {
       // Without a fresh look, a key that is a moment old cannot be told from one that never was.
-      if (isFresh || !(error instanceof UnlistedKey)) throw error
+      // Nor can it at a hub, which a tenant tells of a new key only after it has begun to use it.
+      if ((isFresh && placeIdsIn(did).length === 0) || !(error instanceof UnlistedKey)) throw error
       throw new WireRefusal(error.code, error.message, { retryable: true })
     }
   }
@@ -182,6 +184,8 @@ export class Documents {
       const message = `${did} claims to succeed ${doubt.did}, ${doubt.reason}; ${cure}`
       throw new Refusal('did_unresolvable', message)
     }
+    const known = lineage.tiesTo(ties.at(-1)?.did ?? did)
+    checkPlace(did, [did, ...[...ties, ...known].map((tie) => tie.did)])
     await this.#checkDate(document, this.#isKnown(did))
     const successor = lineage.successorOf(did)
     if (successor !== undefined) throw superseded(did, successor)

@@ -1,13 +1,72 @@
-import type { Identity } from '../identity/index.ts'
+import type { Finding, Identity } from '../identity/index.ts'
 import type { Trust } from '../trust/index.ts'
+import { Host, type Redeem } from './host.ts'
+import { apply } from './methods/apply.ts'
+import { publish } from './methods/publish.ts'
+import { hubOperations } from './operations.ts'
+import { findHostedPage } from './pages.ts'
+import { Tenancy } from './tenancy.ts'
+
+export { INVITATION_KEY, readVia } from './invitation.ts'
+export { checkDestination, checkHubSettings } from './settings.ts'
+export { hubOperations }
 
 export interface Hub {
+  /** Whether this node hosts tenants. */
+  readonly isHub: boolean
+  /** The feature that makes invitations sets this. */
+  redeem: Redeem
+  /** Asks the hub at a URL for a place. If the node lives there, it can be reached once this resolves. */
+  applyWith(hub: string, invitation?: string): Promise<void>
+  /** Waits briefly until a tenant can be reached, or it is known why not. */
+  arrival(): Promise<void>
   /** Begins its work in the background. */
   start(): void
 }
 
-export const hubOperations = {}
+function examineHost({ isHub, tenants, rules, core }: Host): Finding[] {
+  const { length } = tenants.all()
+  const finding = (status: Finding['status'], message: string, hint?: string): Finding[] => [
+    { name: 'tenants', status, message, hint },
+  ]
+  if (!isHub) {
+    const hint = 'Start it with --hub WHO, or set hub.allow in anp-node.yaml.'
+    return length === 0 ? [] : finding('warn', `this node is no hub now, so ${length} are not served`, hint)
+  }
+  if (rules.trouble !== undefined) return finding('warn', rules.trouble, 'Give its DID, or correct it.')
+  const message = `${length} of ${core.settings.hub.tenants} places are taken`
+  if (length < core.settings.hub.tenants) return finding('ok', message)
+  return finding('warn', message, 'Raise hub.tenants, or run "anp-node hub remove TENANT".')
+}
 
-export async function addHub(_identity: Identity, _trust: Trust): Promise<Hub> {
-  return { start() {} }
+export async function addHub(identity: Identity, trust: Trust): Promise<Hub> {
+  const { gate, api, pages, troubles } = identity.core
+  const host = new Host(identity, trust)
+  const tenancy = new Tenancy(identity, trust)
+  await host.load()
+  if (host.isHub) {
+    gate.add(apply, host)
+    gate.add(publish, host)
+    pages.push((request) => findHostedPage(host, request))
+  }
+  api.add(hubOperations, host)
+  troubles.push(
+    () => tenancy.trouble,
+    () => host.rules.trouble,
+  )
+  identity.examiners.push(() => [...tenancy.examine(), ...examineHost(host)])
+  identity.announce = () => tenancy.announce()
+  identity.applyFor = (url, invitation) => tenancy.applyFor(url, invitation)
+  const hub: Hub = {
+    isHub: host.isHub,
+    redeem: async () => false,
+    applyWith: (url, secret) => tenancy.apply(url, secret === undefined ? undefined : { secret }),
+    arrival: () => tenancy.arrival(),
+    start() {
+      host.start()
+      tenancy.start()
+    },
+  }
+  host.redeem = (...given) => hub.redeem(...given)
+  return hub
 }

@@ -6,7 +6,7 @@ import { NEGOTIATION_PROFILE } from '../../protocol/negotiation.ts'
 import { TASK_PROFILE } from '../../protocol/task.ts'
 import type { Capability } from '../../protocol/terms.ts'
 import type { Core } from '../core/core.ts'
-import { MESSAGES_PATH } from '../core/public-app.ts'
+import { MESSAGE_SERVICE } from '../core/transport.ts'
 import type { Work } from '../core/work.ts'
 import { DESCRIPTION_PATH } from './own-document.ts'
 
@@ -62,7 +62,7 @@ export class Description {
 
   #draft(capabilities: Capability[]): JsonObject {
     const { self, settings } = this.#core
-    const endpoint = { protocol: 'ANP', binding: 'jsonrpc-2.0', url: self.url && self.url + MESSAGES_PATH }
+    const endpoint = { protocol: 'ANP', binding: 'jsonrpc-2.0', url: self.document.service(MESSAGE_SERVICE) }
     return {
       protocolType: 'ANP',
       protocolVersion: '1.0.0',
@@ -93,6 +93,15 @@ export class Description {
           profile: TASK_PROFILE,
           securityProfiles: [SECURITY_PROFILE],
           capabilityRefs: capabilities.map(({ id }) => id),
+        },
+        {
+          id: 'interface.messages',
+          type: 'StructuredInterface',
+          description: 'Takes text, JSON and files into the inbox',
+          ...endpoint,
+          profile: 'anp.direct.base.v1',
+          methods: ['direct.send'],
+          securityProfiles: [SECURITY_PROFILE],
         },
       ],
     } as JsonObject

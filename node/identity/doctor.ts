@@ -5,6 +5,7 @@ import { readTextFile } from '../../config/text-file.ts'
 import { Deactivated } from '../../did/document.ts'
 import { ed25519 } from '../../did/ed25519.ts'
 import { messageOf, Refusal } from '../../did/refusal.ts'
+import { placeAt } from '../../protocol/hub.ts'
 import { CORE_PROFILE } from '../../protocol/negotiation.ts'
 import { fetchDocument } from '../core/egress/fetch-document.ts'
 import { sourceOf } from './change.ts'
@@ -139,13 +140,18 @@ export async function examine(identity: Identity, listensAt: string | undefined)
       'Keep it running while peers should learn that. For new work, make a node with another --home.'
     return [{ name: 'identity', status: 'fail', message: `${self.did} has been deactivated`, hint }]
   }
+  const hub = placeAt(self.url)?.hub
+  // A node cannot dial itself through a relay. The hub's own finding says whether others can.
+  const { messages: _, ...hosted } = PUBLIC_CHECKS
   const checks = {
-    ...(self.url === undefined ? { address: noAddress } : PUBLIC_CHECKS),
+    ...(self.url === undefined ? { address: noAddress } : hub === undefined ? PUBLIC_CHECKS : hosted),
     ...(settings.tls.cert === undefined ? {} : { certificate }),
     ...(self.formerUrls.length === 0 ? {} : { predecessors }),
     ...LOCAL_CHECKS,
   }
-  const mismatch = `The setting url is ${self.url}, and the node listens at ${listensAt}: make the first lead to the second, with paths and bodies unchanged.`
+  const mismatch = hub
+    ? `The hub ${hub} serves this. See the finding about it.`
+    : `The setting url is ${self.url}, and the node listens at ${listensAt}: make the first lead to the second, with paths and bodies unchanged.`
   const findings: Finding[] = []
   for (const [name, check] of Object.entries(checks)) {
     try {

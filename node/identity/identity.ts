@@ -15,6 +15,10 @@ export interface Identity {
   description: Description
   /** Features add here what the doctor should find. */
   examiners: (() => Promise<Finding[]> | Finding[])[]
+  /** Waits until a change is public, or says why it is not yet. The feature that publishes at a hub sets this. */
+  announce: () => Promise<string | undefined>
+  /** Asks a hub for the place at a URL, before a move to it. The same feature sets this. */
+  applyFor: (url: string, invitation?: { secret: string; did?: string | undefined }) => Promise<void>
   /** Puts a question to a peer. The feature that holds credentials sets this, to show those that are asked for. */
   ask: (outgoing: Outgoing) => Promise<Json>
 }

@@ -19,8 +19,8 @@ export type { Identity } from './identity.ts'
 export { Keyring } from './keys/keyring.ts'
 export { Changed, report } from './operations/keys.ts'
 export { Peer, Who } from './operations/peers.ts'
-export { didAt, HANDLE_PATH, HANDLE_SERVICE } from './own-document.ts'
-export { isUrl, outOfReach, type Peers } from './peers.ts'
+export { DESCRIPTION_PATH, didAt, HANDLE_PATH, HANDLE_SERVICE, PREDECESSORS_PATH } from './own-document.ts'
+export { isUrl, outOfReach, type Peers, type SavedPeer } from './peers.ts'
 export { outlineOf, type Published, readOwnDocuments, readPublished } from './published.ts'
 export { type Own, openSelf } from './self.ts'
 export { SIGNER_SECRETS } from './signers/index.ts'
@@ -42,6 +42,8 @@ export async function addIdentity(core: Core, own: Own): Promise<Identity> {
     steward: new Steward(core, own),
     description: new Description(core),
     examiners: [],
+    applyFor: async () => {},
+    announce: async () => undefined,
     ask: (outgoing) => wire.call(outgoing),
   }
   await peers.load()

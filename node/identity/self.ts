@@ -7,6 +7,7 @@ import { verifyProof } from '../../did/proof.ts'
 import type { PublicKey } from '../../did/public-key.ts'
 import { messageOf, quote, Refusal } from '../../did/refusal.ts'
 import type { Signer } from '../../did/signer.ts'
+import { placeAt } from '../../protocol/hub.ts'
 import type { Self, World } from '../core/core.ts'
 import { createTransact } from '../core/work.ts'
 import { afterChange, planChange, signWith, sourceOf, unsignedParts } from './change.ts'
@@ -121,7 +122,7 @@ async function republish(
       `this home is ${before.did}, but these settings and keys would make it ${did}`,
       before.url === undefined
         ? 'A did:key has no address. Keep it, or start a new node with another --home.'
-        : `A DID holds its address and method, and peers know the old one. Keep ${before.url}; once started, "anp-node move --url URL" takes the peers along.`,
+        : `A DID holds its address and method, and peers know the old one. Keep ${placeAt(before.url)?.hub ?? before.url}; once started, "anp-node move ${settings.via === undefined ? '--url URL' : `--via ${settings.via}`}" takes the peers along.`,
     )
   }
   if (url === undefined)

@@ -20,6 +20,7 @@ import { Wallet } from './wallet.ts'
 
 export { factsOf, type Proof } from './admission.ts'
 export type { Allowance } from './allowances.ts'
+export { STATUS_PATH } from './own-lists.ts'
 export { examineShown, ShownView } from './shown.ts'
 export type { Trust } from './trust.ts'
 
@@ -35,6 +36,7 @@ export const trustOperations = {
 export async function addTrust(core: Core, identity: Identity): Promise<Trust> {
   const { peers, steward } = identity
   const trust = { core, peers, sets: new Sets(core, peers), lists: new OwnLists(core) } as Trust
+  trust.announce = () => identity.announce()
   trust.issuer = new Issuer(trust)
   trust.statuses = new StatusCache(trust)
   trust.verifier = new Verifier(trust)

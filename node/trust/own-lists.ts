@@ -31,12 +31,13 @@ interface Signed {
 }
 
 const PURPOSES = ['revocation', 'suspension'] as const
-const PATH = /^\/status\/([0-9a-f]{16})\/(revocation|suspension)$/
+export const STATUS_PATH = /^\/status\/([0-9a-f]{16})\/(revocation|suspension)$/
 const OPEN_LIST = 'status-open'
 const LIST_BYTES = LIST_ENTRIES / 8
 // At half full a random draw still finds a free index in two tries.
 const MAX_ALLOCATED = LIST_ENTRIES / 2
 
+const pathOf = (list: string, purpose: Purpose): string => `/status/${list}/${purpose}`
 const countKey = (list: string): string => `status-count/${list}`
 
 /** The status lists of the credentials that this node issued. */
@@ -91,7 +92,7 @@ export class OwnLists {
 
   /** The node's own credentials are checked against the store, so a change holds at the next request. */
   async isSet(entry: StatusEntry): Promise<boolean> {
-    const [, list = '', purpose] = PATH.exec(entry.url.slice(this.#core.self.url?.length)) ?? []
+    const [, list = '', purpose] = STATUS_PATH.exec(entry.url.slice(this.#core.self.url?.length)) ?? []
     const row = this.table.get(list)
     if (row === undefined || purpose !== entry.purpose) {
       throw new Refusal('credential_invalid', "it names a status list that is not one of this node's")
@@ -102,13 +103,22 @@ export class OwnLists {
   }
 
   pageAt(path: string): Page | undefined {
-    const [, list = '', purpose] = PATH.exec(path) ?? []
+    const [, list = '', purpose] = STATUS_PATH.exec(path) ?? []
     const row = purpose === undefined ? undefined : this.table.get(list)
     return row && (() => this.#text(row, purpose as Purpose))
   }
 
+  /** Every list as it would be served now, for a hub to serve in this node's place. */
+  signAll(): Promise<{ path: string; text: string }[]> {
+    const sign = async (row: Row, purpose: Purpose): Promise<{ path: string; text: string }> => ({
+      path: pathOf(row.id, purpose),
+      text: await this.#text(row, purpose),
+    })
+    return Promise.all(this.table.all().flatMap((row) => PURPOSES.map((purpose) => sign(row, purpose))))
+  }
+
   #urlOf(list: string, purpose: Purpose): string {
-    return `${this.#core.self.url}/status/${list}/${purpose}`
+    return `${this.#core.self.url}${pathOf(list, purpose)}`
   }
 
   /**

@@ -1,5 +1,5 @@
 import type { Core } from '../core/core.ts'
-import type { Peers } from '../identity/index.ts'
+import type { Identity, Peers } from '../identity/index.ts'
 import type { Admission } from './admission.ts'
 import type { Allowances } from './allowances.ts'
 import type { Issuer } from './issuer.ts'
@@ -23,4 +23,5 @@ export interface Trust {
   wallet: Wallet
   presenter: Presenter
   allowances: Allowances
+  announce: Identity['announce']
 }

@@ -1,6 +1,8 @@
 import { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
+import { MAX_SUCCESSIONS } from '../../../did/succession.ts'
 import { timestamp } from '../../../did/time.ts'
+import { placeAt } from '../../../protocol/hub.ts'
 import { Duration, defineOperation, listOf } from '../../core/api/operation.ts'
 import { planChange } from '../change.ts'
 import type { Identity } from '../identity.ts'
@@ -8,7 +10,7 @@ import { KeyAnswer, KeyRequest } from '../keys/ceremony.ts'
 import { OFFLINE, RootFile } from '../keys/key-file.ts'
 import type { Keyring, Rotatable } from '../keys/keyring.ts'
 import { didAt, keysOf, rootKeyId, signingKeyId } from '../own-document.ts'
-import { outlineOf } from '../published.ts'
+import { outlineOf, type Published } from '../published.ts'
 
 const LOCAL = 'local'
 
@@ -22,6 +24,7 @@ export const Changed = z.object({
   previousDid: z.string().optional(),
   graceUntil: z.string().optional().describe('Until when what the retired key asserted still counts'),
   deactivated: z.boolean(),
+  warning: z.string().optional().describe('Given if a hub could not be told yet'),
   request: KeyRequest.optional().describe(
     'Given if the root is offline. Nothing has changed until its answer is applied',
   ),
@@ -30,11 +33,12 @@ export type Changed = z.output<typeof Changed>
 
 /** Runs a change, and says how the node stands after it. */
 export async function report(
-  { own }: Identity,
+  { own, announce }: Identity,
   change: () => Promise<KeyRequest | undefined>,
 ): Promise<Changed> {
   const before = own.did
   const request = await change()
+  const warning = request === undefined ? await announce() : undefined
   const { did, url = '', signer, rootKey, isDeactivated, published } = own
   const graceUntil = published.grace && timestamp(published.grace.untilMs)
   const previousDid = before === did ? undefined : before
@@ -46,6 +50,7 @@ export async function report(
     previousDid,
     graceUntil,
     deactivated: isDeactivated,
+    warning,
     request,
   }
 }
@@ -67,6 +72,19 @@ function requireLocalRoot({ current: { root } }: Keyring): void {
     `the root is not in the home: it is ${root.place === OFFLINE ? OFFLINE : `at ${root.place}`}`,
     {
       hint: 'See "anp-node key list".',
+    },
+  )
+}
+
+/** Peers follow only so many successions back to the root that a place at a hub is named for. */
+function checkPlaceIsProvable({ url, former = [] }: Published): void {
+  const hub = placeAt(url)?.hub
+  if (hub === undefined || former.filter((one) => one.url === url).length < MAX_SUCCESSIONS) return
+  throw new Refusal(
+    'conflict',
+    `the root has changed ${MAX_SUCCESSIONS} times at ${url}, which is the most`,
+    {
+      hint: `First take a new place with "anp-node move --via ${hub}".`,
     },
   )
 }
@@ -138,6 +156,7 @@ export const keyOperations = {
       return report(identity, () =>
         identity.steward.carryOut(async (before) => {
           const old = outlineOf(before)
+          if (root) checkPlaceIsProvable(before)
           const keys = await keyring.stage({
             root: root ? nextPlace(keyring, 'root', rootSigner) : undefined,
             signing:

@@ -17,12 +17,18 @@ const StateChange = z.strictObject({
   reason: z.string().max(500).optional().describe('For the audit log only'),
 })
 
+const warning = z.string().optional().describe('Given if a hub could not be told yet')
+const Changed = CredentialView.extend({ warning })
+
 function changeTo(state: IssuedState) {
   return async (
     { id, reason }: z.output<typeof StateChange>,
     { principal }: Asker,
-    { core, issuer }: Trust,
-  ): Promise<CredentialView> => viewIssued(core, await issuer.setState(id, state, principal.name, reason))
+    { core, issuer, announce }: Trust,
+  ): Promise<z.output<typeof Changed>> => {
+    const issued = await issuer.setState(id, state, principal.name, reason)
+    return { ...viewIssued(core, issued), warning: await announce() }
+  }
 }
 
 export const issuedOperations = {
@@ -44,21 +50,25 @@ export const issuedOperations = {
       format: Format.default('jwt'),
       status: z.boolean().default(true).describe('Without one it can never be revoked'),
     }),
-    output: WholeView,
-    async handle({ subject, for: forMs, status, ...rest }, { principal }, { core, peers, issuer }: Trust) {
+    output: WholeView.extend({ warning }),
+    async handle(
+      { subject, for: forMs, status, ...rest },
+      { principal },
+      { core, peers, issuer, announce }: Trust,
+    ) {
       core.intake.check()
       if (status && core.self.url === undefined) {
         throw new Refusal(
           'unsupported',
           'a node with no URL cannot serve a status list, so it could never revoke this',
           {
-            hint: 'Issue it from a node that has a URL, or add --no-status and keep --for short.',
+            hint: 'Issue it from a node that has a URL or a hub, or add --no-status and keep --for short.',
           },
         )
       }
       const order = { ...rest, subject: await peers.identify(subject, principal), forMs, hasStatus: status }
       const issued = await issuer.issue(order, principal.name)
-      return { ...viewIssued(core, issued), credential: issued.credential }
+      return { ...viewIssued(core, issued), credential: issued.credential, warning: await announce() }
     },
   }),
 
@@ -67,7 +77,7 @@ export const issuedOperations = {
     summary: 'Revoke a credential that this node issued, for good',
     scope: 'admin',
     input: StateChange,
-    output: CredentialView,
+    output: Changed,
     handle: changeTo('revoked'),
   }),
 
@@ -76,7 +86,7 @@ export const issuedOperations = {
     summary: 'Suspend a credential that this node issued',
     scope: 'admin',
     input: StateChange,
-    output: CredentialView,
+    output: Changed,
     handle: changeTo('suspended'),
   }),
 
@@ -85,7 +95,7 @@ export const issuedOperations = {
     summary: 'Lift a suspension',
     scope: 'admin',
     input: StateChange,
-    output: CredentialView,
+    output: Changed,
     handle: changeTo('active'),
   }),
 }
