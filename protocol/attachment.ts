@@ -1,6 +1,8 @@
 // ANP's attachments (P7): what a message says of a file, whose bytes travel beside it.
 import { z } from 'zod'
-import { Decimal } from './shape.ts'
+import type { RefusalCode } from '../did/refusal.ts'
+import { WireRefusal } from './errors.ts'
+import { Decimal, Did } from './shape.ts'
 
 export const ATTACHMENT_PROFILE = 'anp.attachment.v1'
 export const MANIFEST_TYPE = 'application/anp-attachment-manifest+json'
@@ -59,4 +61,80 @@ export function fromWireDigest({ value_b64u }: Manifest['digest']): string {
 export function safeMediaType(text: string | undefined): string {
   const type = text?.split(';')[0]?.trim().toLowerCase() ?? ''
   return /^[a-z0-9][\w.+-]{0,126}\/[a-z0-9][\w.+-]{0,126}$/.test(type) ? type : OCTETS
+}
+
+const Unencrypted = z.literal('none', 'must be none')
+const Protected = z.literal('transport-protected', 'must be transport-protected')
+
+export const SlotBody = z.object({
+  attachment_id: WireId,
+  intended_message_security_profile: Protected,
+  object_encryption_mode: Unencrypted,
+  expected_size: Decimal.optional(),
+  /** The task or message whose manifest named the file. */
+  x_message_id: WireId.optional(),
+})
+
+// They go into a header.
+const Token = z.string().regex(/^[!-~]{1,4096}$/, 'must be printable ASCII')
+
+export const Slot = z.object({
+  slot_id: WireId,
+  upload_uri: WireUri,
+  commit_token: Token,
+  upload_headers: z.object({ authorization: z.string().regex(/^[ -~]{1,4200}$/) }).optional(),
+  /** How many bytes the receiver has. */
+  x_offset: Decimal.default('0'),
+  x_committed: z.boolean().default(false),
+})
+
+export const CommitBody = z.object({
+  attachment_id: WireId,
+  slot_id: WireId,
+  commit_token: Token,
+  size: Decimal,
+  digest: WireDigest,
+  object_encryption_mode: Unencrypted,
+})
+
+export const AbortBody = z.object({ attachment_id: WireId, slot_id: WireId })
+
+export const TicketBody = z.object({
+  attachment_id: WireId,
+  object_uri: WireUri,
+  requester_did: Did,
+  message_security_profile: Protected,
+  message_id: WireId,
+  message_target_did: Did,
+  one_time: z.boolean().optional(),
+})
+
+export const Ticket = z.object({
+  download_ticket_b64u: Token,
+  /** Where the file is now. A node's URL may have changed since its manifest. */
+  x_object_uri: WireUri.optional(),
+})
+
+const FAULTS = {
+  slot_not_found: [6000, 'not_found'],
+  slot_expired: [6001, 'expired'],
+  commit_token_invalid: [6002, 'unauthorized'],
+  object_too_large: [6003, 'too_large'],
+  grant_not_found: [6005, 'not_found'],
+  unauthorized_requester: [6006, 'forbidden'],
+  download_ticket_invalid: [6007, 'unauthorized'],
+  ticket_binding_mismatch: [6008, 'forbidden'],
+  ticket_expired: [6009, 'expired'],
+  digest_mismatch: [6010, 'digest_mismatch'],
+  object_unavailable: [6012, 'gone'],
+} as const satisfies Record<string, [number, RefusalCode]>
+
+/** A refusal under the number that P7 gives it. */
+export function attachmentFault(
+  name: keyof typeof FAULTS,
+  message: string,
+  options: { retryable?: boolean; hint?: string } = {},
+): WireRefusal {
+  const [number, code] = FAULTS[name]
+  return new WireRefusal(code, message, { ...options, rpc: [number, `anp.attachment.${name}`] })
 }

@@ -1,6 +1,12 @@
 import { z } from 'zod'
-import { size } from '../fields.ts'
+import { count, duration, size } from '../fields.ts'
 
 export const attachmentSettings = {
-  attachments: z.strictObject({ size: size.prefault('1GiB') }).prefault({}),
+  attachments: z
+    .strictObject({
+      size: size.prefault('1GiB'),
+      wait: duration.refine((ms) => ms >= 60_000, 'must be a minute or more').prefault('1d'),
+      transfers: count.prefault(64),
+    })
+    .prefault({}),
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import type { Json, JsonObject } from '../../did/json.ts'
 import type { Manifest } from '../../protocol/attachment.ts'
 import { Digest } from '../../protocol/shape.ts'
 import type { Download } from '../core/api/bytes.ts'
@@ -33,6 +34,28 @@ export interface Exchange {
   messageId: string
 }
 
+export interface Expected extends Exchange {
+  account: string
+  holder: string
+  /** Set where the feature has held the sizes to a limit of its own, in place of `attachments.size`. */
+  hasOwnLimit?: boolean
+}
+
+/** A file that a feature keeps by itself. `id` is the `attachment_id` by which the peer knows it. */
+export interface OwnFile extends Uploaded {
+  path: string
+}
+
+export interface Lent {
+  path: string
+  size: number
+  /** Asked before each chunk. It throws once the peer may no longer have the file. */
+  check: () => Promise<unknown>
+}
+
+/** Asked at each download with a ticket that names it. It refuses what the peer may not have. */
+export type Lender = (peer: string, claim: Json) => Promise<Lent>
+
 export interface FileFailure {
   code: string
   message: string
@@ -43,7 +66,8 @@ export interface FileProgress {
   state: 'waiting' | 'here' | 'failed' | 'gone'
   /** Of a peer's file, how much has come. Of our own, how much the peer is known to have taken. */
   bytes: number
-  error?: FileFailure
+  /** Why it failed, or else what holds it up just now. */
+  error?: FileFailure | undefined
 }
 
 /** Runs in the `Work` that settles an expected file, so it may be run again and must only fill that. */
@@ -82,11 +106,7 @@ export interface Attachments {
    * with `too_large`, or with the retryable `rate_limited` or `unavailable`. `holder` comes back in `onSettled`, and
    * its first segment, such as `task/`, says whose it is.
    */
-  expect(
-    work: Work,
-    manifests: readonly Manifest[],
-    from: Exchange & { account: string; holder: string },
-  ): Promise<StoredFile[]>
+  expect(work: Work, manifests: readonly Manifest[], from: Expected): Promise<StoredFile[]>
   /**
    * Each is told once of every expected file: that it is here, or has failed for good (`digest_mismatch`, the
    * sender's refusal, or `expired` when nothing came for `attachments.wait`).
@@ -101,12 +121,23 @@ export interface Attachments {
    * again after a restart. They reject with a `Refusal` that is final, or with `interrupted` when the signal aborts or
    * the node stops. `push` needs the peer to have expected the files; `fetch` needs them expected here.
    */
-  push(files: readonly StoredFile[], to: Exchange, signal?: AbortSignal): Promise<void>
-  fetch(files: readonly Pick<StoredFile, 'id'>[], signal?: AbortSignal): Promise<void>
+  push(files: readonly (StoredFile | OwnFile)[], to: Exchange, signal?: AbortSignal): Promise<void>
+  fetch(
+    files: readonly Pick<StoredFile, 'id'>[],
+    signal?: AbortSignal,
+    askTicket?: () => Promise<Json>,
+  ): Promise<void>
   progress(file: Pick<StoredFile, 'id'>): Promise<FileProgress>
 
   /** For a feature's own route, once it has authorised the caller. It refuses a file that is not here. */
   read(file: Pick<StoredFile, 'id'>): Promise<Download>
   /** Copies a file that is here to a new path, which the caller may then change. */
   copyTo(file: Pick<StoredFile, 'id'>, path: string): Promise<void>
+
+  // For a feature that keeps files by itself, under rules of its own. It gives out tickets by its own method, which
+  // the other side's `askTicket` calls.
+  readonly lenders: Map<string, Lender>
+  ticketFor(pass: { id: string; peer: string; lender: string; claim: Json }): JsonObject
+  /** Where a file lies while it is held. It must not be changed. */
+  pathOf(file: Pick<StoredFile, 'id'>): string
 }

@@ -1,11 +1,114 @@
+import { LRUCache } from 'lru-cache'
+import { z } from 'zod'
+import { type Manifest, toWireDigest } from '../../protocol/attachment.ts'
+import { Decimal } from '../../protocol/shape.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Trust } from '../trust/index.ts'
-import type { Attachments } from './attachments.ts'
+import { Arrivals } from './arrivals.ts'
+import { type Attachments, type FileProgress, type StoredFile, Uploaded } from './attachments.ts'
+import { Book } from './book.ts'
+import { fetchFile } from './fetch.ts'
+import { type Files, uriOf } from './files.ts'
+import { Lanes } from './lanes.ts'
+import { abortObject, commitObject, createSlot } from './methods/slot.ts'
+import { getDownloadTicket, ticketFor } from './methods/ticket.ts'
+import { Passes } from './passes.ts'
+import { together } from './persist.ts'
+import { pushFile } from './push.ts'
+import { serveFiles } from './serve.ts'
+import { Shelf } from './shelf.ts'
+import { sweep } from './sweep.ts'
 
 export * from './attachments.ts'
 
 export const attachmentsOperations = {}
 
-export async function addAttachments(_identity: Identity, _trust: Trust): Promise<Attachments> {
-  return { start() {}, onSettled: [] } as unknown as Attachments
+const RECENT = { maxSize: 10_000, sizeCalculation: (): number => 1 }
+
+export async function addAttachments({ core, peers }: Identity, _trust: Trust): Promise<Attachments> {
+  const book = new Book(core)
+  const shelf = new Shelf(core, book)
+  const files: Files = {
+    core,
+    peers,
+    book,
+    shelf,
+    arrivals: new Arrivals(core, book, shelf),
+    passes: new Passes(core),
+    lanes: new Lanes(),
+    lenders: new Map(),
+    sent: new LRUCache(RECENT),
+    troubles: new LRUCache(RECENT),
+  }
+  core.gate.add(createSlot, files)
+  core.gate.add(commitObject, files)
+  core.gate.add(abortObject, files)
+  core.gate.add(getDownloadTicket, files)
+  core.serveTransfer = serveFiles(files)
+  core.retention.add((_cutoffMs, nowMs) => sweep(files, nowMs))
+  core.api.addBytes('attachments.upload', {
+    route: 'PUT /v1/attachments',
+    summary: 'Upload a file, which a task or a message can then name',
+    scope: 'attempt',
+    input: z.strictObject({
+      size: Decimal.optional().describe(
+        'For a body of unstated length, so that too large a one is refused at once',
+      ),
+    }),
+    output: Uploaded,
+    receive(input, by, { size = Number(input.size ?? 0), chunks }) {
+      // A handler may finish its work while the node stops.
+      if (by.scope !== 'attempt') core.intake.check()
+      return shelf.receive(chunks, { by: by.name, size })
+    },
+  })
+
+  const manifestOf = ({ id, name, mediaType, size, digest }: StoredFile): Manifest => ({
+    attachment_id: id,
+    filename: name,
+    mime_type: mediaType,
+    size: String(size),
+    digest: toWireDigest(digest),
+    access_info: { object_uri: uriOf(core, id) },
+    encryption_info: { mode: 'none' },
+  })
+  return {
+    start: () => shelf.start(),
+    receive: (bytes, options = {}) => shelf.receive(bytes, options),
+    claim: (work, inputs, by) => book.claim(work, inputs, by),
+    async release(work, held) {
+      for (const { id } of held) await book.release(work, id)
+    },
+    async share(work, held, to) {
+      for (const { id } of held) await book.share(work, id, to)
+      return held.map(manifestOf)
+    },
+    manifestOf,
+    expect: (work, manifests, from) => book.expect(work, manifests, from),
+    onSettled: book.onSettled,
+    async areHere(held, work) {
+      for (const { id } of held) if ((await book.find(id, work))?.state !== 'here') return false
+      return true
+    },
+    push: (held, to, signal) =>
+      together(files, held, signal, (file, each) =>
+        pushFile(files, 'path' in file ? file : { ...file, path: shelf.pathOf(file.id) }, to, each),
+      ),
+    fetch: (held, signal, askTicket) =>
+      together(files, held, signal, ({ id }, each) => fetchFile(files, id, each, askTicket)),
+    progress: ({ id }) => progressOf(files, id),
+    read: ({ id }) => shelf.read(id),
+    copyTo: ({ id }, path) => shelf.copyTo(id, path),
+    pathOf: ({ id }) => shelf.pathOf(id),
+    lenders: files.lenders,
+    ticketFor: (pass) => ticketFor(files, pass),
+  }
+}
+
+async function progressOf({ book, arrivals, sent, troubles }: Files, id: string): Promise<FileProgress> {
+  const row = await book.find(id)
+  if (row === undefined) return { state: 'gone', bytes: 0 }
+  const { state, size, from, error = troubles.get(id) } = row
+  if (from === undefined) return { state, bytes: sent.get(id) ?? 0, error }
+  return state === 'here' ? { state, bytes: size } : { state, bytes: await arrivals.offsetOf(id, row), error }
 }

@@ -5,6 +5,8 @@ import { codeOf } from '../../did/refusal.ts'
 import type { Core } from './core.ts'
 import { readBody } from './http.ts'
 import { memoize } from './memo.ts'
+import { answerTransfer } from './serve-transfer.ts'
+import { TRANSFER_PATH } from './transfer.ts'
 
 export const MESSAGES_PATH = '/anp'
 
@@ -29,7 +31,7 @@ const parseUrl = memoize((url) => new URL(url))
 
 export const basePathOf = memoize((url) => new URL(url).pathname.replace(/\/$/, ''))
 
-/** What the world can reach: the public documents, and the gate. */
+/** What the world can reach: the public documents, the gate, and files for those who hold a ticket. */
 export function createPublicApp(core: Core): Hono<Env> {
   const { settings, self } = core
 
@@ -75,6 +77,11 @@ export function createPublicApp(core: Core): Hono<Env> {
     outgoing.writeHead(status, headers).end(text)
     return RESPONSE_ALREADY_SENT
   })
+  const isTransfer = (whole: string): boolean =>
+    spellingsOf(whole).some((path) => path.startsWith(TRANSFER_PATH))
+  app.put('*', ({ req, env, notFound }) =>
+    isTransfer(req.path) ? answerTransfer(core.serveTransfer, req.raw, env) : notFound(),
+  )
   app.get('*', async (context) => {
     const { path: whole, url } = context.req
     const host = (context.req.header('x-forwarded-host') ?? new URL(url).host)
@@ -87,6 +94,8 @@ export function createPublicApp(core: Core): Hono<Env> {
           return context.body(await page(), 200, { ...JSON_HEADERS, 'cache-control': 'no-cache' })
       }
     }
+    if (context.req.method === 'GET' && isTransfer(whole))
+      return answerTransfer(core.serveTransfer, context.req.raw, context.env)
     return context.notFound()
   })
   app.notFound((context) =>

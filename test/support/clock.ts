@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { isOnDisk } from '../../node/core/disk.ts'
 import type { Cancel, Clock } from '../../node/core/world.ts'
 import { isPaused } from '../../node/spaces/search/pace.ts'
 
@@ -9,10 +10,10 @@ interface Timer {
 
 const PATIENCE_MS = 10 * 60_000
 
-/** Indexing gives up its turn by real time, which must not move simulated time. */
+/** Indexing gives up its turn by real time, and files are real. Neither may move simulated time. */
 async function untilIdle(): Promise<void> {
   do await nextTurn()
-  while (isPaused())
+  while (isPaused() || isOnDisk())
 }
 
 /** Time that passes only when a test says so. Timers that are due together fire in the order they were set. */

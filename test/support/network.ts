@@ -2,19 +2,27 @@ import { createHash } from 'node:crypto'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { Readable } from 'node:stream'
 import { vi } from 'vitest'
 import { type Calls, createCalls } from '../../client/calls.ts'
 import type { DelegateOptions } from '../../client/delegate.ts'
 import type { SettingsInput } from '../../config/settings.ts'
 import type { Json } from '../../did/json.ts'
-import { DeliveryFailure, type EgressRequest, type EgressResponse } from '../../node/core/egress/egress.ts'
+import {
+  DeliveryFailure,
+  type Egress,
+  type EgressRequest,
+  type EgressResponse,
+} from '../../node/core/egress/egress.ts'
+import type { Transfer, TransferAnswer } from '../../node/core/transfer.ts'
+import type { Transport } from '../../node/core/transport.ts'
 import { type Clock, type Random, sleep, within } from '../../node/core/world.ts'
 import { type AnpNode, createNode } from '../../node/create-node.ts'
 import type { FunctionHandler, OfferOptions, Task } from '../../node/tasks/index.ts'
 import { ManualClock } from './clock.ts'
 import { MemoryStore } from './memory-store.ts'
 
-/** One request between nodes. `method` is the envelope's, or `GET`. */
+/** One request between nodes. `method` is the envelope's, `GET` for a document, or `UPLOAD` or `DOWNLOAD`. */
 export interface Trip {
   from: TestNode
   to: TestNode | undefined
@@ -22,6 +30,9 @@ export interface Trip {
   url: string
   body: string | undefined
   atMs: number
+  /** Of a file: the request's headers, and how many bytes have crossed. */
+  headers?: Record<string, string>
+  bytes?: number
 }
 
 export type Match = Partial<Pick<Trip, 'from' | 'to' | 'method' | 'url'>>
@@ -48,6 +59,22 @@ export function delay(ms: number): Fault {
 
 export function answerWith(status: number, headers: Record<string, string> = {}, body = ''): Fault {
   return async () => ({ status, headers, body: Buffer.from(body) })
+}
+
+/** Stands in the way of a file's bytes. */
+export type Tap = (chunks: AsyncIterable<Uint8Array>, trip: Trip) => AsyncIterable<Uint8Array>
+
+/** Lets so many bytes through, and then does what `then` does. By default the connection breaks. */
+export function cutAfter(bytes: number, then: () => unknown = () => {}): Tap {
+  return async function* (chunks) {
+    let left = bytes
+    for await (const chunk of chunks) {
+      yield chunk.subarray(0, left)
+      if ((left -= chunk.length) > 0) continue
+      await then()
+      throw new Error('the connection broke')
+    }
+  }
 }
 
 function seededRandom(seed: string): Random {
@@ -85,7 +112,8 @@ export class TestNode {
     this.#latest = { did: '', url: settings.url ?? `https://${name}.test` }
     this.urls.add(this.url)
     this.home = join(net.folder, name)
-    this.#settings = settings.didMethod === 'key' ? settings : { ...settings, url: this.url }
+    this.#settings =
+      settings.didMethod === 'key' || settings.via !== undefined ? settings : { ...settings, url: this.url }
     this.#random = seededRandom(`${net.seed} ${name}`)
   }
 
@@ -115,6 +143,11 @@ export class TestNode {
     this.store = new MemoryStore(this.disk, async () => {
       if (this.process !== undefined || life.over) await sleep(clock, 1)
     })
+    const egress: Egress = {
+      request: (request) => net.carry(this, clock, request),
+      transfer: (transfer) => net.stream(this, clock, transfer),
+      close: async () => {},
+    }
     this.process = await createNode({
       listen: false,
       home: this.home,
@@ -123,7 +156,8 @@ export class TestNode {
       clock,
       random: this.#random,
       store: this.store,
-      egress: { request: (request) => net.carry(this, clock, request), close: async () => {} },
+      egress,
+      transports: net.transportsOf?.(this, egress),
       log: (line) => this.logs.push(JSON.parse(line)),
     })
     this.#latest = this.process
@@ -167,9 +201,12 @@ export class TestNetwork {
   readonly folder = mkdtempSync(join(tmpdir(), 'anp-sim-'))
   readonly seed: number
   readonly random: Random
+  /** Stands in for a node's transports, where HTTPS alone will not do. */
+  transportsOf: ((node: TestNode, egress: Egress) => Transport[]) | undefined
   readonly #nodes: TestNode[] = []
   readonly #trips: Trip[] = []
   readonly #faults = new Set<{ match: Match; fault: Fault; times: number }>()
+  readonly #taps = new Set<{ match: Match; tap: Tap; times: number }>()
 
   constructor(seed: number) {
     this.seed = seed
@@ -193,6 +230,13 @@ export class TestNetwork {
     return () => this.#faults.delete(rule)
   }
 
+  /** Puts a tap on the next `times` files that match. The returned function lifts it. */
+  tap(match: Match, tap: Tap, times = Number.POSITIVE_INFINITY): () => void {
+    const rule = { match, tap, times }
+    this.#taps.add(rule)
+    return () => this.#taps.delete(rule)
+  }
+
   /** The requests made so far, whether or not they arrived. */
   trips(match: Match = {}): Trip[] {
     return this.#trips.filter((trip) => matches(match, trip))
@@ -211,7 +255,7 @@ export class TestNetwork {
     clock: Clock,
     { url, body, timeoutMs }: EgressRequest,
   ): Promise<EgressResponse> {
-    const to = this.#nodes.find(({ urls }) => [...urls].some((one) => `${url}/`.startsWith(`${one}/`)))
+    const to = this.#nodeAt(url)
     const method = body === undefined ? 'GET' : (JSON.parse(body) as { method: string }).method
     const trip: Trip = { from, to, method, url, body, atMs: this.clock.monotonic() }
     const latencyMs = (): number => 1 + ((this.random(1)[0] as number) % 4)
@@ -223,12 +267,64 @@ export class TestNetwork {
     }
     await sleep(clock, latencyMs())
     this.#trips.push(trip)
-    const rule = [...this.#faults].find(({ match, times }) => times > 0 && matches(match, trip))
-    if (rule !== undefined) rule.times--
+    const rule = spend(this.#faults, trip)
     const answer = within(clock, timeoutMs, rule ? rule.fault(pass, trip, this.clock) : pass())
     const response = await answer.finally(() => sleep(clock, latencyMs()))
     if (response === undefined) throw new DeliveryFailure('unreachable', `${url} took too long`, true)
     return response
+  }
+
+  /** Carries a file, a millisecond to a chunk. Faults apply to it as to any request, and taps to its bytes. */
+  async stream(from: TestNode, clock: Clock, transfer: Transfer): Promise<TransferAnswer> {
+    const { method, uri: url, headers, signal } = transfer
+    const to = this.#nodeAt(url)
+    const atMs = this.clock.monotonic()
+    const trip = {
+      from,
+      to,
+      method: method === 'PUT' ? 'UPLOAD' : 'DOWNLOAD',
+      url,
+      body: undefined,
+      atMs,
+      headers,
+      bytes: 0,
+    }
+    await sleep(clock, 1)
+    this.#trips.push(trip)
+    const [sender, receiver, tap] = [from.process, to?.process, spend(this.#taps, trip)?.tap]
+    const network = this.clock
+    async function* across(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+      for await (const chunk of tap?.(chunks, trip) ?? chunks) {
+        await sleep(network, 1)
+        if (signal.aborted || from.process !== sender || to?.process !== receiver)
+          throw new Error('the connection broke')
+        trip.bytes += chunk.length
+        yield chunk
+      }
+    }
+    let streamed: AsyncIterable<Uint8Array> | undefined
+    const pass = async (): Promise<EgressResponse> => {
+      if (receiver === undefined) return refuseConnection(pass, trip, network)
+      const body = transfer.body && across(transfer.body)
+      const response = await receiver.fetch(
+        new Request(url, { method, headers, body, duplex: 'half' } as RequestInit),
+      )
+      const chunks = (response.body as AsyncIterable<Uint8Array> | null) ?? undefined
+      streamed = method === 'GET' && response.ok && chunks ? across(chunks) : chunks
+      return {
+        status: response.status,
+        headers: Object.fromEntries(response.headers),
+        body: new Uint8Array(),
+      }
+    }
+    const rule = spend(this.#faults, trip)
+    const answer = await (rule ? rule.fault(pass, trip, network) : pass()).finally(() => sleep(clock, 1))
+    const body = streamed ?? (Readable.from([answer.body]) as AsyncIterable<Uint8Array>)
+    return { status: answer.status, headers: answer.headers as Record<string, string>, body }
+  }
+
+  #nodeAt(url: string): TestNode | undefined {
+    return this.#nodes.find(({ urls }) => [...urls].some((one) => `${url}/`.startsWith(`${one}/`)))
   }
 
   /** Fails the test if any node logged an error, since that is a fault of its own and no refusal. */
@@ -239,6 +335,12 @@ export class TestNetwork {
     const errors = this.#nodes.flatMap(({ logs }) => logs.filter(({ level }) => level === 'error'))
     if (errors.length > 0) throw new Error(`a node logged ${JSON.stringify(errors[0])}`)
   }
+}
+
+function spend<Rule extends { match: Match; times: number }>(rules: Set<Rule>, trip: Trip): Rule | undefined {
+  const rule = [...rules].find(({ match, times }) => times > 0 && matches(match, trip))
+  if (rule !== undefined) rule.times--
+  return rule
 }
 
 function matches(match: Match, trip: Trip): boolean {

@@ -8,6 +8,7 @@ import { messageOf, Refusal, type RefusalCode } from '../../../did/refusal.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { Core } from '../core.ts'
 import { readBody } from '../http.ts'
+import { chunksOf } from '../transfer.ts'
 import { requireScope } from './api.ts'
 import { type ByteRoute, headersOf, liftRequestTimeout, toResponse, whileMoving } from './bytes.ts'
 import { describeApi, KEYED_ROUTE } from './openapi.ts'
@@ -111,7 +112,7 @@ async function answer(core: Core, name: string, context: Context<Env>): Promise<
   if (signal.aborted) leave()
   else signal.addEventListener('abort', leave)
   try {
-    const input = await readInput(core, context)
+    const input = await readInput(core, name, context)
     if (asker.signal.aborted) await api.authenticate(token)
     const output = await api.invoke(name, input, { principal, signal: asker.signal })
     if (asker.signal.aborted && 'wait' in input) await api.authenticate(token)
@@ -140,8 +141,7 @@ async function transfer(
       env?.outgoing?.destroy()
     })
   }
-  // Were the request destroyed when its reader leaves, a refusal could not be sent.
-  const body = env?.incoming?.iterator({ destroyOnReturn: false }) ?? req.raw.body ?? new Blob([]).stream()
+  const body = env?.incoming === undefined ? (req.raw.body ?? new Blob([]).stream()) : chunksOf(env.incoming)
   const chunks = whileMoving(body as AsyncIterable<Uint8Array>, clock, () => api.authenticate(token))
   const size = Number(req.header('content-length')) || undefined
   const restore = liftRequestTimeout(env?.incoming)
@@ -156,15 +156,19 @@ function tokenOf(context: Context<Env>): string | undefined {
   return /^Bearer +(\S+)$/i.exec(context.req.header('authorization') ?? '')?.[1]
 }
 
-async function readInput({ settings: { limits } }: Core, { req, env }: Context<Env>): Promise<object> {
+async function readInput(
+  { api, settings: { limits } }: Core,
+  name: string,
+  { req, env }: Context<Env>,
+): Promise<object> {
+  const limit =
+    api.operations.get(name)?.carriesValue && limits.value > limits.envelope ? 'value' : 'envelope'
   const hasBody = req.method === 'POST' || req.method === 'PUT'
-  const bytes = hasBody
-    ? await readBody(req.raw, env?.incoming, BODY_ROOM * limits.envelope)
-    : new Uint8Array()
+  const bytes = hasBody ? await readBody(req.raw, env?.incoming, BODY_ROOM * limits[limit]) : new Uint8Array()
   if (bytes === undefined) {
     throw new Refusal(
       'too_large',
-      `the request is larger than ${formatSize(limits.envelope)} (limits.envelope)`,
+      `the request is larger than ${formatSize(limits[limit])} (limits.${limit})`,
       {
         hint: 'Send less, or raise the limit on both nodes.',
       },

@@ -37,6 +37,8 @@ export interface Operation<
   /** Members named in the route come from the path, `wait` from the query, and a new task's `key` from its header. */
   input: Input
   output: Output
+  /** Its body may hold a task's input or output, up to limits.value. */
+  carriesValue?: boolean
   handle(input: z.output<Input>, asker: Asker, service: Service): Promise<z.output<Output>> | z.output<Output>
 }
 

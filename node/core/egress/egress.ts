@@ -1,4 +1,5 @@
 import { Refusal, type RefusalCode, type RefusalOptions } from '../../../did/refusal.ts'
+import type { Transfer, TransferAnswer } from '../transfer.ts'
 
 export interface EgressRequest {
   url: string
@@ -19,6 +20,8 @@ export interface EgressResponse {
 /** The one way out to an address that a peer can influence. It never follows a redirect. */
 export interface Egress {
   request(request: EgressRequest): Promise<EgressResponse>
+  /** Streams a file, under the same rules. `source` is the URL of the document of the peer that named its URI. */
+  transfer?(transfer: Transfer, source: string): Promise<TransferAnswer>
   /** Ends the requests in flight too. */
   close(): Promise<void>
 }

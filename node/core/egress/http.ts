@@ -1,12 +1,14 @@
 import type { LookupAddress } from 'node:dns'
 import { lookup } from 'node:dns/promises'
 import { isIP, type LookupFunction } from 'node:net'
+import type { Readable } from 'node:stream'
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls'
 import { LRUCache } from 'lru-cache'
 import { Pool } from 'undici'
 import { formatSize } from '../../../config/units.ts'
 import { codeOf, messageOf, quote } from '../../../did/refusal.ts'
 import { memoize } from '../memo.ts'
+import { chunksOf, flatHeaders, type Transfer, type TransferAnswer } from '../transfer.ts'
 import { DeliveryFailure, type Egress, type EgressRequest, type EgressResponse, NOT_TLS } from './egress.ts'
 import { type EgressPolicy, hostnameOf, type Reach } from './policy.ts'
 
@@ -20,6 +22,7 @@ export interface HttpEgressOptions {
 const MAX_POOLS = 512
 // Below the five seconds after which many servers close an idle connection, to lose fewer races with them.
 const KEEP_ALIVE_MS = 4000
+const READ_AHEAD_BYTES = 2 ** 18
 const LOOPBACK: LookupAddress[] = [
   { address: '127.0.0.1', family: 4 },
   { address: '::1', family: 6 },
@@ -48,6 +51,19 @@ export class HttpEgress implements Egress {
   }
 
   async request(request: EgressRequest): Promise<EgressResponse> {
+    return exchange(...this.#open(request), request)
+  }
+
+  async transfer(transfer: Transfer, source: string): Promise<TransferAnswer> {
+    return stream(...this.#open({ url: transfer.uri, source }), transfer)
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true
+    await Promise.all([...this.#pools.values()].map((pool) => pool.destroy()))
+  }
+
+  #open(request: Pick<EgressRequest, 'url' | 'source'>): [Pool, URL] {
     if (this.#closed) throw new DeliveryFailure('unavailable', 'the node is stopping', false)
     const url = this.#parse(request.url)
     if (url.protocol !== 'https:' && !(url.protocol === 'http:' && url.hostname === 'localhost')) {
@@ -59,12 +75,7 @@ export class HttpEgress implements Egress {
     // A literal address is dialled without a look-up, so the check below would never see it.
     const hostname = hostnameOf(url)
     if (isAddress(hostname) && !this.#policy.permits(hostname, reach)) throw refused(hostname)
-    return exchange(this.#pool(url, reach), url, request)
-  }
-
-  async close(): Promise<void> {
-    this.#closed = true
-    await Promise.all([...this.#pools.values()].map((pool) => pool.destroy()))
+    return [this.#pool(url, reach), url]
   }
 
   #parse(text: string): URL {
@@ -179,6 +190,35 @@ function exchange(
       },
     )
   })
+}
+
+async function stream(
+  pool: Pool,
+  url: URL,
+  { method, headers, body, signal }: Transfer,
+): Promise<TransferAnswer> {
+  let isSent = false
+  async function* noted(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    isSent = true
+    yield* chunks
+  }
+  try {
+    const answer = await pool.request({
+      method,
+      path: url.pathname + url.search,
+      headers,
+      // The library takes any async iterable, though its types do not say so.
+      body: body && (noted(body) as unknown as Readable),
+      signal,
+      idempotent: false,
+      highWaterMark: READ_AHEAD_BYTES,
+    })
+    // An answer that nobody reads is ended by the signal, as an error.
+    answer.body.on('error', () => {})
+    return { status: answer.statusCode, headers: flatHeaders(answer.headers), body: chunksOf(answer.body) }
+  } catch (error) {
+    throw explain(error as Error, url, isSent)
+  }
 }
 
 const CAUSES: [pattern: RegExp, reason: string | undefined, hint: string][] = [

@@ -1,0 +1,163 @@
+import { constants } from 'node:fs'
+import { copyFile, rm, stat } from 'node:fs/promises'
+import { join } from 'node:path'
+import { codeOf, Refusal } from '../../did/refusal.ts'
+import type { Download } from '../core/api/bytes.ts'
+import type { Core } from '../core/core.ts'
+import { GrowingFile, noRoom, onDisk, readChecked, syncFolder } from '../core/disk.ts'
+import { pages } from '../core/store/store.ts'
+import { Work } from '../core/work.ts'
+import { randomHex } from '../core/world.ts'
+import type { Uploaded } from './attachments.ts'
+import type { Book } from './book.ts'
+import { charge, checkSize, costOf, readRoom } from './quota.ts'
+import { isId, type Row, TRASH_PREFIX, trashKey } from './rows.ts'
+
+const UNCLAIMED_MS = 86_400_000
+
+/** The files themselves, each named by its id. Only its row says whether one is whole. */
+export class Shelf {
+  readonly #core: Core
+  readonly #book: Book
+  readonly #folder: string
+  /** Files that are open for writing, and would come back if they were erased now. */
+  readonly #busy = new Set<string>()
+
+  constructor(core: Core, book: Book) {
+    this.#core = core
+    this.#book = book
+    this.#folder = join(core.home.blobs, 'attachments')
+  }
+
+  pathOf(id: string): string {
+    if (!isId(id)) throw new Error('a file needs an id')
+    return join(this.#folder, id)
+  }
+
+  lengthOf(id: string): Promise<number> {
+    return lengthAt(this.pathOf(id))
+  }
+
+  async writing<T>(id: string, write: () => Promise<T>): Promise<T> {
+    this.#busy.add(id)
+    try {
+      return await write()
+    } finally {
+      this.#busy.delete(id)
+      await this.erase(id).catch(() => {})
+    }
+  }
+
+  receive(
+    bytes: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+    {
+      by,
+      account,
+      size: declared = 0,
+    }: { by?: string | undefined; account?: string | undefined; size?: number },
+  ): Promise<Uploaded> {
+    const core = this.#core
+    const id = randomHex(core.random, 16)
+    return this.writing(id, async () => {
+      const checkRoom = await readRoom(core, new Work(core.store, core.clock.now()), account)
+      const check = (size: number): void => {
+        checkSize(core, size)
+        checkRoom(costOf([size]))
+      }
+      check(declared)
+      await core.transact((work) => work.putText(trashKey(id), ''))
+      const file = new GrowingFile(core, this.pathOf(id))
+      await file.append(counted(bytes, check))
+      await file.sync()
+      const { digest, size } = file
+      await core.transact(async (work) => {
+        const checkAgain = await readRoom(core, work, account)
+        checkAgain(costOf([size]))
+        await charge(work, account, costOf([size]))
+        work.delete(trashKey(id))
+        this.#book.put(
+          work,
+          id,
+          { size, digest, state: 'here', holds: 0, account, by },
+          work.now + UNCLAIMED_MS,
+        )
+        if (by !== undefined) work.audit('attachment.uploaded', { attachment: id, size, by })
+      })
+      return { id, digest, size }
+    })
+  }
+
+  async read(id: string): Promise<Download> {
+    const { size, digest } = await this.#requireHere(id)
+    return { size, chunks: readChecked(this.pathOf(id), digest, (code, how) => damaged(code, digest, how)) }
+  }
+
+  async copyTo(id: string, path: string): Promise<void> {
+    const { size, digest } = await this.#requireHere(id)
+    if ((await this.lengthOf(id)) !== size) throw damaged('not_found', digest, 'is missing or cut short')
+    if (this.#core.intake.freeBytes - size < this.#core.settings.limits.freeSpace) throw noRoom(this.#core)
+    const mode = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE
+    await onDisk(copyFile(this.pathOf(id), path, mode)).catch((error: unknown) => {
+      throw codeOf(error) === 'ENOSPC' ? noRoom(this.#core) : error
+    })
+  }
+
+  /** Erases each file as soon as it is given up, beginning with those that the last run left. */
+  start(): void {
+    const { store, jobs, retention } = this.#core
+    store.watch(TRASH_PREFIX, (key, value) => {
+      if (value !== undefined) jobs.run('attachments', () => this.erase(key.slice(TRASH_PREFIX.length)))
+    })
+    const emptyTrash = async (): Promise<void> => {
+      for await (const page of pages(store, { prefix: TRASH_PREFIX }))
+        for (const [key] of page) await this.erase(key.slice(TRASH_PREFIX.length))
+    }
+    jobs.run('attachments', emptyTrash)
+    retention.add(emptyTrash)
+  }
+
+  /** Does nothing to a file that is not in the trash. */
+  async erase(id: string): Promise<void> {
+    const { store, transact } = this.#core
+    if (this.#busy.has(id) || (await store.get(trashKey(id))) === undefined) return
+    await onDisk(rm(this.pathOf(id), { force: true }))
+    await syncFolder(this.#folder).catch((error: unknown) => {
+      if (codeOf(error) !== 'ENOENT') throw error
+    })
+    await transact((work) => work.delete(trashKey(id)))
+  }
+
+  async #requireHere(id: string): Promise<Row> {
+    const row = await this.#book.find(id)
+    if (row?.state === 'here') return row
+    if (row?.state === 'waiting')
+      throw new Refusal('unavailable', 'the file has not all come yet', { hint: 'Try again when it has.' })
+    const why = row?.error === undefined ? 'is no longer kept' : `did not come: ${row.error.message}`
+    throw new Refusal('gone', `the file ${why}`, { hint: 'Have it sent again.' })
+  }
+}
+
+/** A file that is missing has no bytes. */
+export function lengthAt(path: string): Promise<number> {
+  return onDisk(stat(path)).then(
+    ({ size }) => size,
+    (error: unknown) => (codeOf(error) === 'ENOENT' ? 0 : Promise.reject(error)),
+  )
+}
+
+async function* counted(
+  chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  check: (size: number) => void,
+): AsyncGenerator<Uint8Array> {
+  let size = 0
+  for await (const chunk of chunks) {
+    check((size += chunk.length))
+    yield chunk
+  }
+}
+
+function damaged(code: 'not_found' | 'internal', digest: string, how: string): Refusal {
+  return new Refusal(code, `the file of ${digest} ${how}`, {
+    hint: 'Check the disk, and have it sent again.',
+  })
+}

@@ -1,0 +1,24 @@
+import { formatDuration } from '../../config/units.ts'
+import { pages, sortable } from '../core/store/store.ts'
+import type { Files } from './files.ts'
+import { DUE_PREFIX } from './rows.ts'
+
+/** Gives up uploads that nothing has claimed, and peers' files of which nothing more has come. */
+export async function sweep({ core, book, shelf }: Files, nowMs: number): Promise<void> {
+  const { wait } = core.settings.attachments
+  const message = `nothing of the file came for ${formatDuration(wait)} (attachments.wait)`
+  for await (const page of pages(core.store, { prefix: DUE_PREFIX, before: DUE_PREFIX + sortable(nowMs) })) {
+    for (const [key] of page) {
+      if (core.jobs.signal.aborted) return
+      const id = key.slice(key.lastIndexOf('/') + 1)
+      const seen = await shelf.lengthOf(id)
+      await core.transact(async (work) => {
+        const row = await book.find(id, work)
+        if (row?.dueAt === undefined || row.dueAt > nowMs) return
+        if (row.state === 'here') await book.release(work, id)
+        else if (seen > (row.seen ?? 0)) book.put(work, id, { ...row, seen }, nowMs + wait)
+        else await book.settle(work, id, { code: 'expired', message })
+      })
+    }
+  }
+}
