@@ -67,6 +67,11 @@ export class Work {
     this.#added.push([key, amount])
   }
 
+  /** Adds to a log, whose entries the store numbers in commit order. */
+  append(log: string, value: unknown): void {
+    this.#appended.push([log, JSON.stringify(value)])
+  }
+
   audit(type: string, facts: Facts): void {
     this.#appended.push(['audit', JSON.stringify({ at: timestamp(this.now), type, ...facts })])
   }

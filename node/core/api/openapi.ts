@@ -5,6 +5,7 @@ type Schema = { properties?: Record<string, object>; required?: string[] }
 
 /** The one route on which `key` is the Idempotency-Key header. Elsewhere it is a member like any other. */
 export const KEYED_ROUTE = 'POST /v1/tasks'
+export const KEYED_ROUTES: string[] = [KEYED_ROUTE, 'POST /v1/messages']
 
 const Failure = z.object({
   error: z.object({ code: z.string(), message: z.string(), hint: z.string().optional() }),
@@ -55,7 +56,7 @@ export function describeApi(api: Api, version: string): object {
     const { properties = {}, required = [] } = toSchema(input, 'input')
     const placeOf = (member: string): string => {
       if (path.includes(`{${member}}`)) return 'path'
-      if (member === 'key' && route === KEYED_ROUTE) return 'header'
+      if (member === 'key' && KEYED_ROUTES.includes(route)) return 'header'
       return takesBytes || member === 'wait' || method === 'GET' || method === 'DELETE' ? 'query' : 'body'
     }
     const members = Object.entries(properties)
