@@ -3,16 +3,27 @@
 import { hash } from 'node:crypto'
 import { z } from 'zod'
 import { Refusal } from '../did/refusal.ts'
-import { Did } from './shape.ts'
+import { Did, Name } from './shape.ts'
 
 export const PAIRING_PROFILE = 'anpnode.pairing.v1'
+export const JOIN = 'anpnode.pairing.join'
 export const SECRET_BYTES = 16
+export const MAX_OFFERS = 100
 
 const SCHEME = 'anp-invite:'
 const CHECK_BYTES = 4
 
 export const InvitationSecret = z.string().regex(/^[0-9a-f]{32}$/, 'must be the secret of an invitation')
 export const Multiaddrs = z.array(z.string().startsWith('/').max(512)).max(16)
+
+const OwnName = z.string().max(200)
+
+export const JoinRequest = z.object({
+  secret: InvitationSecret,
+  name: OwnName,
+  multiaddrs: Multiaddrs.optional(),
+})
+export const JoinResult = z.object({ name: OwnName, offers: z.array(Name).max(MAX_OFFERS) })
 
 const Link = z.object({
   /** The inviter. The secret goes to this DID, or its proven successor, and to nobody else. */

@@ -1,20 +1,31 @@
+import { Table } from '../core/store/table.ts'
 import type { Hub } from '../hub/index.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Tasks } from '../tasks/index.ts'
 import type { Trust } from '../trust/index.ts'
+import { accept } from './accept.ts'
+import { prune, redeem } from './invitation.ts'
+import { joinOperations } from './join.ts'
+import { invitationOperations } from './operations.ts'
+import type { Pairing } from './pairing.ts'
 
-export interface Pairing {
-  /** Begins its work in the background. */
-  start(): void
-}
-
-export const pairingOperations = {}
+export const pairingOperations = { ...invitationOperations, ...joinOperations }
 
 export async function addPairing(
-  _identity: Identity,
+  { core, peers }: Identity,
   _trust: Trust,
-  _tasks: Tasks,
-  _hub: Hub,
-): Promise<Pairing> {
+  { offers }: Tasks,
+  hub: Hub,
+): Promise<{ start(): void }> {
+  const pairing: Pairing = { core, peers, offers, hub, invitations: new Table('invitation/') }
+  await pairing.invitations.load(core.store)
+  core.gate.add(accept, pairing)
+  core.api.add(pairingOperations, pairing)
+  core.api.eventFilters.push(
+    (principal, { type, peer }) =>
+      type !== 'peer.paired' || peers.reach(principal, peer as string)?.length !== 0,
+  )
+  core.retention.add((cutoffMs) => prune(pairing, cutoffMs))
+  hub.redeem = (work, secret, root) => redeem(pairing, work, secret, root)
   return { start() {} }
 }
