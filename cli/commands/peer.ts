@@ -32,7 +32,9 @@ export function addPeer(program: Command): void {
   const peer = program.command('peer').description('look at, save and block other nodes')
   peer
     .command('show <peer>')
-    .description("show who a peer is and what it offers; a peer is a DID, a node's URL or a saved name")
+    .description(
+      "show who a peer is and what it offers; a peer is a DID, a node's URL, a multiaddress, a handle or a saved name",
+    )
     .action(
       action(async ({ client, print }, peer: string) => {
         print(await client.peers.show({ peer }), ({ did, name, description, blocked, capabilities }) =>

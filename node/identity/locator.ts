@@ -1,16 +1,19 @@
 import { LRUCache } from 'lru-cache'
 import { isDid } from '../../did/did.ts'
 import { isObject } from '../../did/json.ts'
+import { checkPlace } from '../../did/place.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { readLastDocument } from '../../did/succession.ts'
+import { handleAt } from '../../protocol/handle.ts'
 import type { Core } from '../core/core.ts'
 import { fetchJson } from '../core/egress/fetch-json.ts'
+import { resolveHandle } from './handles.ts'
 import { DESCRIPTION_PATH, DESCRIPTION_SERVICE } from './own-document.ts'
 
 const MAX_AGE_MS = 5 * 60_000
 const MAX_CACHED = 1000
 
-/** Finds the DID of the node at a URL. */
+/** Finds the DID of the node at a URL, a handle or a multiaddress. */
 export class Locator {
   readonly #core: Core
   readonly #cache = new LRUCache<string, { did: Promise<string>; atMs: number }>({ max: MAX_CACHED })
@@ -23,7 +26,9 @@ export class Locator {
     const atMs = this.#core.clock.now()
     const cached = this.#cache.get(url)
     if (cached !== undefined && Math.abs(atMs - cached.atMs) < MAX_AGE_MS) return cached.did
-    const did = this.#fetch(url).catch((error: unknown) => {
+    const handle = handleAt(url)
+    const finding = handle === undefined ? this.#fetch(url) : resolveHandle(this.#core, handle)
+    const did = finding.catch((error: unknown) => {
       this.forget(url)
       if (!(error instanceof Refusal) || error.retryable || error.code === 'gone') throw error
       throw new Refusal('did_unresolvable', `no node was found at ${url}: ${error.message}`, {
@@ -61,6 +66,7 @@ export class Locator {
           hint: 'Use the URL that the document gives, or the DID.',
         })
       }
+      checkPlace(url, [did, ...lineage.tiesTo(did).map((tie) => tie.did)])
       document.verify(description, 'its description')
       return did
     })

@@ -3,7 +3,10 @@ import type { JsonObject } from '../../did/json.ts'
 import { LIBP2P_SCHEME, LIBP2P_SERVICE, type Libp2pPlace } from '../../did/peer-id.ts'
 import { type PublicKey, readPublicKey } from '../../did/public-key.ts'
 import { PREDECESSORS_SERVICE } from '../../did/succession.ts'
+import { ATTACHMENT_PROFILE } from '../../protocol/attachment.ts'
+import { DIRECT_PROFILE } from '../../protocol/direct.ts'
 import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
+import { HANDLE_PATH, HANDLE_SERVICE } from '../../protocol/handle.ts'
 import { CORE_PROFILE, DISCOVERY_PROFILE, NEGOTIATION_PROFILE } from '../../protocol/negotiation.ts'
 import { TASK_PROFILE } from '../../protocol/task.ts'
 import { MESSAGES_PATH } from '../core/public-app.ts'
@@ -42,8 +45,7 @@ export interface Outline {
   handle?: string | undefined
 }
 
-export const HANDLE_SERVICE = 'ANPHandleService'
-export const HANDLE_PATH = '/.well-known/handle/'
+export { HANDLE_PATH, HANDLE_SERVICE }
 
 export function draftDocument({
   did,
@@ -72,7 +74,14 @@ export function draftDocument({
       type: MESSAGE_SERVICE,
       serviceEndpoint: url + MESSAGES_PATH,
       serviceDid: did,
-      profiles: [CORE_PROFILE, NEGOTIATION_PROFILE, DISCOVERY_PROFILE, TASK_PROFILE],
+      profiles: [
+        CORE_PROFILE,
+        NEGOTIATION_PROFILE,
+        DISCOVERY_PROFILE,
+        TASK_PROFILE,
+        DIRECT_PROFILE,
+        ATTACHMENT_PROFILE,
+      ],
       securityProfiles: [SECURITY_PROFILE],
     })
   }

@@ -1,7 +1,9 @@
 import { documentUrl } from '../../did/did.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { MAX_SUCCESSIONS } from '../../did/succession.ts'
+import { HANDLE_PATH } from '../../protocol/handle.ts'
 import { basePathOf, type Page, type PageRequest } from '../core/public-app.ts'
+import { findHandlePage } from './handles.ts'
 import type { Identity } from './identity.ts'
 import { DESCRIPTION_PATH, PREDECESSORS_PATH } from './own-document.ts'
 import type { Published } from './published.ts'
@@ -26,6 +28,7 @@ export function findIdentityPage({ own, description }: Identity, request: PageRe
   const { url, former = [] } = own.published
   if (url === undefined) return undefined
   if (request.whole.endsWith('/did.json')) return findDocument(own.published, request)
+  if (request.whole.startsWith(HANDLE_PATH)) return findHandlePage(own, request.whole)
   if (request.path === PREDECESSORS_PATH && former.length > 0) {
     return () => JSON.stringify(former.slice(-MAX_SUCCESSIONS).map(({ document }) => document))
   }

@@ -2,6 +2,8 @@ import { documentUrl, parseHostedDid } from '../../did/did.ts'
 import { keyOfDid } from '../../did/document.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { isCredentialRule, parseCredentialRule } from '../../protocol/credential-rule.ts'
+import { HANDLE_SCHEME, handleAt, readHandle } from '../../protocol/handle.ts'
+import { isLink } from '../../protocol/invitation.ts'
 import { ANYONE, coversPlace, matches, readGroupRule } from '../../protocol/rules.ts'
 import type { Principal } from '../core/api/operation.ts'
 import type { Core } from '../core/core.ts'
@@ -15,7 +17,8 @@ export interface SavedPeer {
   addedAt: string
 }
 
-export const isUrl = (address: string): boolean => address.startsWith('http')
+/** Whether an address is a place whose DID is still to be found: a URL, a handle's wba:// or a multiaddress. */
+export const isUrl = (address: string): boolean => /^(?:http|wba:|\/)/.test(address)
 
 /** Saved and blocked peers, and the reading of what people type for a peer or a rule. */
 export class Peers {
@@ -95,23 +98,36 @@ export class Peers {
       this.#issuers.add(issuer)
       return this.trust(issuer)
     }
-    const host = typed.startsWith('domain:') ? typed.slice('domain:'.length) : parseHostedDid(typed)?.host
-    const url = isUrl(typed) ? typed : host && `https://${host}`
+    const host = typed.startsWith('domain:')
+      ? typed.slice('domain:'.length)
+      : (parseHostedDid(typed)?.host ?? handleAt(typed)?.domain)
+    const url = typed.startsWith('http') ? typed : host && `https://${host}`
     if (url !== undefined && URL.canParse(url)) this.#core.policy.trust(url)
   }
 
-  /** The address that a PEER stands for: a DID, or a URL whose DID is still to be found. It dials nothing. */
+  /** The address that a PEER stands for: a DID, or a place whose DID is still to be found. It dials nothing. */
   addressOf(peer: string): string {
     const address = readAddress(peer)
     if (address !== '') return address
     const saved = this.saved.get(peer)
     if (saved !== undefined) return saved.did
+    const handle = readHandle(peer)
+    if (handle !== undefined) return HANDLE_SCHEME + handle.text
+    if (isLink(peer)) {
+      throw new Refusal('invalid_input', 'that is an invitation, and not a peer', {
+        hint: 'Use it with "anp-node join".',
+      })
+    }
     const scheme = /^(localhost|127\.0\.0\.1):/.test(peer) ? 'http' : 'https'
-    throw new Refusal('not_found', `${quote(peer)} is not a DID, a URL or the name of a saved peer`, {
-      hint: /^[\w.-]+[.:]\w/.test(peer)
-        ? `For a URL, write ${scheme}://${peer}.`
-        : 'See "anp-node peer list".',
-    })
+    throw new Refusal(
+      'not_found',
+      `${quote(peer)} is not a DID, a URL, a multiaddress, a handle or the name of a saved peer`,
+      {
+        hint: /^[\w.-]+[.:]\w/.test(peer)
+          ? `For a URL, write ${scheme}://${peer}.`
+          : 'See "anp-node peer list".',
+      },
+    )
   }
 
   async didAt(address: string): Promise<string> {
@@ -163,13 +179,15 @@ export class Peers {
     const rules = principal.peers.length > 0 ? principal.peers : [...this.#savedDids]
     if (!isUrl(address)) return rules.filter((rule) => this.covers(rule, address))
     // Before a URL's DID is known, all that can be checked is that a rule names its host.
-    const { host, pathname } = new URL(address)
+    const domain = handleAt(address)?.domain
+    const { host, pathname } = new URL(domain === undefined ? address : `https://${domain}`)
     const segments = pathname.split('/').slice(1)
     const isThere = (did: string): boolean => parseHostedDid(did)?.host === host
     return rules.filter(
       (rule) =>
         rule === ANYONE ||
-        coversPlace(rule, host, segments) ||
+        // A handle says nothing of its DID's path.
+        coversPlace(domain === undefined ? rule : rule.replace(/\/.*/, ''), host, segments) ||
         this.#core.lineage.namesOf(rule).some(isThere),
     )
   }
@@ -196,10 +214,17 @@ export function outOfReach(address: string): Refusal {
   })
 }
 
-/** A DID or URL in its one spelling. It is empty for any other text. */
+/** A DID or a place in its one spelling. It is empty for any other text. */
 const readAddress = memoize((peer) => {
   if (peer.startsWith('did:key:')) return keyOfDid(peer) && peer
   if (peer.startsWith('did:')) return documentUrl(peer) && peer
+  if (peer.toLowerCase().startsWith(HANDLE_SCHEME)) {
+    const handle = readHandle(peer.slice(HANDLE_SCHEME.length))
+    if (handle !== undefined) return HANDLE_SCHEME + handle.text
+    throw new Refusal('invalid_input', `${quote(peer)} is not a handle`, {
+      hint: 'A handle reads alice.example.com, with no port or path.',
+    })
+  }
   return /^https?:\/\//i.test(peer) && URL.canParse(peer) ? normalizeUrl(new URL(peer)) : ''
 })
 

@@ -10,7 +10,11 @@ import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operatio
 import type { Identity } from '../identity.ts'
 import { describe } from '../methods/describe.ts'
 
-export const Peer = z.string().min(1).max(2048).describe('A DID, the URL of a node, or a saved name')
+export const Peer = z
+  .string()
+  .min(1)
+  .max(2048)
+  .describe('A DID, the URL of a node, a multiaddress, a handle or a saved name')
 export const Who = z
   .string()
   .min(1)
