@@ -7,6 +7,7 @@ import { printable, table } from '../print.ts'
 
 function effectOf({ what, space, actions: can, for: span }: OutputOf<'allow.add'>): string {
   if (what === 'grants') return 'may give this node grants, and hand it spaces'
+  if (what === 'messages') return 'may send this node messages'
   return space === undefined
     ? 'may ask, and the operator answers'
     : `is granted ${can?.join(',')} on ${space} for up to ${span}, on asking`
@@ -17,7 +18,7 @@ const ruleText = (one: OutputOf<'allow.add'>): string => printable(`${one.rule} 
 export function addAllow(program: Command): void {
   const allow = program
     .command('allow')
-    .description('say who, besides the saved peers, may bring grants and requests')
+    .description('say who, besides the saved peers, may bring grants, requests and messages')
   allow
     .command('grants <who>')
     .description('take grants and handoffs from a peer, a domain:, a credential: or anyone')
@@ -47,20 +48,29 @@ export function addAllow(program: Command): void {
         },
       ),
     )
+  allow
+    .command('messages <who>')
+    .description('take messages, and the files in them, from a peer, a domain:, a credential: or anyone')
+    .action(
+      action(async ({ client, print }, who: string) =>
+        print(await client.allow.add({ what: 'messages', who }), ruleText),
+      ),
+    )
   withPageFlags(allow.command('list').description('list these rules')).action(
     action(async ({ client, print }, flags: PageFlags) => {
       print(await readPages(flags, client.allow.list), (page) =>
-        table(page, 'Only saved peers may bring grants and requests.', ['WHAT', 'WHO', 'EFFECT'], (one) => [
-          one.what,
-          one.rule,
-          effectOf(one),
-        ]),
+        table(
+          page,
+          'Only saved peers may bring grants, requests and messages.',
+          ['WHAT', 'WHO', 'EFFECT'],
+          (one) => [one.what, one.rule, effectOf(one)],
+        ),
       )
     }),
   )
   allow
     .command('remove')
-    .addArgument(new Argument('<what>').choices(['grants', 'requests']))
+    .addArgument(new Argument('<what>').choices(['grants', 'requests', 'messages']))
     .argument('<who>')
     .description('remove a rule; what it has granted stays until it is revoked')
     .option('--space <name>', 'only the rule for this')

@@ -1,4 +1,5 @@
-import { text } from '../fields.ts'
+import { z } from 'zod'
+import { count, size, text } from '../fields.ts'
 
 export const messageSettings = {
   handle: text
@@ -7,4 +8,12 @@ export const messageSettings = {
       'must be one label of a-z, 0-9 and -, such as alice',
     )
     .optional(),
+  messages: z
+    .strictObject({
+      stored: size.prefault('10GiB'),
+      peerStored: size.prefault('1GiB'),
+      strangerStored: size.prefault('64MiB'),
+      pending: count.prefault(1000),
+    })
+    .prefault({}),
 }

@@ -6,7 +6,7 @@ import { Table } from '../core/store/table.ts'
 import type { Proof } from './admission.ts'
 import type { Trust } from './trust.ts'
 
-export const ALLOWABLE = ['grants', 'requests'] as const
+export const ALLOWABLE = ['grants', 'requests', 'messages'] as const
 
 /** Lets someone besides the saved peers bring this node something unasked. */
 export interface Allowance {

@@ -33,7 +33,8 @@ function viewOf({ grants, ...rest }: Allowance): z.output<typeof AllowanceView> 
 export const allowOperations = {
   'allow.add': defineOperation({
     route: 'POST /v1/allow',
-    summary: 'Take grants and handoffs, or requests for memory, from someone besides the saved peers',
+    summary:
+      'Take grants and handoffs, requests for memory, or messages, from someone besides the saved peers',
     scope: 'admin',
     input: z.strictObject({
       what: What,

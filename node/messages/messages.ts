@@ -1,0 +1,12 @@
+import type { Attachments } from '../attachments/index.ts'
+import type { Core } from '../core/core.ts'
+import type { Peers } from '../identity/index.ts'
+import type { Trust } from '../trust/index.ts'
+
+/** What the parts of this feature stand on. */
+export interface Messages {
+  core: Core
+  peers: Peers
+  trust: Trust
+  attachments: Attachments
+}

@@ -1,0 +1,77 @@
+import { z } from 'zod'
+import { quote, Refusal } from '../../did/refusal.ts'
+import { timestamp } from '../../did/time.ts'
+import { CONTENT_TYPES, readContent } from '../../protocol/direct.ts'
+import { AnyObject } from '../../protocol/shape.ts'
+import { StoredFile } from '../attachments/index.ts'
+import type { Principal } from '../core/api/operation.ts'
+import { readJson } from '../core/store/store.ts'
+import type { Messages } from './messages.ts'
+import { type MessageRecord, messageKey, STATES } from './record.ts'
+
+const Problem = z.object({ code: z.string(), message: z.string() })
+
+const FileView = StoredFile.extend({
+  bytes: z.number().describe('How much of it is known to have travelled'),
+})
+
+export const Message = z.object({
+  id: z.string(),
+  direction: z.enum(['in', 'out']),
+  peer: z.string(),
+  peerName: z.string().optional().describe('The name under which the peer is saved'),
+  state: z.enum(STATES),
+  createdAt: z.string().describe('When this node stored it'),
+  messageId: z.string().describe("The sender's id for it"),
+  contentType: z.enum(CONTENT_TYPES),
+  text: z.string().optional().describe('With files, their caption'),
+  json: AnyObject.optional(),
+  files: z.array(FileView),
+  conversation: z.string().optional(),
+  replyTo: z.string().optional().describe('The messageId of what it answers'),
+  annotations: AnyObject.optional(),
+  error: Problem.optional(),
+  trouble: Problem.optional().describe('Why a queued message has not left yet'),
+})
+export type Message = z.output<typeof Message>
+
+export async function viewOf(
+  { core, peers, attachments }: Messages,
+  record: MessageRecord,
+): Promise<Message> {
+  const { id, direction, peer, state, messageId, place, error } = record
+  const { manifests: _manifests, ...content } = readContent(record.contentType, record.body)
+  const trouble = state === 'queued' && place !== undefined ? core.outbox.trouble(place.stream) : undefined
+  const isWhole = state === 'received' || (state === 'delivered' && record.isReleased)
+  const files = record.files.map(async (file) => ({
+    ...file,
+    bytes: isWhole ? file.size : (await attachments.progress(file)).bytes,
+  }))
+  return {
+    id,
+    direction,
+    peer,
+    peerName: peers.nameOf(peer),
+    state,
+    createdAt: timestamp(record.createdAtMs),
+    messageId,
+    ...content,
+    files: await Promise.all(files),
+    error,
+    trouble: trouble && { code: trouble.code, message: trouble.message },
+  }
+}
+
+/** A token reads what was exchanged with the peers that it may write to. */
+export const maySee = ({ peers }: Messages, principal: Principal, peer: string): boolean =>
+  peers.reach(principal, peer)?.length !== 0
+
+export async function requireVisible(
+  messages: Messages,
+  principal: Principal,
+  id: string,
+): Promise<MessageRecord> {
+  const message = await readJson<MessageRecord>(messages.core.store, messageKey(id))
+  if (message !== undefined && maySee(messages, principal, message.peer)) return message
+  throw new Refusal('not_found', `there is no message ${quote(id)}`, { hint: 'See "anp-node message list".' })
+}
