@@ -8,9 +8,19 @@ type SpaceView = OutputOf<'spaces.show'>
 
 export const PROGRESS_WAIT = '1s'
 
+type Artifacts = NonNullable<NonNullable<SpaceView['copy']>['artifacts']>
+
+function artifactsText({ waiting, refused, bytes, size, error }: Artifacts): string {
+  const far = size === 0 ? '' : ` (${Math.floor((100 * bytes) / size)}% of those on their way)`
+  const what = waiting > 0 ? `${waiting} still to come${far}` : `${refused} cannot come just now`
+  return error === undefined ? what : `${what}: ${error.message}`
+}
+
 function progressOf({ seq, copy, handoff }: SpaceView): string | undefined {
   if (copy === undefined) return handoff && handoffText(handoff)
   if (copy.latest === undefined && copy.state !== 'current') return 'waiting for the first commits'
+  if (copy.artifacts !== undefined && seq >= (copy.latest ?? 0))
+    return `artifacts: ${artifactsText(copy.artifacts)}`
   const all = Math.max(seq, copy.latest ?? 0) + 1
   return `verified ${seq + 1} of ${all} commits (${Math.floor((100 * (seq + 1)) / all)}%)`
 }
@@ -73,7 +83,9 @@ export function spaceText(view: SpaceView): string {
     role: roleText(view),
     writer: role === 'writer' ? undefined : writer,
     'its name there': theirName === name ? undefined : theirName,
-    commits: copy?.state === 'syncing' ? progressOf(view) : seq + 1,
+    commits:
+      copy?.state === 'syncing' ? progressOf({ ...view, copy: { ...copy, artifacts: undefined } }) : seq + 1,
+    artifacts: copy?.artifacts && artifactsText(copy.artifacts),
     head,
     epoch,
     schema,

@@ -7,7 +7,7 @@ import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
 import { readOverHttp, type TaskFileCalls, taskFileCalls } from './task-files.ts'
 
 export interface Client extends Calls {
-  artifacts: ArtifactCalls
+  artifacts: Calls['artifacts'] & ArtifactCalls
   attachments: AttachmentCalls
   /** The files of tasks. */
   files: TaskFileCalls
@@ -39,7 +39,7 @@ export function clientOf(connect: () => Connection): Client {
   const files = taskFileCalls(attachments, readOverHttp(connect))
   return {
     ...calls,
-    artifacts: artifactCalls(connect),
+    artifacts: { ...calls.artifacts, ...artifactCalls(connect) },
     attachments,
     files,
     delegate: (peer, capability, input, options) =>

@@ -1,7 +1,9 @@
+import { randomUUID } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
 import { pipeline } from 'node:stream/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import type { Command } from 'commander'
 import { codeOf } from '../../did/refusal.ts'
@@ -9,14 +11,16 @@ import { wholeNumber } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { CliError, UsageError } from '../errors.ts'
 import { writeWhole } from '../out-file.ts'
-import { printable, printJson } from '../print.ts'
+import { note, printable, printJson } from '../print.ts'
 import {
   type MetadataFlags,
   readMetadata,
   type Said,
   type SpaceFlag,
+  type WhoseFlags,
+  withFrom,
   withMetadata,
-  withSpace,
+  withTo,
 } from '../record-flags.ts'
 import { printDecision } from '../record-text.ts'
 
@@ -24,11 +28,15 @@ interface AddFlags extends SpaceFlag, MetadataFlags {
   key?: string
   mediaType?: string
   ifRevision?: number
+  to?: string
 }
+
+const POLL_WAIT = '1s'
+const POLL_MS = 1000
 
 export function addArtifact(program: Command): void {
   const artifact = program.command('artifact').description('keep files in a space, by their content')
-  withMetadata(withSpace(artifact.command('add <file>')))
+  withMetadata(withTo(artifact.command('add <file>')))
     .description(
       "upload a file, and make a record that names it; its title is the file's name unless you give one",
     )
@@ -39,9 +47,7 @@ export function addArtifact(program: Command): void {
     .option('--media-type <type>', 'such as application/pdf')
     .option('--if-revision <n>', 'replace the file of a record that has this revision', wholeNumber)
     .action(action(add))
-  withSpace(
-    artifact.command('get <key>').description("write out a record's file, checked against its digest"),
-  )
+  withFrom(artifact.command('get <key>').description("write out a record's file, checked against its digest"))
     .requiredOption('--out <file>', 'where to; - is standard output')
     .action(action(get))
 }
@@ -55,7 +61,7 @@ async function* read(path: string): AsyncGenerator<Buffer> {
   try {
     // A pipe could not be read a second time.
     if (!(await stat(path)).isFile()) throw new UsageError(`${path} is not a regular file`, 'Name a file.')
-    yield* createReadStream(path)
+    yield* createReadStream(path, { highWaterMark: 2 ** 20 })
   } catch (error) {
     if (error instanceof CliError) throw error
     const code = codeOf(error) === 'ENOENT' ? 'not_found' : 'system'
@@ -78,13 +84,56 @@ async function addUnnamed(
   context.print({ key, ...body, revision, disposition, merged, receipt }, () => printable(key))
 }
 
+/** Waits for as long as the bytes move. If they are held up, the node goes on without us. */
+async function addAtPeer(
+  context: Context,
+  path: string,
+  record: Said & { space: string | undefined; to: string; key: string; ifRevision: number | undefined },
+): Promise<void> {
+  const { client, json } = context
+  const { space, to, key } = record
+  const body = await client.artifacts.upload(read(path), { space, to })
+  // With an id, proposing again only asks how the first stands.
+  const proposal = { ...record, body, id: randomUUID() }
+  let outcome = await client.state.put(proposal)
+  for (
+    let shown: string | undefined;
+    outcome.disposition === 'queued' && outcome.message?.startsWith('the artifact is on its way');
+  ) {
+    if (outcome.message !== shown) note((shown = outcome.message))
+    await sleep(POLL_MS)
+    outcome = await client.state.put({ ...proposal, wait: POLL_WAIT })
+  }
+  if (json && outcome.disposition === 'commit')
+    printJson({ key, ...body, revision: outcome.records[0]?.revision, ...outcome })
+  else printDecision(context, outcome)
+}
+
+/** The node fetches it, and keeps what has come for an hour, so running this again resumes. */
+async function fetchFrom(
+  { client }: Context,
+  asked: { from: string; space: string | undefined; key: string },
+): Promise<{ space: string; digest: string; size: number }> {
+  for (let shown: string | undefined; ; ) {
+    const fetching = await client.artifacts.fetch({ ...asked, wait: POLL_WAIT })
+    const { state, bytes, size, error } = fetching
+    if (state === 'here') return fetching
+    const far = `${Math.floor((100 * bytes) / (size || 1))}% of ${size} bytes have come${error ? `; trying again: ${error.message}` : ''}`
+    if (far !== shown) note((shown = far))
+  }
+}
+
 async function add(context: Context, path: string, flags: AddFlags): Promise<void> {
   const { client, json } = context
-  const { space, key: given, ifRevision, ...metadata } = flags
+  const { space, to, key: given, ifRevision, ...metadata } = flags
   const said = await readMetadata(metadata)
   const titled = { title: basename(path), ...said }
   if (given === undefined && ifRevision !== undefined)
     throw new UsageError('--if-revision needs a record', 'Name it with --key.')
+  if (to !== undefined) {
+    const key = requireArtifact(given ?? `artifact/${randomUUID()}`)
+    return addAtPeer(context, path, { ...titled, space, to, key, ifRevision })
+  }
   if (given === undefined) return addUnnamed(context, path, { ...titled, space })
   const key = requireArtifact(given)
   // Asked first, so that a forgotten key is refused before its bytes are back on the disk.
@@ -111,17 +160,17 @@ async function add(context: Context, path: string, flags: AddFlags): Promise<voi
   else printDecision(context, outcome)
 }
 
-async function get(
-  { client, json, print }: Context,
-  key: string,
-  flags: SpaceFlag & { out: string },
-): Promise<void> {
-  const { space, out } = flags
+async function get(context: Context, key: string, flags: WhoseFlags & { out: string }): Promise<void> {
+  const { client, json, print } = context
+  const { from, out } = flags
   if (out === '-' && json)
     throw new UsageError('--json and --out - both want standard output', 'Name a file.')
-  const { body } = await client.state.get({ space, key: requireArtifact(key) })
-  const { digest, size } = body as { digest: string; size: number }
-  const chunks = client.artifacts.download(digest, { space })
+  const asked = { space: flags.space, key: requireArtifact(key) }
+  const { space, digest, size } =
+    from === undefined
+      ? { ...((await client.state.get(asked)).body as { digest: string; size: number }), space: flags.space }
+      : await fetchFrom(context, { ...asked, from })
+  const chunks = client.artifacts.download(digest, from === undefined ? { space } : { space, from, key })
   if (out === '-') return pipeline(chunks, process.stdout, { end: false })
   await writeWhole(out, async (write) => {
     for await (const chunk of chunks) await write(chunk)

@@ -55,7 +55,7 @@ export function addStatePeers(state: Command): void {
     .description(
       "Makes a peer a space's writer. This node writes on until the peer has a verified copy, and is then fenced for good; every grant on the space ends. It survives a restart of either node, and running it again waits for the same handoff.",
     )
-    .option('--leave-behind', 'go on though withheld records, the bytes of artifacts or reviews stay here')
+    .option('--leave-behind', 'go on though withheld records or reviews stay here')
     .option('--cancel', 'call it off: here until the fence, and on the peer until that has taken over')
     .option('--detach', 'return once it is stored; "anp-node space show" says how far it is')
     .action(

@@ -1,1 +1,1 @@
-export const ATTACHMENTS_ROUTES = {} as const
+export const ATTACHMENTS_ROUTES = { 'artifacts.fetch': 'POST /v1/artifacts/fetch' } as const

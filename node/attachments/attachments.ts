@@ -39,6 +39,8 @@ export interface Expected extends Exchange {
   holder: string
   /** Set where the feature has held the sizes to a limit of its own, in place of `attachments.size`. */
   hasOwnLimit?: boolean
+  /** How long nothing may come before a file is given up, in place of `attachments.wait`. */
+  waitMs?: number | undefined
 }
 
 /** A file that a feature keeps by itself. `id` is the `attachment_id` by which the peer knows it. */
@@ -138,6 +140,8 @@ export interface Attachments {
   // the other side's `askTicket` calls.
   readonly lenders: Map<string, Lender>
   ticketFor(pass: { id: string; peer: string; lender: string; claim: Json }): JsonObject
+  /** Resolves once the bytes of a file that has been released are off the disk. */
+  erased(file: Pick<StoredFile, 'id'>): Promise<void>
   /** Where a file lies while it is held. It must not be changed. */
   pathOf(file: Pick<StoredFile, 'id'>): string
 }

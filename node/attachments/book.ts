@@ -67,7 +67,7 @@ export class Book {
 
   async expect(work: Work, manifests: readonly Manifest[], expected: Expected): Promise<StoredFile[]> {
     if (manifests.length === 0) return []
-    const { peer, messageId, account, holder, hasOwnLimit } = expected
+    const { peer, messageId, account, holder, hasOwnLimit, waitMs } = expected
     const core = this.#core
     const names = safeFileNames(manifests.map(({ filename }) => filename))
     const files: StoredFile[] = []
@@ -83,9 +83,9 @@ export class Book {
       const row = await this.find(id, work)
       if (row === undefined) {
         const from = { peer, messageId, attachmentId, uri: access.object_uri, holder }
-        const dueAt = work.now + core.settings.attachments.wait
+        const dueAt = work.now + (waitMs ?? core.settings.attachments.wait)
         writes.push(() => {
-          this.put(work, id, { size, digest, state: 'waiting', holds: 1, account, from }, dueAt)
+          this.put(work, id, { size, digest, state: 'waiting', holds: 1, account, from, waitMs }, dueAt)
           work.putText(key, id)
         })
         sizes.push(size)

@@ -31,13 +31,17 @@ export async function fetchFile(
     const from = row?.from
     if (row?.state === 'waiting' && from !== undefined && !signal.aborted) {
       const ask = askTicket ?? ((): Promise<Json> => askFor(files, from))
-      await persist(files, { id, peer: from.peer, signal: over.signal }, async (reached) => {
-        try {
-          await download(files, id, from, over.signal, ask)
-        } finally {
-          reached(await files.arrivals.offsetOf(id, row))
-        }
-      })
+      await persist(
+        files,
+        { id, peer: from.peer, signal: over.signal, waitMs: row.waitMs },
+        async (reached) => {
+          try {
+            await download(files, id, from, over.signal, ask)
+          } finally {
+            reached(await files.arrivals.offsetOf(id, row))
+          }
+        },
+      )
     }
   } catch (error) {
     // That the sender cannot be dialled settles nothing, since it may still push.

@@ -99,6 +99,7 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
     progress: ({ id }) => progressOf(files, id),
     read: ({ id }) => shelf.read(id),
     copyTo: ({ id }, path) => shelf.copyTo(id, path),
+    erased: ({ id }) => shelf.erased(id),
     pathOf: ({ id }) => shelf.pathOf(id),
     lenders: files.lenders,
     ticketFor: (pass) => ticketFor(files, pass),
@@ -107,7 +108,7 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
 
 async function progressOf({ book, arrivals, sent, troubles }: Files, id: string): Promise<FileProgress> {
   const row = await book.find(id)
-  if (row === undefined) return { state: 'gone', bytes: 0 }
+  if (row === undefined) return { state: 'gone', bytes: sent.get(id) ?? 0, error: troubles.get(id) }
   const { state, size, from, error = troubles.get(id) } = row
   if (from === undefined) return { state, bytes: sent.get(id) ?? 0, error }
   return state === 'here' ? { state, bytes: size } : { state, bytes: await arrivals.offsetOf(id, row), error }

@@ -41,7 +41,12 @@ export async function together<Item>(
  */
 export async function persist(
   files: Files,
-  { id, peer, signal }: { id: string; peer: string; signal: AbortSignal },
+  {
+    id,
+    peer,
+    signal,
+    waitMs,
+  }: { id: string; peer: string; signal: AbortSignal; waitMs?: number | undefined },
   go: (reached: (offset: number) => void) => Promise<void>,
 ): Promise<void> {
   const { clock, random, settings, log } = files.core
@@ -59,9 +64,8 @@ export async function persist(
       signal.throwIfAborted()
       if (!(error instanceof Refusal && (error.retryable || error.code === 'replayed'))) throw error
       const { code, message, retryAfterMs = 0 } = error
-      const { wait } = settings.attachments
-      if (clock.monotonic() - movedAtMs >= wait) {
-        const why = `the file did not move for ${formatDuration(wait)} (attachments.wait): ${message}`
+      if (clock.monotonic() - movedAtMs >= (waitMs ?? settings.attachments.wait)) {
+        const why = `${stoodStill(files, waitMs)}: ${message}`
         throw new Refusal('expired', why, { hint: 'Send it again once the peer can be reached.' })
       }
       files.troubles.set(id, { code, message })
@@ -70,6 +74,11 @@ export async function persist(
       await sleep(clock, Math.max(pauseMs, Math.min(retryAfterMs, LONGEST_PAUSE_MS)), signal)
     }
   }
+}
+
+export function stoodStill({ core }: Files, waitMs: number | undefined): string {
+  const span = formatDuration(waitMs ?? core.settings.attachments.wait)
+  return `the file did not move for ${span}${waitMs === undefined ? ' (attachments.wait)' : ''}`
 }
 
 /** Calls the service that the peer's document names, which for a node is the peer itself. */

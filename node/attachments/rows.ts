@@ -17,6 +17,7 @@ export interface Row {
   dueAt?: number | undefined
   /** How much had come when it was last looked at. */
   seen?: number
+  waitMs?: number | undefined
   from?: Exchange & { attachmentId: string; uri: string; holder: string }
   shares?: (Exchange & { isAsked?: true })[]
 }

@@ -21,7 +21,7 @@ export class Shelf {
   readonly #book: Book
   readonly #folder: string
   /** Files that are open for writing, and would come back if they were erased now. */
-  readonly #busy = new Set<string>()
+  readonly #busy = new Map<string, Promise<unknown>>()
 
   constructor(core: Core, book: Book) {
     this.#core = core
@@ -39,9 +39,13 @@ export class Shelf {
   }
 
   async writing<T>(id: string, write: () => Promise<T>): Promise<T> {
-    this.#busy.add(id)
+    const written = Promise.resolve().then(write)
+    this.#busy.set(
+      id,
+      written.catch(() => {}),
+    )
     try {
-      return await write()
+      return await written
     } finally {
       this.#busy.delete(id)
       await this.erase(id).catch(() => {})
@@ -116,10 +120,19 @@ export class Shelf {
     retention.add(emptyTrash)
   }
 
+  async erased(id: string): Promise<void> {
+    await this.#busy.get(id)
+    await this.#remove(id)
+  }
+
   /** Does nothing to a file that is not in the trash. */
   async erase(id: string): Promise<void> {
+    if (!this.#busy.has(id)) await this.#remove(id)
+  }
+
+  async #remove(id: string): Promise<void> {
     const { store, transact } = this.#core
-    if (this.#busy.has(id) || (await store.get(trashKey(id))) === undefined) return
+    if ((await store.get(trashKey(id))) === undefined) return
     await onDisk(rm(this.pathOf(id), { force: true }))
     await syncFolder(this.#folder).catch((error: unknown) => {
       if (codeOf(error) !== 'ENOENT') throw error

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path'
 import { formatSize } from '../../config/units.ts'
 import { codeOf, Refusal } from '../../did/refusal.ts'
 import type { World } from './core.ts'
-import { GrowingFile, makeFolder, onDisk, readChecked, syncFolder } from './disk.ts'
+import { GrowingFile, makeFolder, onDisk, readChecked, readRange, syncFolder } from './disk.ts'
 import { randomHex } from './world.ts'
 
 export interface BlobInfo {
@@ -45,20 +45,18 @@ export class Blobs {
   }
 
   receive(chunks: AsyncIterable<Uint8Array>): Promise<Received> {
-    return this.#stage(async (path) => {
-      const file = new GrowingFile(this.#world, path)
-      await file.append(this.#bounded(chunks))
-      await file.sync()
-      return file
-    })
+    return this.#stage((path) => this.#write(path, this.#bounded(chunks)))
   }
 
   /** Takes a file of this home that is checked and synced already, without copying it. */
   adopt(from: string, info: BlobInfo): Promise<Received> {
     return this.#stage(async (path) => {
       await makeFolder(this.#world, this.#partial)
-      await onDisk(link(from, path))
-      return info
+      // Some file systems have no hard links.
+      return onDisk(link(from, path)).then(
+        () => info,
+        () => this.#write(path, readRange(from, 0, info.size)),
+      )
     })
   }
 
@@ -84,6 +82,13 @@ export class Blobs {
       await discard()
       throw error
     }
+  }
+
+  async #write(path: string, chunks: AsyncIterable<Uint8Array>): Promise<BlobInfo> {
+    const file = new GrowingFile(this.#world, path)
+    await file.append(chunks)
+    await file.sync()
+    return file
   }
 
   async *#bounded(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {

@@ -1,5 +1,5 @@
 import { Refusal } from '../../did/refusal.ts'
-import type { BlobInfo } from '../core/blobs.ts'
+import type { BlobInfo, Received } from '../core/blobs.ts'
 import { pages, readJson } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
 import type { Space } from './space.ts'
@@ -59,8 +59,12 @@ export class Artifacts {
   }
 
   async upload(space: Space, chunks: AsyncIterable<Uint8Array>, by: string): Promise<BlobInfo> {
-    const { blobs, transact } = this.#spaces.core
-    const received = await blobs.receive(chunks)
+    return this.keep(space, await this.#spaces.core.blobs.receive(chunks), by)
+  }
+
+  /** Without `by` they are due for erasing at once, unless something holds them first. */
+  async keep(space: Space, received: Received, by?: string): Promise<BlobInfo> {
+    const { transact } = this.#spaces.core
     const { digest, size } = received
     const [row, idle] = [rowKey(space, digest), idleKey(space, digest)]
     await this.#inTurn(row, async () => {
@@ -71,6 +75,7 @@ export class Artifacts {
       await transact(async (work) => {
         const holds = (await work.get<Row>(row))?.holds ?? 0
         work.put(row, { size, holds })
+        if (by === undefined) return
         if (holds === 0) work.put(idle, { size, uploadedAt: work.now })
         // With the digest, the log would confirm a guess at a file that has been forgotten.
         work.audit('artifact.uploaded', { space: space.name, size, by })

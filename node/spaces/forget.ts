@@ -68,7 +68,8 @@ export async function forget(
 }
 
 /** Takes what was deleted out of the files. */
-export async function finishErasing({ artifacts, purger }: Spaces, space: Space): Promise<void> {
+export async function finishErasing({ artifacts, loans, purger }: Spaces, space: Space): Promise<void> {
+  await loans.sweep()
   await artifacts.eraseReleased(space)
   await purger.run()
 }

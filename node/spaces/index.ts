@@ -4,8 +4,13 @@ import type { Core } from '../core/core.ts'
 import { Table } from '../core/store/table.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Trust } from '../trust/index.ts'
-import { addArtifactRoutes } from './artifact-routes.ts'
+import { addArtifactRoutes, artifactOperations } from './artifact-routes.ts'
 import { Artifacts } from './artifacts.ts'
+import { Deposits } from './bytes/deposits.ts'
+import { Loans } from './bytes/loans.ts'
+import { ArtifactReader } from './bytes/reader.ts'
+import { Shipper } from './bytes/shipper.ts'
+import { Stocker } from './bytes/stocker.ts'
 import { collect } from './collector.ts'
 import { Copies } from './copies/copies.ts'
 import { Follower } from './copies/follower.ts'
@@ -61,6 +66,7 @@ export const spacesOperations = {
   ...grantOperations,
   ...sentOperations,
   ...handoffOperations,
+  ...artifactOperations,
 }
 
 const ORPHAN_PAUSE_MS = 3_600_000
@@ -95,10 +101,15 @@ export async function addSpaces(
   spaces.sender = new Sender(spaces)
   spaces.follower = new Follower(spaces)
   spaces.handoffs = new Handoffs(spaces)
+  spaces.artifactReader = new ArtifactReader(spaces)
+  spaces.deposits = new Deposits(spaces)
+  spaces.loans = new Loans(spaces)
+  spaces.shipper = new Shipper(spaces)
+  spaces.stocker = new Stocker(spaces)
   await addSharing(spaces, identity)
 
   api.add(spacesOperations, spaces)
-  addArtifactRoutes(core, spaces.artifacts)
+  addArtifactRoutes(spaces)
   api.eventFilters.push((principal, { space }) => typeof space !== 'string' || mayUse(principal, space))
   // Through the core's sweep, which pauses when the clock jumps.
   retention.add(async () => {

@@ -3,6 +3,7 @@ import type { Transition } from '../../protocol/spaces/kernel.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import { ArtifactBody, type Content, kindOf } from '../../protocol/spaces/record.ts'
 import { OPERATOR } from '../core/api/tokens.ts'
+import { wantKey } from './bytes/wants.ts'
 import type { Step } from './draft.ts'
 import { forgottenKey, index, indexExpiry, indexLikeness, pastKey, unindex, type Written } from './indexes.ts'
 import { effectKey, grantKey, otherThanSelf, revokedKey } from './pre-state.ts'
@@ -129,5 +130,6 @@ async function eraseRevision({ erasers, artifacts }: Spaces, turn: Turn, revisio
   if (content === undefined) return
   for (const erase of erasers) for (const prefix of await erase(work, space, revision)) purges.add(prefix)
   const artifact = artifactIn(key, content)
-  if (artifact !== undefined && !revision.lacksBytes) await artifacts.release(work, space, artifact.digest)
+  if (revision.lacksBytes) work.delete(wantKey(space, revision))
+  else if (artifact !== undefined) await artifacts.release(work, space, artifact.digest)
 }

@@ -33,7 +33,7 @@ export interface Revision {
   /** A removal has neither. */
   salt?: string | undefined
   content?: Content | undefined
-  /** It names an artifact whose bytes are on another node. */
+  /** It names an artifact whose bytes have not come from another node. */
   lacksBytes?: true | undefined
 }
 

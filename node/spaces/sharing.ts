@@ -1,5 +1,7 @@
 // Registers all by which a space is lent to, copied by or handed to another node.
 import type { Finding, Identity } from '../identity/index.ts'
+import { deposit } from './bytes/deposits.ts'
+import { artifact, LENDER, lendArtifacts } from './bytes/lend.ts'
 import { type GrantRow, peerOf } from './grants/book.ts'
 import { commitEnd, sweepGrants } from './grants/end.ts'
 import { addNoticeCourier } from './grants/notices.ts'
@@ -24,6 +26,7 @@ export async function addSharing(spaces: Spaces, { steward }: Identity): Promise
   await grants.load()
   for (const table of [requests.table, copies.table, handoffs.givings, handoffs.takings])
     await table.load(store)
+  for (const { table } of [spaces.deposits, spaces.loans]) await table.load(store)
   await sender.load()
 
   gate.add(request, spaces)
@@ -36,6 +39,9 @@ export async function addSharing(spaces: Spaces, { steward }: Identity): Promise
   gate.add(propose, spaces)
   gate.add(sync, spaces)
   gate.add(handoff, spaces)
+  gate.add(artifact, spaces)
+  gate.add(deposit, spaces)
+  spaces.attachments.lenders.set(LENDER, lendArtifacts(spaces))
   addNoticeCourier(spaces)
   addOfferCourier(spaces)
   addDoneCourier(spaces)
@@ -62,7 +68,7 @@ export function startSharing(spaces: Spaces): void {
   const { core, grants, follower } = spaces
   grants.onChange((row) => row.ended?.isDue && core.jobs.run('revoke', () => commitEnd(spaces, row)))
   core.jobs.run('grants', () => core.jobs.persist(() => sweepGrants(spaces, false)))
-  follower.start()
+  for (const part of [spaces.deposits, spaces.loans, spaces.stocker, follower]) part.start()
 }
 
 /** The copies that have stopped taking from their owners. */

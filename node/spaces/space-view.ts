@@ -29,6 +29,16 @@ export const SpaceView = z.object({
       latest: z.number().optional().describe("The writer's last commit, as last heard"),
       syncedAt: z.string().optional(),
       error: Problem.optional(),
+      artifacts: z
+        .object({
+          waiting: z.number().describe('How many have yet to come'),
+          refused: z.number().describe('How many cannot come just now. They are tried again every hour'),
+          bytes: z.number().describe('How much has come of those on their way'),
+          size: z.number(),
+          error: Problem.optional(),
+        })
+        .optional()
+        .describe('Only while the bytes of some are missing'),
     })
     .optional(),
   handoff: z
@@ -52,17 +62,32 @@ export function noSuchSpace(name: string): Refusal {
 const problemOf = (trouble: z.output<typeof Problem> | undefined): z.output<typeof Problem> | undefined =>
   trouble && { code: trouble.code, message: trouble.message, hint: trouble.hint }
 
-function describeCopy({ copies, follower }: Spaces, name: string): SpaceView['copy'] {
+function describeCopy({ copies, follower, stocker }: Spaces, name: string): SpaceView['copy'] {
   const copy = copies.get(name)
   if (copy === undefined) return undefined
   const { phase = 'syncing', puller, trouble, syncedAtMs } = follower.standing(name) ?? {}
   return {
     space: copy.theirName,
-    state: copy.kind === 'erasing' ? copy.kind : phase,
+    state:
+      copy.kind === 'erasing'
+        ? copy.kind
+        : phase === 'current' && stocker.standing(name).waiting > 0
+          ? 'syncing'
+          : phase,
     latest: puller?.latest,
     syncedAt: syncedAtMs === undefined ? undefined : timestamp(syncedAtMs),
     error: problemOf(copy.kind === 'erasing' ? copy.fault : (trouble ?? copy.fault)),
   }
+}
+
+async function describeArtifacts(
+  { stocker }: Spaces,
+  name: string,
+): Promise<NonNullable<SpaceView['copy']>['artifacts']> {
+  const { waiting, refused, trouble } = stocker.standing(name)
+  if (waiting + refused === 0) return undefined
+  const { bytes, size, error } = await stocker.progress(name)
+  return { waiting, refused, bytes, size, error: problemOf(error ?? trouble) }
 }
 
 function describeHandoff({ core, handoffs }: Spaces, name: string): SpaceView['handoff'] {
@@ -100,7 +125,7 @@ export async function describeSpace(spaces: Spaces, name: string): Promise<Space
     retain,
     role,
     writer: core.lineage.latest(writer),
-    copy,
+    copy: copy && { ...copy, artifacts: await describeArtifacts(spaces, name) },
     handoff,
   }
 }

@@ -5,6 +5,11 @@ import type { Work } from '../core/work.ts'
 import type { Peers } from '../identity/index.ts'
 import type { Trust } from '../trust/index.ts'
 import type { Artifacts } from './artifacts.ts'
+import type { Deposits } from './bytes/deposits.ts'
+import type { Loans } from './bytes/loans.ts'
+import type { ArtifactReader } from './bytes/reader.ts'
+import type { Shipper } from './bytes/shipper.ts'
+import type { Stocker } from './bytes/stocker.ts'
 import type { Copies } from './copies/copies.ts'
 import type { Follower } from './copies/follower.ts'
 import type { Book } from './grants/book.ts'
@@ -32,6 +37,11 @@ export interface Spaces {
   proposer: Proposer
   reviews: Reviews
   artifacts: Artifacts
+  artifactReader: ArtifactReader
+  deposits: Deposits
+  loans: Loans
+  shipper: Shipper
+  stocker: Stocker
   search: Search
   purger: Purger
   merger: Merger

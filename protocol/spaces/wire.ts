@@ -1,5 +1,6 @@
 // The bodies and answers of anpnode.space.v1. docs/protocol.md says what each member means.
 import { z } from 'zod'
+import { WireId } from '../attachment.ts'
 import { Asks, Shown } from '../credential-rule.ts'
 import { AnyObject, Decimal, Did, Digest, Time } from '../shape.ts'
 import { FilterShape } from './filter.ts'
@@ -153,6 +154,30 @@ export const SyncAnswer = z.object({
 export type SyncAnswer = z.output<typeof SyncAnswer>
 
 export const PartAnswer = z.object({ part: z.base64().min(1) })
+
+export const ArtifactTicketBody = z.object({
+  grant: Digest.optional(),
+  handoff: ChosenId.optional(),
+  credentials: Shown,
+  key: RecordKey,
+  revision: Count,
+})
+export type ArtifactTicketBody = z.output<typeof ArtifactTicketBody>
+
+export const DepositBody = z.object({
+  ...UnderGrant,
+  digest: Digest,
+  size: Count,
+  /** Begin anew if the last deposit of these bytes was refused, instead of hearing why. */
+  again: z.boolean().default(false),
+})
+export type DepositBody = z.output<typeof DepositBody>
+
+export const DepositAnswer = z.object({
+  state: z.enum(['awaited', 'screening', 'stored']),
+  attachment_id: WireId,
+  message_id: WireId,
+})
 
 const Handoff = { handoff: ChosenId }
 

@@ -17,6 +17,7 @@ import { createCore, type World } from '../../node/core/core.ts'
 import { systemClock, systemRandom } from '../../node/core/world.ts'
 import { addArtifactRoutes } from '../../node/spaces/artifact-routes.ts'
 import { Artifacts } from '../../node/spaces/artifacts.ts'
+import { Copies } from '../../node/spaces/copies/copies.ts'
 import { spaceNamed } from '../../node/spaces/space.ts'
 import type { Spaces } from '../../node/spaces/spaces.ts'
 import { MemoryStore } from '../support/memory-store.ts'
@@ -157,7 +158,8 @@ describe('the routes', () => {
   async function serve(limits?: object) {
     const parts = setUp(limits)
     const { core, artifacts } = parts
-    addArtifactRoutes(core, artifacts)
+    const spaces = { core, artifacts } as Spaces
+    addArtifactRoutes(Object.assign(spaces, { copies: new Copies(spaces) }))
     await core.api.tokens.load()
     const listener = getRequestListener(createApiApp(core, '0').fetch, { overrideGlobalObjects: false })
     const timeouts = { requestTimeout: 300, headersTimeout: 300, connectionsCheckingInterval: 20 }

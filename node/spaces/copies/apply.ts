@@ -10,6 +10,7 @@ import { Content, kindOf, recordDigest } from '../../../protocol/spaces/record.t
 import type { Signers } from '../../../protocol/spaces/signers.ts'
 import type { SyncedRecord } from '../../../protocol/spaces/wire.ts'
 import { readJson } from '../../core/store/store.ts'
+import { want } from '../bytes/wants.ts'
 import { index, indexExpiry, indexLikeness, pastKey, unindex, type Written } from '../indexes.ts'
 import { eraseHistory, eraseUpTo, installRights } from '../install.ts'
 import { decidedKey, loadPreState, otherThanSelf, seqKey } from '../pre-state.ts'
@@ -175,6 +176,7 @@ async function fill(
   const isNew = pass === 'first' || (await work.getText(place)) === undefined
   const text = isNew ? JSON.stringify(written) : ''
   if (isNew) work.putText(place, text)
+  if (isNew && written.lacksBytes && content !== undefined) want(work, space, written)
   const earlier = pass === 'history' ? await readRevision(from, space, key, revision - 1) : undefined
   if (earlier !== undefined) work.put(pastKey(space, at, key, revision - 1), [key, revision - 1])
   if (!isLatest) return text.length

@@ -26,6 +26,8 @@ const RANGES = [
   'space-document',
   'space-document-seen',
   'grant-distrust',
+  'artifact-want',
+  'artifact-listed',
   'vector',
 ]
 
@@ -49,6 +51,7 @@ export async function erase(spaces: Spaces, { name, owner, fault }: Copy): Promi
   const { core, copies, search, artifacts, purger } = spaces
   const space: Space = spaceNamed(name)
   search.drop(space)
+  await spaces.stocker.halt(name)
   for (const range of RANGES) {
     for await (const page of pages(core.store, { prefix: `${range}/${space.sid}/` }))
       await core.store.commit({ delete: page.map(([key]) => key) })

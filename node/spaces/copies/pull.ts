@@ -1,3 +1,4 @@
+import { outgoingTo } from '../bytes/shipper.ts'
 import { finishErasing } from '../forget.ts'
 import { type Space, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
@@ -69,7 +70,10 @@ export class Puller {
       await storing
       throw error
     } finally {
-      if (mustPurge) await finishErasing(spaces, this.#space)
+      if (mustPurge) {
+        await spaces.artifacts.eraseReleased(outgoingTo(copy.id))
+        await finishErasing(spaces, this.#space)
+      }
     }
   }
 }

@@ -7,6 +7,7 @@ import type { Signers } from '../../../protocol/spaces/signers.ts'
 import type { SpaceState } from '../../../protocol/spaces/state.ts'
 import type { SyncedRecord, SyncMark } from '../../../protocol/spaces/wire.ts'
 import type { Core } from '../../core/core.ts'
+import { listedKey } from '../bytes/wants.ts'
 import { keepDocuments } from '../documents.ts'
 import { readHead } from '../records.ts'
 import { eraseDelivered, eraseSent } from '../remote/edits.ts'
@@ -51,7 +52,10 @@ export function storePage(
     const first = verified[0]?.commit
     if (first !== undefined && turn.state !== undefined && first.parent !== turn.state.head)
       throw forked(copy, `its commit ${first.seq} follows ${first.parent}, not ${turn.state.head}`)
-    if (turn.row === undefined) work.put(table.keyOf(name), (turn.row = newRow(core, work, space)))
+    if (turn.row === undefined) {
+      work.put(table.keyOf(name), (turn.row = newRow(core, work, space)))
+      work.putText(listedKey(space), '')
+    }
     const bytes =
       (await install(spaces, turn, checked, history !== undefined)) +
       (await keepDocuments(turn, page.cursor.from, documents))

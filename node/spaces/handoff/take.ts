@@ -82,6 +82,8 @@ export async function takeOver(
       if (await isFenced()) await finish(spaces, row)
     } else if (row.history === undefined) {
       await catchUp()
+      // The source writes on until most of the bytes are here.
+      await heeding(spaces.stocker.complete(copy.name))
       // The fence would void the grant under which this node's own edits are still on their way.
       if (core.outbox.holds(streamTo(row.peer, row.space))) return PAUSE_MS
       await inherit(spaces, row, (after) => call('handoff', { step: 'fence', after }, FenceAnswer))
@@ -93,6 +95,7 @@ export async function takeOver(
       const save = ({ work }: { work: Work }, history: Taking['history']): Promise<void> =>
         update(spaces, work, row, { history })
       await puller.pull(copy, ask, { history: { cursor: row.history, save } })
+      await heeding(spaces.stocker.complete(copy.name))
       await finish(spaces, row)
     }
   } catch (error) {

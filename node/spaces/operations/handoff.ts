@@ -1,6 +1,5 @@
 import { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
-import { kindOf } from '../../../protocol/spaces/record.ts'
 import { defineOperation, Wait } from '../../core/api/operation.ts'
 import { pages } from '../../core/store/store.ts'
 import { timeOrderedId } from '../../core/world.ts'
@@ -16,17 +15,15 @@ import type { Turn } from '../turn.ts'
 
 /** Refuses a handoff that would leave something here that the operator may take to have moved. */
 async function checkWhole({ core, reviews }: Spaces, turn: Turn): Promise<void> {
-  let [withheld, artifacts] = [0, 0]
+  let withheld = 0
   for await (const page of pages(core.store, { prefix: headPrefix(turn.space) })) {
     for (const [, text] of page) {
-      const { key, state, isWithheld } = JSON.parse(text) as Head
+      const { state, isWithheld } = JSON.parse(text) as Head
       if (state === 'live' && isWithheld) withheld++
-      else if (state === 'live' && kindOf(key) === 'artifact') artifacts++
     }
   }
   const staying = Object.entries({
     'records whose consent is withdrawn': withheld,
-    'the bytes of artifacts': artifacts,
     'proposals that wait for review': await reviews.count(turn),
   }).filter(([, count]) => count > 0)
   if (staying.length === 0) return

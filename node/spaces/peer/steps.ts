@@ -8,9 +8,10 @@ import { type Content, isGoverned, recordDigest } from '../../../protocol/spaces
 import type { Objection } from '../../../protocol/spaces/state.ts'
 import type { Put, Step } from '../draft.ts'
 import { isBarred } from '../grants/held.ts'
+import { artifactIn } from '../install.ts'
 import { fold, lacksEarlier } from '../mergeable.ts'
 import { checkLimits, checkNames, keepingPromises } from '../policy.ts'
-import { readHead } from '../records.ts'
+import { readCurrent, readHead } from '../records.ts'
 import type { Spaces } from '../spaces.ts'
 import type { Turn } from '../turn.ts'
 import type { PeerProposal } from './proposal.ts'
@@ -70,7 +71,7 @@ async function prepareWrite(
   spaces: Spaces,
   turn: Turn,
   { op, key, ifRevision, effect }: Extract<Operation, { op: 'put' | 'merge' }>,
-  { records }: PeerProposal,
+  { records, caller }: PeerProposal,
   prepared: Prepared,
 ): Promise<{ step: Put; salt: string }> {
   const { salt, content } = records.get(key) as { salt: string; content: Content }
@@ -81,6 +82,8 @@ async function prepareWrite(
       `a peer changes a record of the type ${AUTOMERGE} by a merge, and no other`,
     )
   const put: Put = { op: 'put', key, ifRevision, effect, content }
+  if (!(await mayName(spaces, turn, caller.did, put)))
+    prepared.missing = { code: 'unavailable', reason: `the bytes of ${key} have not come from the proposer` }
   if (op === 'put') {
     // The peer signed this content, so it is stored as it is or not at all.
     const kept = ((await keepingPromises(turn, put, false)) as Put).content
@@ -92,11 +95,27 @@ async function prepareWrite(
   }
   const folded = await fold(spaces, turn, key, metadata, { changes: [changes as string] })
   if (folded.isIncomplete) prepared.missing = { code: 'stale', reason: lacksEarlier(key) }
+  // What a merge comes to is known only now.
+  if (!(await mayName(spaces, turn, caller.did, { ...put, content: folded.content })))
+    throw new Refusal('invalid_input', 'an artifact is written by a put, after its bytes')
   const step = (await keepingPromises(turn, { ...put, content: folded.content }, false)) as Put
   // Not the peer's salt, which it may keep after the record has been forgotten.
   const fresh = toBase64url(spaces.core.random(16))
   prepared.merged.push(recordDigest(key, fresh, step.content))
   return { step, salt: fresh }
+}
+
+/** A digest that a peer has seen must not get it bytes that are no longer shared, so it names only what it sent. */
+async function mayName(
+  { deposits }: Spaces,
+  turn: Turn,
+  peer: string,
+  { key, content }: Put,
+): Promise<boolean> {
+  const { work, from, space } = turn
+  const digest = artifactIn(key, content)?.digest
+  if (digest === undefined || (await deposits.isFrom(work, space, peer, digest))) return true
+  return artifactIn(key, (await readCurrent(from, space, key))?.content)?.digest === digest
 }
 
 async function checkLink(spaces: Spaces, { work }: Turn, parent: Grant, link: Grant): Promise<void> {

@@ -7,9 +7,11 @@ import { actionsNeeded } from '../../../protocol/spaces/checks.ts'
 import { KernelReceipt } from '../../../protocol/spaces/commit.ts'
 import { grantId } from '../../../protocol/spaces/grant.ts'
 import { ProposeAnswer } from '../../../protocol/spaces/wire.ts'
+import type { BlobInfo } from '../../core/blobs.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import { readJson } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
+import { dropSent, outgoingTo } from '../bytes/shipper.ts'
 import type { GrantRow } from '../grants/book.ts'
 import { allows, bestFirst, refresh } from '../grants/held.ts'
 import { tell } from '../grants/notices.ts'
@@ -50,7 +52,9 @@ async function deliver(spaces: Spaces, letter: Letter): Promise<void> {
   const sent = await readJson<Sent>(core.store, sentKey(letter.revision as number))
   if (sent === undefined) return core.transact((work) => core.outbox.settle(work, letter))
   peers.checkUnblocked(sent.owner)
-  const answer = await send(spaces, sent).catch((error: unknown) => Promise.reject(untilSettled(error)))
+  const answer = await send(spaces, letter, sent).catch((error: unknown) =>
+    Promise.reject(untilSettled(error)),
+  )
   await noteEnd(spaces, sent.proposal.authority, sent.grants === undefined && answer.code)
   // A device that was away for longer than its short grant may have been given a new one.
   const isRenewable = isEnd(answer.code) && !sent.isPinned
@@ -62,6 +66,7 @@ async function deliver(spaces: Spaces, letter: Letter): Promise<void> {
     work.add(QUEUED, -1)
     await sender.takeUp(work, sent, other, Number(letter.order))
   })
+  await spaces.artifacts.eraseReleased(outgoingTo(sent.proposal.space))
   if (answer.code === 'forgotten' || sent.proposal.operations.some(({ op }) => op === 'forget'))
     await purger.run()
 }
@@ -83,14 +88,18 @@ export function findGrantFor({ core }: Spaces, { proposal }: Sent, held: GrantRo
   return bestFirst(fitting, 'write', now)[0]
 }
 
-async function send(spaces: Spaces, sent: Sent): Promise<Answer> {
+async function send(spaces: Spaces, letter: Letter, sent: Sent): Promise<Answer> {
   const { core } = spaces
   const records: object[] = []
+  const artifacts: BlobInfo[] = []
   for (const key of keysWritten(sent)) {
     const kept = await readJson<SentContent>(core.store, sentContentKey(sent, key))
     if (kept === undefined) throw new Refusal('forgotten', `${key} has been forgotten`)
     records.push({ key, salt: kept.salt, content: kept.content })
+    if (kept.artifact !== undefined) artifacts.push(kept.artifact)
   }
+  // It goes even if its bytes are refused, since only the kernel's word has a receipt.
+  const refusal = artifacts.length === 0 ? undefined : await spaces.shipper.ship(letter, sent, artifacts)
   const proposal = await addProof(sent.proposal, core.self.signer, core.clock.now())
   const body = { proposal, records, grants: sent.grants }
   const { receipt, ...answer } = await callPeer(spaces, sent.owner, 'propose', body, ProposeAnswer).catch(
@@ -112,6 +121,7 @@ async function send(spaces: Spaces, sent: Sent): Promise<Answer> {
       throw new Refusal('bad_signature', `the receipt of ${owner} is not for this proposal and outcome`)
     return {
       ...answer,
+      ...(disposition === 'defer' && refusal && { message: `its bytes were not taken: ${refusal.message}` }),
       code: code && (/^[a-z_]{1,40}$/.test(code) ? code : 'unsupported'),
       head,
       seq,
@@ -132,13 +142,15 @@ async function conclude(spaces: Spaces, work: Work, letter: Letter, answer: Answ
   const { id, space, operations } = sent.proposal
   work.put(key, { ...sent, verdict: { ...answer, at: work.now } } satisfies Sent)
   work.add(QUEUED, -1)
+  work.onEnd((done) => done && spaces.shipper.stop(sent.number))
   const facts = { proposal: id, sent: sent.number, disposition, code }
   work.audit('proposal.answered', { ...facts, peer: sent.owner, space: sent.name, seq })
   work.event('proposal.answered', { ...facts, from: sent.owner })
   if (code === 'forgotten') await eraseSent(spaces, work, space, keysWritten(sent), sent.number)
   if (disposition !== 'commit') return
   // An edit stays until this node has seen the record that holds it, since the next must build on it.
-  for (const one of operations) if (one.op === 'put') work.delete(sentContentKey(sent, one.key))
+  for (const one of operations)
+    if (one.op === 'put') await dropSent(spaces, work, space, sentContentKey(sent, one.key))
   await eraseSent(
     spaces,
     work,

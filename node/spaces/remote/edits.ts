@@ -4,6 +4,7 @@ import type { Metadata } from '../../../protocol/spaces/record.ts'
 import { Serial } from '../../core/serial.ts'
 import { pages, type Reader, readJson, sortable } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
+import { dropSent } from '../bytes/shipper.ts'
 import type { Draft, Put } from '../draft.ts'
 import type { GrantRow } from '../grants/book.ts'
 import type { MergeJob } from '../merge/job.ts'
@@ -18,16 +19,19 @@ import { type Sent, type SentContent, sentContentPrefix, sentKey, type Verdict }
 
 /** Deletes what this node sent of these records, or only what one proposal did, and has the files purged of it. */
 export async function eraseSent(
-  { core, purger }: Spaces,
+  spaces: Spaces,
   work: Work,
   space: string,
   keys: string[],
   only?: number,
 ): Promise<void> {
+  const { core, purger } = spaces
   const prefixes = new Set(keys.map((key) => sentContentPrefix(space, key)))
   for (const prefix of prefixes) {
-    if (only !== undefined) work.delete(prefix + sortable(only))
-    else for await (const page of pages(core.store, { prefix })) for (const [key] of page) work.delete(key)
+    if (only !== undefined) await dropSent(spaces, work, space, prefix + sortable(only))
+    else
+      for await (const page of pages(core.store, { prefix }))
+        for (const [key] of page) await dropSent(spaces, work, space, key)
   }
   purger.note(work, prefixes)
 }
@@ -37,18 +41,19 @@ export async function eraseSent(
  * retention. With `isLast`, those that did not commit go too.
  */
 export async function eraseDelivered(
-  { core, purger }: Spaces,
+  spaces: Spaces,
   work: Work,
   space: string,
   seq: number,
   isLast = false,
 ): Promise<void> {
+  const { core, purger } = spaces
   const prefixes = new Set<string>()
   for await (const page of pages(core.store, { prefix: sentContentPrefix(space) })) {
     for (const [place, text] of page) {
       const verdict = await verdictOn(core.store, JSON.parse(text) as SentContent)
       if (verdict === undefined || !(isLast || hasCommittedBy(verdict, seq))) continue
-      work.delete(place)
+      await dropSent(spaces, work, space, place)
       prefixes.add(place.slice(0, place.lastIndexOf('/') + 1))
     }
   }

@@ -6,8 +6,10 @@ import { whileSending } from '../../core/outbox/wait.ts'
 import { pages, readJson, sortable } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
 import { timeOrderedId } from '../../core/world.ts'
+import { dropSent, outgoingTo } from '../bytes/shipper.ts'
 import type { GrantRow } from '../grants/book.ts'
 import { allows } from '../grants/held.ts'
+import { artifactIn } from '../install.ts'
 import { type Asking, tokenOf, toOperation } from '../proposer.ts'
 import { bare } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
@@ -55,7 +57,7 @@ export class Sender {
 
   /** It goes under the grant even if that seems to have ended, since only the kernel's word has a receipt. */
   async store(space: Borrowed, under: GrantRow, asking: Asking, parcel: Parcel): Promise<Sent> {
-    const { core } = this.#spaces
+    const { core, artifacts } = this.#spaces
     const { principal, id } = asking
     const { steps, merges, grants, ...expected } = parcel
     // A task's grant is all that lets this token reach the peer, so nothing leaves that the grant does not allow.
@@ -102,6 +104,14 @@ export class Sender {
       for (const [at, step] of steps.entries()) {
         if (step.op !== 'put') continue
         const kept: SentContent = { number: sent.number, salt: salts[at] as string, content: step.content }
+        const artifact = artifactIn(step.key, step.content)
+        if (
+          artifact !== undefined &&
+          (await artifacts.sizeOf(work, outgoingTo(space.id), artifact.digest)) === artifact.size
+        ) {
+          await artifacts.hold(work, outgoingTo(space.id), artifact.digest)
+          kept.artifact = artifact
+        }
         work.put(sentContentKey(sent, step.key), kept)
       }
       if (chosen !== undefined) work.put(chosen.key, sent.number)
@@ -173,7 +183,8 @@ export class Sender {
           const sent = await work.get<Sent>(key)
           if (sent?.verdict === undefined || sent.verdict.at >= cutoffMs) continue
           for (const gone of [key, sent.chosen?.key ?? key]) work.delete(gone)
-          for (const written of keysWritten(sent)) work.delete(sentContentKey(sent, written))
+          for (const written of keysWritten(sent))
+            await dropSent(this.#spaces, work, sent.proposal.space, sentContentKey(sent, written))
         }
       })
       if (old.length < page.length || core.jobs.signal.aborted) return

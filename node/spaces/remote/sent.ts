@@ -7,6 +7,7 @@ import type { Grant } from '../../../protocol/spaces/grant.ts'
 import { DISPOSITIONS } from '../../../protocol/spaces/kernel.ts'
 import type { Proposal } from '../../../protocol/spaces/proposal.ts'
 import type { Content } from '../../../protocol/spaces/record.ts'
+import type { BlobInfo } from '../../core/blobs.ts'
 import { sortable } from '../../core/store/store.ts'
 import { Outcome } from '../outcome.ts'
 import { bare, hashKey } from '../space.ts'
@@ -38,6 +39,8 @@ export interface SentContent {
   number: number
   salt: string
   content: Content
+  /** Bytes that it holds here, to send before it. */
+  artifact?: BlobInfo | undefined
 }
 
 /** Counts those that have no verdict. */

@@ -1,0 +1,94 @@
+// The owner's side of reading an artifact's bytes. A peer gets those of a record that it may read, and no others.
+import type { Json, JsonObject } from '../../../did/json.ts'
+import { Refusal } from '../../../did/refusal.ts'
+import { findLack } from '../../../protocol/spaces/checks.ts'
+import { ArtifactTicketBody, SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
+import type { Lender } from '../../attachments/index.ts'
+import { defineMethod } from '../../core/gate/method.ts'
+import { Work } from '../../core/work.ts'
+import { randomHex } from '../../core/world.ts'
+import { findLapse, proveChain, requireChain } from '../grants/access.ts'
+import { artifactIn } from '../install.ts'
+import { dueOf, readHead, readRevision } from '../records.ts'
+import { type Space, spaceNamed } from '../space.ts'
+import type { Spaces } from '../spaces.ts'
+
+type Claim = Omit<ArtifactTicketBody, 'credentials'>
+
+export const LENDER = 'artifact'
+/** Credentials cost signatures to check, so a download does that less often than the rest. */
+const PROVE_EVERY_MS = 1000
+
+async function spaceFor(
+  spaces: Spaces,
+  work: Work,
+  peer: string,
+  { grant, handoff }: Claim,
+  proof: { credentials?: Json[] | undefined } | undefined,
+): Promise<Space> {
+  if (handoff !== undefined)
+    return spaceNamed((await spaces.handoffs.requireOffered(work, peer, handoff)).name)
+  if (grant === undefined) throw new Refusal('invalid_input', 'the body must name a grant or a handoff')
+  const chain = await requireChain(spaces, work, peer, grant)
+  const { actions, name } = chain[0].grant
+  const check = (): void => {
+    const objection =
+      findLapse(spaces, chain) ?? findLack([actions.includes('export') ? 'export' : 'read'], actions)
+    if (objection !== undefined) throw new Refusal(objection.code, objection.reason)
+  }
+  check()
+  if (proof !== undefined) await proveChain(spaces, chain, proof.credentials).then(check)
+  return spaceNamed(name)
+}
+
+async function find(
+  spaces: Spaces,
+  work: Work,
+  peer: string,
+  claim: Claim,
+  proof: { credentials?: Json[] | undefined } | undefined,
+): Promise<{ space: Space; digest: string; size: number }> {
+  const { store, clock } = spaces.core
+  const { key, revision, handoff } = claim
+  const space = await spaceFor(spaces, work, peer, claim, proof)
+  const head = await readHead(store, space, key)
+  if (head?.state === 'forgotten') throw new Refusal('forgotten', `${key} has been forgotten`)
+  const { content } = (await readRevision(store, space, key, revision)) ?? {}
+  const isCurrent = head?.revision === revision && content !== undefined && dueOf(content) > clock.now()
+  // Only a handoff takes the history along.
+  const isShared = head !== undefined && !head.isWithheld && (isCurrent || handoff !== undefined)
+  const artifact = isShared ? artifactIn(key, content) : undefined
+  if (artifact === undefined) throw new Refusal('gone', `revision ${revision} of ${key} is not shared`)
+  if ((await spaces.artifacts.sizeOf(work, space, artifact.digest)) === undefined)
+    throw new Refusal('gone', `the writer of the space does not have the bytes of ${key}`)
+  return { space, ...artifact }
+}
+
+export const artifact = defineMethod({
+  name: 'anpnode.space.artifact',
+  profile: SPACE_PROFILE,
+  input: ArtifactTicketBody,
+  changesState: false,
+  async handle({ caller: { did: peer }, input }, work, spaces: Spaces): Promise<JsonObject> {
+    const { credentials, ...claim } = input
+    const { space, size } = await find(spaces, work, peer, claim, { credentials })
+    const { grant, handoff, key, revision } = claim
+    work.audit('artifact.read', { space: space.name, peer, grant, handoff, key, revision, size })
+    const id = randomHex(spaces.core.random, 16)
+    return spaces.attachments.ticketFor({ id, peer, lender: LENDER, claim: claim as Json })
+  },
+})
+
+export function lendArtifacts(spaces: Spaces): Lender {
+  const { store, clock, blobs } = spaces.core
+  return async (peer, claim) => {
+    let provenAtMs = Number.NEGATIVE_INFINITY
+    const check = (): ReturnType<typeof find> => {
+      const isDue = clock.monotonic() - provenAtMs >= PROVE_EVERY_MS
+      if (isDue) provenAtMs = clock.monotonic()
+      return find(spaces, new Work(store, clock.now()), peer, claim as Claim, isDue ? {} : undefined)
+    }
+    const { space, digest, size } = await check()
+    return { path: blobs.pathOf(space.sid, digest), size, check }
+  }
+}
