@@ -28,6 +28,8 @@ interface Cached {
   claim?: string | undefined
 }
 
+const isHosted = (did: string): boolean => placeIdsIn(did).length > 0
+
 function superseded(did: string, successor: string): Refusal {
   return new Refusal('did_superseded', `${did} has been succeeded by ${successor}`)
 }
@@ -87,8 +89,15 @@ export class Documents {
     }
   }
 
-  /** Runs a check of a signature. If it fails on a cached document, the key may be new: look once more. */
-  async check<T>(did: string, verify: (document: DidDocument) => T | Promise<T>): Promise<T> {
+  /**
+   * Runs a check of a signature. If it fails on a cached document, the key may be new: look once more.
+   * `isRecent` says that the signature may be only a moment old.
+   */
+  async check<T>(
+    did: string,
+    verify: (document: DidDocument) => T | Promise<T>,
+    { isRecent = true } = {},
+  ): Promise<T> {
     const cached = this.peek(did)
     // A look-up that is already under way may have been answered before the key was made.
     let isFresh = cached === undefined && this.#lookups.running(did) === undefined
@@ -107,7 +116,7 @@ export class Documents {
     } catch (error) {
       // Without a fresh look, a key that is a moment old cannot be told from one that never was.
       // Nor can it at a hub, which a tenant tells of a new key only after it has begun to use it.
-      if ((isFresh && placeIdsIn(did).length === 0) || !(error instanceof UnlistedKey)) throw error
+      if (!(error instanceof UnlistedKey) || (isFresh && !(isRecent && isHosted(did)))) throw error
       throw new WireRefusal(error.code, error.message, { retryable: true })
     }
   }
@@ -254,7 +263,9 @@ export class Documents {
 function explain(did: string, error: unknown): Refusal {
   if (!(error instanceof Refusal)) throw error
   const { code, message, hint } = error
-  return ['gone', 'did_superseded', 'did_unresolvable', 'unavailable'].includes(code)
+  // Only a tenant's signed last document ends its tasks for good. Its hub's bare 410 does not.
+  const isHearsay = code === 'gone' && isHosted(did) && !(error instanceof Deactivated)
+  return !isHearsay && ['gone', 'did_superseded', 'did_unresolvable', 'unavailable'].includes(code)
     ? new Refusal(code, message, { hint })
     : new Refusal('did_unresolvable', `cannot resolve ${did}: ${message}`, { hint, cause: error })
 }

@@ -17,7 +17,7 @@ export interface Hub {
   /** The feature that makes invitations sets this. */
   redeem: Redeem
   /** Asks the hub at a URL for a place. If the node lives there, it can be reached once this resolves. */
-  applyWith(hub: string, invitation?: string): Promise<void>
+  applyWith(hub: string, invitation?: string, inviter?: string): Promise<void>
   /** Waits briefly until a tenant can be reached, or it is known why not. */
   arrival(): Promise<void>
   /** Begins its work in the background. */
@@ -60,7 +60,7 @@ export async function addHub(identity: Identity, trust: Trust): Promise<Hub> {
   const hub: Hub = {
     isHub: host.isHub,
     redeem: async () => false,
-    applyWith: (url, secret) => tenancy.apply(url, secret === undefined ? undefined : { secret }),
+    applyWith: (url, secret, did) => tenancy.apply(url, secret === undefined ? undefined : { secret, did }),
     arrival: () => tenancy.arrival(),
     start() {
       host.start()

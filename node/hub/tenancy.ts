@@ -31,17 +31,17 @@ export class Tenancy {
     for (const prefix of SOURCES) this.#identity.core.store.watch(prefix, () => this.#nudge())
   }
 
-  /** Why peers cannot reach this node through its hub, if they cannot. */
+  /** Why the hub does not serve this node's documents as they stand, if it does not. */
   get trouble(): string | undefined {
-    const fault = this.#fault
+    const fault = this.#present?.fault
     return fault && textOf(fault)
   }
 
   examine(): Finding[] {
     if (this.#present === undefined) return []
-    const fault = this.#fault
+    const fault = this.#present.fault
     if (fault === undefined) {
-      const message = `${this.#present.client.hub} serves this node's documents, and relays for it`
+      const message = `${this.#present.client.hub} serves this node's documents`
       return [{ name: 'hub', status: 'ok', message }]
     }
     const hint = fault.hint ?? 'The node keeps trying. If the hub is gone for good, see "anp-node move".'
@@ -90,16 +90,6 @@ export class Tenancy {
 
   get #present(): Publisher | undefined {
     return this.#publishers.get(this.#identity.own.url ?? '')
-  }
-
-  get #fault(): Refusal | undefined {
-    if (this.#present === undefined) return undefined
-    const { own, core } = this.#identity
-    const relayTrouble = own.isDeactivated ? undefined : core.p2p.relayTrouble
-    return (
-      this.#present.fault ??
-      (relayTrouble === undefined ? undefined : new Refusal('unreachable', relayTrouble))
-    )
   }
 
   #nudge(): void {

@@ -129,22 +129,23 @@ const predecessors: Check = async ({ own: { published }, core: { egress, setting
 const noAddress: Check = () => ({
   status: 'warn',
   message: 'a did:key node has no address: it can delegate, and polls for results, but cannot be called',
-  hint: 'To take tasks, make a node with --url.',
+  hint: 'To take tasks, start it with --p2p /ip4/0.0.0.0/tcp/7402.',
 })
 
 /** `listensAt` is where the public listener is bound, which is what a proxy must be aimed at. */
 export async function examine(identity: Identity, listensAt: string | undefined): Promise<Finding[]> {
-  const { self, settings } = identity.core
+  const { self, settings, wire } = identity.core
   if (self.isDeactivated) {
     const hint =
       'Keep it running while peers should learn that. For new work, make a node with another --home.'
     return [{ name: 'identity', status: 'fail', message: `${self.did} has been deactivated`, hint }]
   }
   const hub = placeAt(self.url)?.hub
-  // A node cannot dial itself through a relay. The hub's own finding says whether others can.
+  // A node cannot dial itself through a relay. The relay's own finding says whether others can.
   const { messages: _, ...hosted } = PUBLIC_CHECKS
   const checks = {
-    ...(self.url === undefined ? { address: noAddress } : hub === undefined ? PUBLIC_CHECKS : hosted),
+    ...(self.url === undefined && !wire.reaches(self.document) ? { address: noAddress } : {}),
+    ...(self.url === undefined ? {} : hub === undefined ? PUBLIC_CHECKS : hosted),
     ...(settings.tls.cert === undefined ? {} : { certificate }),
     ...(self.formerUrls.length === 0 ? {} : { predecessors }),
     ...LOCAL_CHECKS,

@@ -39,7 +39,7 @@ export async function addIdentity(core: Core, own: Own): Promise<Identity> {
     core,
     own,
     peers,
-    steward: new Steward(core, own),
+    steward: new Steward(core, own, () => identity.announce()),
     description: new Description(core),
     examiners: [],
     applyFor: async () => {},

@@ -31,13 +31,15 @@ export class Steward {
   /** The end of the grace period that is being waited for. */
   #graceUntilMs: number | undefined
 
-  constructor(core: Core, own: Own) {
+  constructor(core: Core, own: Own, announce: () => Promise<unknown>) {
     this.#core = core
     this.#own = own
     this.#url = own.url
     // Any request under the new key will do: the peer looks the document up to check it.
     core.outbox.addCourier(NOTICE, {
       async deliver(letter) {
+        // A peer that looked before a hub had the document would remember the failure.
+        await announce()
         await core.wire.call({
           to: letter.peer,
           method: 'anp.get_capabilities',

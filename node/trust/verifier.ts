@@ -104,7 +104,9 @@ export class Verifier {
   async signedBy(did: string, name: string, verify: (document: DidDocument) => Promise<void>): Promise<void> {
     const { self, documents } = this.#trust.core
     try {
-      await (did === self.did && !self.isDeactivated ? verify(self.document) : documents.check(did, verify))
+      await (did === self.did && !self.isDeactivated
+        ? verify(self.document)
+        : documents.check(did, verify, { isRecent: false }))
     } catch (error) {
       if (!(error instanceof Refusal)) throw error
       const { code, message, hint, cause } = error

@@ -127,7 +127,7 @@ export class Keyring {
   }
 
   /** There is none for a key that is offline, retired or not here at all. */
-  signer(role: Rotatable, publicKey: string, keyId: string): Signer | undefined {
+  signer(role: KeyRole, publicKey: string, keyId: string): Signer | undefined {
     const entry = this.#find(role, publicKey)
     if (entry === undefined || entry.place === OFFLINE) return undefined
     if (entry.place === undefined) return seedSigner(unseal(this.#key, role, entry) as Uint8Array, keyId)
@@ -209,8 +209,9 @@ export class Keyring {
     await Promise.all([...this.#external.values()].map((key) => key.close()))
   }
 
-  #find(role: Rotatable, publicKey: string): SealedKey | undefined {
-    return [this.#file.keys[role], this.#file.next?.[role]].find((one) => one?.publicKey === publicKey)
+  #find(role: KeyRole, publicKey: string): SealedKey | undefined {
+    const staged = role === 'libp2p' ? undefined : this.#file.next?.[role]
+    return [this.#file.keys[role], staged].find((one) => one?.publicKey === publicKey)
   }
 
   #save(changes: Partial<KeyFile>): void {
