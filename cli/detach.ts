@@ -8,6 +8,8 @@ export interface Ready {
   url: string | null
   apiUrl: string
   multiaddrs: string[]
+  /** Why it is degraded, if it is. */
+  troubles: string[]
   pid: number
   /** Given when this start made the keys, under a generated secret. */
   secretPath?: string | undefined

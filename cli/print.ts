@@ -46,10 +46,12 @@ export function columns(rows: Cell[][]): string {
     .join('\n')
 }
 
-/** Names and values, less the values that are missing. */
-export function fields(values: Record<string, Cell>): string {
+/** Names and values, less the values that are missing. A list takes a line for each. */
+export function fields(values: Record<string, Cell | string[]>): string {
   return columns(
-    Object.entries(values).filter(([, value]) => value !== undefined && value !== null && value !== ''),
+    Object.entries(values)
+      .flatMap(([name, value]) => [value].flat().map((one) => [name, one]))
+      .filter(([, value]) => value !== undefined && value !== null && value !== ''),
   )
 }
 

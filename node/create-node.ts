@@ -1,8 +1,10 @@
 import { rmSync } from 'node:fs'
 import { type Calls, createCalls } from '../client/calls.ts'
 import { type DelegateOptions, delegateWith } from '../client/delegate.ts'
+import type { TaskFileCalls } from '../client/task-files.ts'
 import { writePrivateFile } from '../config/home.ts'
 import type { Json } from '../did/json.ts'
+import type { Signer } from '../did/signer.ts'
 import { timestamp } from '../did/time.ts'
 import { addAttachments } from './attachments/index.ts'
 import { createApiApp } from './core/api/app.ts'
@@ -10,11 +12,12 @@ import { OPERATOR } from './core/api/tokens.ts'
 import { type Core, createCore } from './core/core.ts'
 import { createEgress, createPolicy } from './core/egress/create.ts'
 import { createLog } from './core/log.ts'
+import type { P2pOptions } from './core/p2p/p2p.ts'
 import { createPublicApp } from './core/public-app.ts'
 import { httpsTransport } from './core/transport.ts'
 import { sleep } from './core/world.ts'
 import { addHub } from './hub/index.ts'
-import { addIdentity } from './identity/index.ts'
+import { addIdentity, type Identity } from './identity/index.ts'
 import { addMessages } from './messages/index.ts'
 import { addMove } from './move.ts'
 import { type OpenHome, openHome } from './open-home.ts'
@@ -24,6 +27,7 @@ import { addPairing } from './pairing/index.ts'
 import { addSpaces, startSpaces } from './spaces/index.ts'
 import {
   addTasks,
+  embeddedFiles,
   type FunctionHandler,
   type OfferOptions,
   type OfferView,
@@ -40,6 +44,10 @@ export interface AnpNode {
   readonly url: string | undefined
   /** There is none with `listen: false`. */
   readonly apiUrl: string | undefined
+  /** Where others can dial it on libp2p. */
+  readonly multiaddrs: string[]
+  /** Uploads, reads and saves the files of tasks. */
+  readonly files: TaskFileCalls
   /** Every operation of the local API, called in this process as the operator. */
   readonly api: Calls
   /** Offers a function. Do so again after each start: until then, its tasks are accepted and wait. */
@@ -81,21 +89,22 @@ export async function startNode(opened: OpenHome, options: NodeOptions): Promise
     const egress = options.egress ?? createEgress(policy, settings, home)
     const world = { home, settings, self, clock, random, log, store, policy, egress }
     core = createCore(world, options.transports ?? [httpsTransport(egress)])
-    return await run(core, opened)
+    return await run(core, opened, options)
   } catch (error) {
-    await core?.jobs.stop()
+    await Promise.all([core?.jobs.stop(), core?.p2p.close()])
     await opened.close()
     throw error
   }
 }
 
-async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
+async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<AnpNode> {
   const { self, home, log, clock } = core
   const { listeners } = opened
   core.api.url = listeners.api?.url ?? ''
   await core.api.tokens.load()
   await core.lineage.load(core.store)
   const identity = await addIdentity(core, opened.self)
+  await core.p2p.open(p2pOptionsOf(identity, options))
   const trust = await addTrust(core, identity)
   const attachments = await addAttachments(identity, trust)
   const spaces = await addSpaces(core, identity, trust, attachments)
@@ -121,9 +130,11 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   tasks.follower.start()
   await core.outbox.start()
   listeners.public.serve(publicApp.fetch)
+  core.p2p.start()
   listeners.api?.serve(createApiApp(core, VERSION).fetch)
   startSpaces(spaces)
   for (const feature of [attachments, messages, hub, pairing]) feature.start()
+  if (listeners.api) await hub.arrival()
   log.info('node.started', {
     did: self.did,
     url: self.url,
@@ -134,6 +145,7 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
   const api = createCalls((name, input, signal) =>
     core.api.invoke(name, input, { principal: OPERATOR, signal }),
   )
+  const files = embeddedFiles(tasks)
   return {
     get did() {
       return self.did
@@ -142,7 +154,11 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
       return self.url
     },
     apiUrl: listeners.api?.url,
+    get multiaddrs() {
+      return core.p2p.multiaddrs
+    },
     api,
+    files,
     async offer(name, handler, options) {
       const { functions } = tasks.runner
       const before = functions.get(name)
@@ -153,7 +169,8 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
         throw error
       })
     },
-    delegate: (peer, capability, input, options) => delegateWith(api, { peer, capability, input }, options),
+    delegate: (peer, capability, input, options) =>
+      delegateWith({ ...api, files }, { peer, capability, input }, options),
     task: (id) => api.tasks.get({ id }),
     fetch: async (request) => publicApp.fetch(request),
     close() {
@@ -162,6 +179,15 @@ async function run(core: Core, opened: OpenHome): Promise<AnpNode> {
     },
     closed,
   }
+}
+
+/** A program that brings its own transports, or carries every request in and out itself, gets no sockets of libp2p's. */
+function p2pOptionsOf({ own, peers }: Identity, options: NodeOptions): P2pOptions | undefined {
+  const { transports, egress, listen, resolveHost } = options
+  if (transports !== undefined || (egress !== undefined && listen === false)) return undefined
+  const { publicKey } = own.keyring.current.libp2p
+  const key = own.keyring.signer('libp2p' as 'root', publicKey, publicKey) as Signer
+  return { key, locate: (url) => peers.locator.identify(url), resolveHost }
 }
 
 /** Both listeners stay up while handlers finish: those call the local API, and requesters may still cancel. */
@@ -176,7 +202,7 @@ async function shutDown(core: Core, tasks: Tasks, opened: OpenHome): Promise<voi
   tasks.follower.stop()
   const stopped = jobs.stop()
   tasks.open.release()
-  await core.egress.close()
+  await Promise.all([core.egress.close(), core.p2p.close()])
   await stopped
   await core
     .transact((work) => work.audit('node.stopped', {}))

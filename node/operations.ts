@@ -7,6 +7,7 @@ import { examine, type Identity, type identityOperations } from './identity/inde
 import type { PublicListeners } from './listeners.ts'
 import type { messagesOperations } from './messages/index.ts'
 import type { moveOperations } from './move.ts'
+import { examineP2p } from './p2p-doctor.ts'
 import type { pairingOperations } from './pairing/index.ts'
 import { examineCopies, type Spaces, type spacesOperations } from './spaces/index.ts'
 import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
@@ -41,6 +42,7 @@ export const nodeOperations = {
       startedAt: z.string(),
       ready: z.boolean(),
       obstacle: z.string().optional().describe('Why it takes no new work, when it is not ready'),
+      troubles: z.array(z.string()).describe('Why it is degraded, if it is'),
       offers: z.number(),
       peers: z.number(),
       openTasks: z.partialRecord(TaskState, z.number()),
@@ -56,13 +58,14 @@ export const nodeOperations = {
         name: settings.name,
         url: self.url ?? null,
         apiUrl: api.url,
-        multiaddrs: [],
+        multiaddrs: core.p2p.multiaddrs,
         rootKey: self.rootKey,
         version: VERSION,
         pid: process.pid,
         startedAt,
         ready: obstacle === undefined,
         obstacle,
+        troubles: core.troubles.flatMap((ask) => ask() ?? []),
         offers: tasks.offers.all().length,
         peers: peers.saved.all().length,
         openTasks,
@@ -90,6 +93,7 @@ export const nodeOperations = {
     async handle(_input, _asker, { identity, spaces, tasks, listeners }: Whole) {
       const checks = [
         ...(await examine(identity, listeners.address)),
+        ...(await examineP2p(identity.core)),
         ...(await spaces.search.examine()),
         ...examineCopies(spaces),
         ...(await Promise.all(identity.examiners.map(async (examiner) => examiner()))).flat(),

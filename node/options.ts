@@ -1,5 +1,6 @@
 import type { SettingsInput } from '../config/settings.ts'
 import type { Egress } from './core/egress/egress.ts'
+import type { ResolveHost } from './core/p2p/routes.ts'
 import type { Store } from './core/store/store.ts'
 import type { Transport } from './core/transport.ts'
 import type { Clock, Random } from './core/world.ts'
@@ -22,6 +23,8 @@ export interface NodeOptions {
   /** The node closes it when it closes. */
   store?: Store | undefined
   egress?: Egress | undefined
-  /** In the order in which they are tried. */
+  /** Looks up the names in multiaddresses, in place of the system's resolver. */
+  resolveHost?: ResolveHost | undefined
+  /** In place of HTTPS and libp2p, in the order in which they are tried. */
   transports?: Transport[] | undefined
 }

@@ -24,7 +24,10 @@ export function addStart(program: Command): void {
 
 function announce({ print }: Context, ready: Ready): void {
   if (ready.secretPath !== undefined) note(secretNotice(ready.secretPath))
-  print(ready, ({ did, url, apiUrl, pid }) => fields({ did, url, apiUrl, pid }))
+  print(ready, ({ did, url, multiaddrs, apiUrl, pid }) =>
+    fields({ did, url, multiaddr: multiaddrs, apiUrl, pid }),
+  )
+  for (const trouble of ready.troubles) note(`Degraded: ${trouble}`)
 }
 
 async function serveDetached(context: Context, flags: NodeFlags): Promise<void> {
@@ -60,7 +63,8 @@ async function serve(
     did: node.did,
     url: node.url ?? null,
     apiUrl: node.apiUrl ?? '',
-    multiaddrs: [],
+    multiaddrs: node.multiaddrs,
+    troubles: (await node.api.node.status()).troubles,
     pid: process.pid,
     secretPath,
   })

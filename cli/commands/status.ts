@@ -13,11 +13,13 @@ export function addStatus(program: Command): void {
             name: status.name,
             did: status.did,
             url: status.url,
+            multiaddr: status.multiaddrs,
             apiUrl: status.apiUrl,
             'root key': status.rootKey,
             state:
               status.obstacle ??
               `ready since ${status.startedAt} (version ${status.version}, pid ${status.pid})`,
+            degraded: status.troubles,
             offers: status.offers,
             'saved peers': status.peers,
             'open tasks':

@@ -120,16 +120,16 @@ export function createCore(world: World, transports: Transport[]): Core {
     blobs: new Blobs(base),
     events,
     documents,
-    wire: new Wire(base, documents, transports),
     outbox: new Outbox(base, retention),
     api: new Api(base),
     pages: [] as Core['pages'],
-    p2p: new P2p(),
     serveTransfer: (async () => ({ status: 404, headers: {} })) as ServeTransfer,
     troubles: [] as Core['troubles'],
     acquaintances,
     standing,
   } as Core
+  core.p2p = new P2p(core)
+  core.wire = new Wire(base, documents, [...transports, core.p2p])
   core.gate = new Gate(core)
   core.blobs.clearPartial()
   return core

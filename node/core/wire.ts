@@ -8,6 +8,7 @@ import { signOrigin } from '../../protocol/origin-proof.ts'
 import type { Base, Self } from './core.ts'
 import type { Documents } from './documents.ts'
 import { DeliveryFailure, type EgressResponse } from './egress/egress.ts'
+import { Preference } from './preference.ts'
 import type { Transfer, TransferAnswer } from './transfer.ts'
 import type { Transport } from './transport.ts'
 import { Turnstile } from './turnstile.ts'
@@ -53,12 +54,14 @@ export class Wire {
   readonly #documents: Documents
   readonly #transports: Transport[]
   readonly #turnstile = new Turnstile()
+  readonly #preference: Preference
   #sent = 0
 
   constructor(base: Base, documents: Documents, transports: Transport[]) {
     this.#base = base
     this.#documents = documents
     this.#transports = transports
+    this.#preference = new Preference(base.clock)
   }
 
   reaches(peer: DidDocument): boolean {
@@ -69,7 +72,8 @@ export class Wire {
   async sign(outgoing: Outgoing): Promise<Sealed> {
     const { to: known, method, profile, body, operation, targetKind = 'agent' } = outgoing
     const { self, clock, random, lineage } = this.#base
-    if (self.isDeactivated) throw new Refusal('gone', `this node, ${self.did}, has been deactivated`)
+    if (self.isDeactivated && outgoing.as === undefined)
+      throw new Refusal('gone', `this node, ${self.did}, has been deactivated`)
     const { did, signer } = outgoing.as ?? self
     const to = lineage.latest(known)
     const now = clock.now()
@@ -100,7 +104,10 @@ export class Wire {
     try {
       return await this.send(await this.sign(outgoing))
     } catch (error) {
-      if (!(error instanceof Refusal) || error.code !== 'did_superseded') throw error
+      const isSuperseded = error instanceof Refusal && error.code === 'did_superseded'
+      // No outbox stands behind a read, and it can do no harm twice.
+      const hasOtherWay = outgoing.operation === undefined && this.#hasOtherWay(outgoing.to, error)
+      if (!isSuperseded && !hasOtherWay) throw error
       return this.send(await this.sign(outgoing))
     }
   }
@@ -125,18 +132,25 @@ export class Wire {
   /** One attempt, by the first transport that gets through. */
   async transfer(to: string, transfer: Transfer): Promise<TransferAnswer> {
     const peer = await this.#documents.follow(to)
-    let failure: DeliveryFailure | undefined
-    for (const transport of this.#transports) {
-      if (transport.transfer === undefined || !transport.reaches(peer)) continue
-      try {
-        return await transport.transfer(peer, transfer)
-      } catch (error) {
-        // Some of the body may have been read, and only the caller can begin that again.
-        if (!(error instanceof DeliveryFailure) || error.mayHaveArrived) throw error
-        failure = error
-      }
+    return this.#attempt(peer, true, async (transport) => {
+      const answer = await (transport as Required<Transport>).transfer(peer, transfer)
+      return answer.body === undefined
+        ? answer
+        : { ...answer, body: this.#watch(transport, peer, answer.body) }
+    })
+  }
+
+  async *#watch(
+    transport: Transport,
+    peer: DidDocument,
+    body: AsyncIterable<Uint8Array>,
+  ): AsyncGenerator<Uint8Array> {
+    try {
+      yield* body
+    } catch (error) {
+      this.#preference.note(transport, peer, error)
+      throw error
     }
-    throw failure ?? new DeliveryFailure('unsupported', `${to} publishes no address for files`, false)
   }
 
   async #carry({ to, id, text, waitMs }: Sealed): Promise<Json> {
@@ -144,25 +158,48 @@ export class Wire {
     const peer = this.#documents.peek(to) ?? (await this.#documents.follow(to))
     if (peer.did !== to) throw new Refusal('did_superseded', `${to} has been succeeded by ${peer.did}`)
     const timeoutMs = network.timeout + waitMs
+    return this.#attempt(peer, false, async (transport) => {
+      const response = await transport.send(peer, text, { maxBytes: limits.envelope, timeoutMs })
+      await this.#turnstile.enter()
+      return readAnswer(response, to, id, limits.depth)
+    })
+  }
+
+  async #attempt<T>(
+    peer: DidDocument,
+    isForFile: boolean,
+    by: (transport: Transport) => Promise<T>,
+  ): Promise<T> {
     let failure: DeliveryFailure | undefined
-    for (const transport of this.#transports) {
-      if (!transport.reaches(peer)) continue
+    for (const transport of this.#preference.order(this.#transports, peer, isForFile)) {
       try {
-        const response = await transport.send(peer, text, { maxBytes: limits.envelope, timeoutMs })
-        await this.#turnstile.enter()
-        return readAnswer(response, to, id, limits.depth)
+        return await by(transport)
       } catch (error) {
+        this.#preference.note(transport, peer, error)
         // Once a copy may be there, only a freshly signed one is any use, and that is the next attempt's.
-        if (!(error instanceof DeliveryFailure) || error.mayHaveArrived) throw error
-        failure = error
+        if (!(error instanceof DeliveryFailure) || error.mayHaveArrived || error.code === 'gone') throw error
+        // One way that is barred must not end the retries on another that is only down.
+        if (failure?.retryable !== true) failure = error
       }
     }
     throw (
       failure ??
-      new DeliveryFailure('unsupported', `${to} publishes no address at which it can be called`, false, {
-        hint: 'Name a peer that has a URL. A did:key node can only make calls.',
-      })
+      new DeliveryFailure(
+        'unsupported',
+        `${peer.did} publishes no address at which it can be called`,
+        false,
+        {
+          hint: 'Name a did:key node by a multiaddress, which it shows when it is started with --p2p.',
+        },
+      )
     )
+  }
+
+  #hasOtherWay(to: string, error: unknown): boolean {
+    if (!(error instanceof DeliveryFailure) || error.code !== 'unreachable' || !error.mayHaveArrived)
+      return false
+    const peer = this.#documents.peek(this.#base.lineage.latest(to))
+    return peer !== undefined && this.#preference.order(this.#transports, peer, false).length > 1
   }
 }
 

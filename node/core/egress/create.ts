@@ -7,8 +7,9 @@ import type { Egress } from './egress.ts'
 import { HttpEgress } from './http.ts'
 import { EgressPolicy } from './policy.ts'
 
-export function createPolicy({ network, url }: Settings): EgressPolicy {
-  return new EgressPolicy(network.allow, url === undefined || new URL(url).hostname === 'localhost')
+export function createPolicy({ network, url, via }: Settings): EgressPolicy {
+  const own = url ?? via
+  return new EgressPolicy(network.allow, own === undefined || new URL(own).hostname === 'localhost')
 }
 
 export function createEgress(policy: EgressPolicy, { network }: Settings, home: Home): Egress {

@@ -50,6 +50,11 @@ export class EgressPolicy {
     this.#typed.add(placeOf(new URL(url)))
   }
 
+  /** Whether `network.allow` names this host. */
+  lists(hostname: string): boolean {
+    return this.#names.has(hostname)
+  }
+
   /** `source` is the place of the document that named `url`. Its word is worth no more than it is. */
   reachOf(url: URL, source: URL): Reach {
     if (this.#names.has(url.hostname)) return 'any'

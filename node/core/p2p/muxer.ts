@@ -1,0 +1,45 @@
+import { yamux } from '@chainsafe/libp2p-yamux'
+import type { StreamMuxerFactory } from '@libp2p/interface'
+
+/** What a peer may send on one stream before any of it is read. It bounds both memory and speed over a distance. */
+const WINDOW_BYTES = 4 * 2 ** 20
+const MAX_UNSENT_BYTES = 64 * 2 ** 20
+const SILENT_BEATS = 4
+
+/**
+ * yamux, with what it lacks: a bound on a frame that has not all come, and an end to a connection on which nothing
+ * is heard. Any byte counts as a sign of life, since the answer to a ping may wait behind a large file.
+ */
+export function watchedYamux(beatMs: number, maxStreams: number): () => StreamMuxerFactory {
+  const factory = yamux({
+    keepAliveInterval: beatMs,
+    maxInboundStreams: maxStreams,
+    maxOutboundStreams: maxStreams,
+    maxEarlyStreams: maxStreams,
+    streamOptions: { maxStreamWindowSize: WINDOW_BYTES, maxReadBufferLength: 2 * WINDOW_BYTES },
+  })()
+  return () => ({
+    protocol: factory.protocol,
+    createStreamMuxer(connection) {
+      const muxer = factory.createStreamMuxer(connection)
+      const { decoder } = muxer as unknown as { decoder: { buffer: { byteLength: number } } }
+      connection.maxWriteBufferLength = MAX_UNSENT_BYTES
+      // Beats are counted, not seconds, so that a process which was suspended reads its sockets before it judges.
+      let silentBeats = 0
+      const timer = setInterval(() => {
+        if (++silentBeats > SILENT_BEATS) end('it has gone silent')
+      }, beatMs).unref()
+      const end = (reason: string): void => {
+        clearInterval(timer)
+        muxer.abort(new Error(reason))
+        connection.abort(new Error(reason))
+      }
+      connection.addEventListener('message', () => {
+        silentBeats = 0
+        if (decoder.buffer.byteLength > 2 * WINDOW_BYTES) end('it sent a frame larger than any window')
+      })
+      connection.addEventListener('close', () => clearInterval(timer))
+      return muxer
+    },
+  })
+}
