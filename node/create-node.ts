@@ -186,7 +186,7 @@ function p2pOptionsOf({ own, peers }: Identity, options: NodeOptions): P2pOption
   const { transports, egress, listen, resolveHost } = options
   if (transports !== undefined || (egress !== undefined && listen === false)) return undefined
   const { publicKey } = own.keyring.current.libp2p
-  const key = own.keyring.signer('libp2p' as 'root', publicKey, publicKey) as Signer
+  const key = own.keyring.signer('libp2p', publicKey, publicKey) as Signer
   return { key, locate: (url) => peers.locator.identify(url), resolveHost }
 }
 

@@ -6,8 +6,9 @@ const CONTENDERS = {
   a2a: { module: './a2a.js' },
   anp: { module: './anp.js' },
   gated: { module: './anp.js', gated: true },
+  libp2p: { module: './anp.js', p2p: ['/ip4/127.0.0.1/tcp/0'] },
 }
-const RATIOS = { delegation: ['anp', 'a2a'], gated: ['gated', 'anp'] }
+const RATIOS = { delegation: ['anp', 'a2a'], gated: ['gated', 'anp'], libp2p: ['libp2p', 'anp'] }
 // The contenders are still being compiled for their first several seconds.
 const WARM_UP_MS = 10_000
 

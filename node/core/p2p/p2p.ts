@@ -75,6 +75,7 @@ export class P2p implements Transport {
       reserve: (url) => this.#reserve(url),
       release: () => this.#host?.leaveHub(),
     })
+    this.#core.troubles.push(() => this.relayTrouble)
     this.#tenancy.wake()
   }
 
@@ -105,21 +106,18 @@ export class P2p implements Transport {
 
   /** The DID at a multiaddress: a did:key, or a hosted DID whose document lists that peer id. The address is kept. */
   async identify(multiaddr: string): Promise<string> {
-    const { self, lineage, transact } = this.#core
+    const { transact } = this.#core
     const given = readMultiaddr(multiaddr)
     if (given === undefined || given.port === 0) {
       throw new Refusal('invalid_input', `${quote(multiaddr, 200)} is not ${MULTIADDR_FORM}`, {
         hint: 'Give one that "anp-node status" shows on that node.',
       })
     }
-    if (given.peerId !== undefined && given.peerId === this.#on?.peerId) return self.did
     const isTyped = this.#typed.has(multiaddr)
     const address = { ...given, peerId: undefined }
     const text = writeMultiaddr(address)
-    // Once known, it serves while the peer is down, as its DID would.
-    const entry = this.#book.get(given.peerId ?? this.#identified.get(text) ?? '')
-    if (entry?.typed.includes(text) || (!isTyped && entry?.named.includes(text)))
-      return lineage.latest(entry.did)
+    const known = this.#known(multiaddr, isTyped)
+    if (known !== undefined) return known
     const host = await this.#load()
     const link = await host.dialer.dial(
       given.peerId,
@@ -130,6 +128,11 @@ export class P2p implements Transport {
     await transact((work) => this.#book.pin(work, link.peerId, did, [text], isTyped))
     this.#identified.set(text, link.peerId)
     return did
+  }
+
+  /** The DID that `identify` would give with no dial. */
+  knownAt(multiaddr: string): string | undefined {
+    return this.#known(multiaddr, false)
   }
 
   reaches(peer: DidDocument): boolean {
@@ -208,6 +211,18 @@ export class P2p implements Transport {
   /** At a tenant: why others cannot reach it through its hub just now, if they cannot. */
   get relayTrouble(): string | undefined {
     return this.#tenancy?.trouble
+  }
+
+  /** An address that is in the book serves while its peer is down, as the DID would. */
+  #known(multiaddr: string, mustBeTyped: boolean): string | undefined {
+    const { self, lineage } = this.#core
+    const given = readMultiaddr(multiaddr)
+    if (given === undefined) return undefined
+    if (given.peerId !== undefined && given.peerId === this.#on?.peerId) return self.did
+    const text = writeMultiaddr({ ...given, peerId: undefined })
+    const entry = this.#book.get(given.peerId ?? this.#identified.get(text) ?? '')
+    const isThere = entry?.typed.includes(text) || (!mustBeTyped && entry?.named.includes(text))
+    return entry && isThere ? lineage.latest(entry.did) : undefined
   }
 
   #relayed(): Route[] {
