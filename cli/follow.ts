@@ -4,6 +4,7 @@ import { advise } from './advice.ts'
 import type { Context } from './context.ts'
 import { CliError, printProblem, toProblem } from './errors.ts'
 import { note, printableLines, printJson, toJsonText } from './print.ts'
+import { transferText } from './task-files.ts'
 
 // A task that is done within this time prints nothing but its output.
 export const QUIET_WAIT = '1s'
@@ -52,6 +53,8 @@ export async function follow(
         `ask ${task.timeline.at(-1)?.at}`,
         advise(`Answer with "anp-node task answer ${id} --text ANSWER".`),
       )
+    const moved = transferText(task)
+    if (moved !== undefined) say(moved, moved)
     if (overdue) say('overdue', 'overdue: the deadline has passed, and the worker has not said how it ended')
     const waitedMs = performance.now() - startedAt
     if (performance.now() - lastSaidAt > STILL_WAITING_MS)

@@ -101,6 +101,7 @@ export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
   'tasks.export': 'GET /v1/tasks/{id}/evidence',
   'tasks.get': 'GET /v1/tasks/{id}',
   'tasks.list': 'GET /v1/tasks',
+  'tasks.release': 'DELETE /v1/tasks/{id}/files',
   'tokens.create': 'POST /v1/tokens',
   'tokens.list': 'GET /v1/tokens',
   'tokens.revoke': 'DELETE /v1/tokens/{name}',

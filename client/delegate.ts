@@ -1,10 +1,17 @@
 import type { Calls, InputOf, OutputOf } from './calls.ts'
-import type { TaskFileCalls } from './task-files.ts'
+import { ApiError } from './http.ts'
+import { type FileSource, prepareFolder, type TaskFileCalls } from './task-files.ts'
 
 export type Task = OutputOf<'tasks.get'>
 
 export interface DelegateOptions
   extends Pick<InputOf<'tasks.create'>, 'maxPrice' | 'deadline' | 'key' | 'require' | 'share'> {
+  /** Paths that this process reads, or names with their bytes. */
+  files?: readonly FileSource[] | undefined
+  /** A folder for the task's `outputFiles`, which `files.save` writes once it has completed. */
+  out?: string | undefined
+  /** Told about once a second how far the attachments have come. */
+  onTransfer?: ((transfer: NonNullable<Task['transfer']>) => void) | undefined
   /** Returns as soon as the task is stored. */
   detach?: boolean | undefined
   /** Answers the worker's questions. Without it, a question ends the wait, and the task is `input_required`. */
@@ -20,15 +27,32 @@ export function hasEnded({ state }: Task): boolean {
 }
 
 export async function delegateWith(
-  { tasks }: Calls & { files?: TaskFileCalls },
+  { tasks, files }: Calls & { files: TaskFileCalls },
   request: { peer: string; capability: string; input: unknown },
-  { detach, answer, signal, ...terms }: DelegateOptions = {},
+  { detach, answer, signal, files: sources, out, onTransfer, ...terms }: DelegateOptions = {},
 ): Promise<Task> {
-  const wanted = { wait: detach ? undefined : WAIT, ...request, ...terms } as InputOf<'tasks.create'>
+  if (out !== undefined) {
+    if (detach)
+      throw new ApiError(
+        'invalid_input',
+        'out needs the task to be waited for',
+        'Leave out detach, or call files.save later.',
+      )
+    await prepareFolder(out)
+  }
+  const wait = onTransfer === undefined ? WAIT : '1s'
+  const uploads = sources?.length ? await files.upload(sources, { signal }) : undefined
+  const wanted = {
+    wait: detach ? undefined : wait,
+    ...request,
+    ...terms,
+    files: uploads,
+  } as InputOf<'tasks.create'>
   let task = await tasks.create(wanted, { signal })
   while (!detach && !hasEnded(task)) {
     signal?.throwIfAborted()
-    const { id, question } = task
+    const { id, question, transfer } = task
+    if (transfer !== undefined) onTransfer?.(transfer)
     if (question !== undefined) {
       if (answer === undefined) break
       const given = (await answer(question)) as InputOf<'tasks.answer'>['answer']
@@ -37,7 +61,8 @@ export async function delegateWith(
         if (error.code !== 'conflict') throw error
       })
     }
-    task = await tasks.get({ id, wait: WAIT }, { signal })
+    task = await tasks.get({ id, wait }, { signal })
   }
+  if (out !== undefined && task.outputFiles) await files.save(task.id, task.outputFiles, out, { signal })
   return task
 }

@@ -6,12 +6,14 @@ import { keyIdOf } from '../did/proof.ts'
 import { Refusal } from '../did/refusal.ts'
 import { isSucceededBy, MAX_SUCCESSIONS, readLastDocument } from '../did/succession.ts'
 import { type Anchor, type AnchorOptions, findAnchor } from './anchor.ts'
+import { fromWireDigest, type Manifest } from './attachment.ts'
 import { readEnvelope } from './envelope.ts'
 import { checkContent, meaningDigest, readOriginClaim, verifyOrigin } from './origin-proof.ts'
 import { FREE } from './price.ts'
 import { Receipt, type ReceiptSubject, verifyReceipt } from './receipt.ts'
 import { AnyJson, AnyObject, readShape } from './shape.ts'
 import { SubmitBody } from './task.ts'
+import { digestsOf, valueDigestOf } from './task-files.ts'
 import { verifyTerms } from './terms.ts'
 
 export const Evidence = z.object({
@@ -20,6 +22,8 @@ export const Evidence = z.object({
   terms: AnyObject.optional(),
   /** The signed `anpnode.task.submit`, which holds the input. */
   request: AnyObject,
+  /** Given where the request holds only its digest, because it was too large for an envelope, and it came. */
+  input: AnyJson.optional(),
   receipt: AnyObject,
   output: AnyJson.optional(),
   documents: z.object({
@@ -34,6 +38,14 @@ export const Evidence = z.object({
 })
 export type Evidence = z.output<typeof Evidence>
 
+export interface SignedFile {
+  direction: 'in' | 'out'
+  /** As its sender wrote it, so it is not safe as a path. */
+  name: string
+  size: number
+  digest: string
+}
+
 export interface Verdict {
   valid: boolean
   /** The checks that were made, in order. They end at the first that fails. */
@@ -41,6 +53,8 @@ export interface Verdict {
   signers: ({ role: 'worker' | 'requester'; did: string } & Anchor)[]
   /** What the receipt says. It is given only where the evidence is valid. */
   task?: ReceiptSubject
+  /** The files that both signatures name. Their bytes are not in the evidence. */
+  files?: SignedFile[]
   error?: { code: string; message: string; hint?: string }
 }
 
@@ -56,7 +70,7 @@ export async function verifyEvidence(json: Json, options: AnchorOptions): Promis
   }
   try {
     const evidence = check('format', () => readShape(Evidence, json, 'the evidence'))
-    const { task, parties } = checkSignatures(evidence, check)
+    const { task, files, parties } = checkSignatures(evidence, check)
     // Opened before the look-ups, so that a pin which cannot be read fails this check and not the last one.
     const anchors = { name: 'anchors', ok: false }
     verdict.checks.push(anchors)
@@ -65,7 +79,7 @@ export async function verifyEvidence(json: Json, options: AnchorOptions): Promis
     }
     checkAnchors(verdict.signers, options)
     anchors.ok = true
-    return { ...verdict, valid: true, task }
+    return { ...verdict, valid: true, task, ...(files.length > 0 && { files }) }
   } catch (error) {
     const last = verdict.checks.at(-1)
     if (!(error instanceof Refusal) || last === undefined) throw error
@@ -81,9 +95,9 @@ interface Party {
 }
 
 function checkSignatures(
-  { terms, request, receipt, output, documents }: Evidence,
+  { terms, request, input, receipt, output, documents }: Evidence,
   check: <T>(name: string, run: () => T) => T,
-): { task: ReceiptSubject; parties: Party[] } {
+): { task: ReceiptSubject; files: SignedFile[]; parties: Party[] } {
   const { worker, requester, agreed, former } = check('documents', () => {
     const { issuer, credentialSubject } = readShape(Receipt, receipt, 'the receipt')
     const worker = new DidDocument(issuer, documents.worker)
@@ -92,7 +106,7 @@ function checkSignatures(
     const agreed = new DidDocument((former[0] ?? worker).did, workerBefore)
     return { worker, former, agreed, requester: new DidDocument(credentialSubject.id, documents.requester) }
   })
-  const { envelope, claim, body } = check('request', () => {
+  const { envelope, claim, body, inputDigest } = check('request', () => {
     const envelope = readEnvelope(request)
     const claim = readOriginClaim(envelope)
     if (envelope.method !== 'anpnode.task.submit' || claim.target.did !== agreed.did) {
@@ -100,7 +114,11 @@ function checkSignatures(
     }
     checkContent(envelope, claim)
     verifyOrigin(envelope, claim, requester)
-    return { envelope, claim, body: readShape(SubmitBody, envelope.body, 'the request') }
+    const body = readShape(SubmitBody, envelope.body, 'the request')
+    const attached = valueDigestOf(body.attachments, body.input_attachment)
+    if (input !== undefined && attached !== digestOf(input))
+      throw new Refusal('bad_signature', 'the input is not the one that the request names')
+    return { envelope, claim, body, inputDigest: attached ?? digestOf(body.input) }
   })
   const price = check('terms', () => {
     if (body.terms_digest !== (terms && digestOf(terms))) {
@@ -116,7 +134,8 @@ function checkSignatures(
       price,
       requestDigest: meaningDigest(envelope.body),
       termsDigest: body.terms_digest,
-      inputDigest: digestOf(body.input),
+      inputDigest,
+      attachments: digestsOf(body.attachments),
       outputDigest: output === undefined ? undefined : digestOf(output),
       grants: body.grants?.map(digestOf),
     }),
@@ -130,12 +149,31 @@ function checkSignatures(
   })
   return {
     task,
+    files: [
+      ...signedFiles('in', body.attachments, body.input_attachment),
+      ...signedFiles('out', task.outputAttachments, task.outputAttachment),
+    ],
     parties: [
       party(worker, asserted),
       ...former.map((last) => party(last, [last.json])),
       { role: 'requester', document: requester, keyIds: [[claim.input.keyId, 'authentication']] },
     ],
   }
+}
+
+function signedFiles(
+  direction: SignedFile['direction'],
+  manifests: Manifest[] | undefined,
+  valueId: string | undefined,
+): SignedFile[] {
+  return (manifests ?? [])
+    .filter(({ attachment_id: id }) => id !== valueId)
+    .map(({ filename = '', size, digest }) => ({
+      direction,
+      name: filename,
+      size: Number(size),
+      digest: fromWireDigest(digest),
+    }))
 }
 
 /** The worker's earlier DIDs, each of which must hand over to the next. */

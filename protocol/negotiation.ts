@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { Asks, Shown } from './credential-rule.ts'
 import { AnyObject } from './shape.ts'
+import { AttachmentLimits } from './task-files.ts'
 import { Capability } from './terms.ts'
 
 export const CORE_PROFILE = 'anp.core.binding.v1'
@@ -33,6 +34,7 @@ export type NegotiateBody = z.output<typeof NegotiateBody>
 export const NegotiateResult = z.object({
   x_candidates: z.array(Capability),
   x_terms: AnyObject.optional(),
+  x_attachments: AttachmentLimits.optional(),
 })
 
 let segmenter: Intl.Segmenter | undefined

@@ -4,9 +4,11 @@ import type { JsonObject } from '../did/json.ts'
 import { addProof } from '../did/proof.ts'
 import { Refusal } from '../did/refusal.ts'
 import type { Signer } from '../did/signer.ts'
+import { Manifests, WireId } from './attachment.ts'
 import { Price } from './price.ts'
 import { Decimal, Did, Digest, Name, readShape, Time } from './shape.ts'
 import { TaskId, TaskState } from './task.ts'
+import { digestsOf, valueDigestOf } from './task-files.ts'
 
 const CONTEXT = 'https://www.w3.org/ns/credentials/v2'
 
@@ -27,7 +29,11 @@ const ReceiptSubject = z.object({
   termsDigest: Digest.optional(),
   inputDigest: Digest,
   outputDigest: Digest.optional(),
+  /** Those of the request's attachments, and then those of `outputAttachments`. */
   attachmentDigests: z.array(Digest),
+  outputAttachments: Manifests.optional(),
+  /** Names the one that holds the output, as canonical JSON. */
+  outputAttachment: WireId.optional(),
   grants: z.array(z.string()),
 })
 export type ReceiptSubject = z.output<typeof ReceiptSubject>
@@ -64,13 +70,21 @@ export type ReceiptFacts = { [Field in Bound]: ReceiptSubject[Field] } & {
   errorCode?: string
   /** Without them, the receipt must name none. */
   grants?: string[] | undefined
+  /** The digests of the request's attachments. */
+  attachments?: string[] | undefined
+}
+
+/** The digest of an output that the receipt says is an attachment. Nothing is verified yet. */
+export function attachedOutputDigest(signed: JsonObject): string | undefined {
+  const subject = readShape(Receipt, signed, 'the receipt', 'bad_signature').credentialSubject
+  return valueDigestOf(subject.outputAttachments, subject.outputAttachment)
 }
 
 /** Checks that `worker` signed the receipt, and that it is about this request and this result. */
 export function verifyReceipt(
   signed: JsonObject,
   worker: DidDocument,
-  { grants = [], ...facts }: ReceiptFacts,
+  { grants = [], attachments = [], ...facts }: ReceiptFacts,
 ): ReceiptSubject {
   const { issuer, credentialSubject: subject } = readShape(Receipt, signed, 'the receipt', 'bad_signature')
   if (issuer !== worker.did) throw new Refusal('bad_signature', `the receipt is not issued by ${worker.did}`)
@@ -85,5 +99,16 @@ export function verifyReceipt(
   if ((subject.state === 'completed') !== (subject.outputDigest !== undefined)) {
     throw new Refusal('bad_signature', 'a receipt names an output if, and only if, the task completed')
   }
+  checkAttachments(subject, attachments)
   return subject
+}
+
+function checkAttachments(subject: ReceiptSubject, inputs: string[]): void {
+  const { state, attachmentDigests, outputAttachments = [], outputAttachment, outputDigest } = subject
+  if (attachmentDigests.join() !== [...inputs, ...digestsOf(outputAttachments)].join())
+    throw new Refusal('bad_signature', "the receipt's attachmentDigests do not match the task")
+  if (state !== 'completed' && outputAttachments.length > 0)
+    throw new Refusal('bad_signature', 'a receipt lists files only if the task completed')
+  if ((valueDigestOf(outputAttachments, outputAttachment) ?? outputDigest) !== outputDigest)
+    throw new Refusal('bad_signature', "the receipt's outputAttachment is not its output")
 }

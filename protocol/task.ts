@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { Manifests, WireId } from './attachment.ts'
 import { Shown } from './credential-rule.ts'
 import { AnyJson, AnyObject, Decimal, Digest, Name, Time } from './shape.ts'
 
@@ -80,7 +81,11 @@ export const SubmitBody = z.object({
   terms_digest: Digest.optional(),
   deadline: Time.optional(),
   wait_ms: Decimal.optional(),
-  attachments: z.array(AnyJson).optional(),
+  attachments: Manifests.optional(),
+  /** Names the attachment that holds the input, as canonical JSON. `input` is then `null`. */
+  input_attachment: WireId.optional(),
+  /** Whether the requester fetches what a receipt lists. Any other would take the task for done without it. */
+  takes_attachments: z.boolean().optional(),
   credentials: Shown,
   grants: z.array(AnyJson).optional(),
 })

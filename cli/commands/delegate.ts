@@ -1,13 +1,17 @@
 import { randomUUID } from 'node:crypto'
 import { type Command, InvalidArgumentError } from 'commander'
 import { hasEnded } from '../../client/delegate.ts'
+import { prepareFolder } from '../../client/task-files.ts'
 import { collect, duration, readValue, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { action } from '../context.ts'
-import { CliError, toProblem } from '../errors.ts'
+import { CliError, toProblem, UsageError } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
 import { type Actions, actions } from '../grant-text.ts'
+import { saveOutputs, uploadFiles, withFileFlag, withOutFlag } from '../task-files.ts'
 
 interface Flags extends ValueFlags {
+  file?: string[]
+  out?: string
   key?: string
   detach?: boolean
   maxPrice?: string
@@ -28,7 +32,7 @@ function shares(text: string, earlier: Share[] = []): Share[] {
 }
 
 export function addDelegate(program: Command): void {
-  withValueFlags(program.command('delegate <peer> <capability>'), 'input')
+  withOutFlag(withFileFlag(withValueFlags(program.command('delegate <peer> <capability>'), 'input'), 'input'))
     .summary('have a peer do a task')
     .description(
       "Agrees terms with a peer (a DID, a node's URL or a saved name), sends it a task, checks the signed receipt and prints the output. The task is stored first, so it survives a restart of either node.",
@@ -51,14 +55,27 @@ export function addDelegate(program: Command): void {
       'let the worker read a space until the task ends, or do more, as in notes:read,write; repeatable',
       shares,
     )
-    .addHelpText('after', '\nExample:\n  anp-node delegate http://localhost:7410 count --text @README.md')
+    .addHelpText(
+      'after',
+      '\nExamples:\n  anp-node delegate http://localhost:7410 count --text @README.md\n  anp-node delegate studio transcribe --text en --file talk.wav --out results',
+    )
     .action(
       action(async (context, peer: string, capability: string, flags: Flags) => {
-        const { key = randomUUID(), detach, maxPrice, deadline, require, share } = flags
+        const { key = randomUUID(), detach, maxPrice, deadline, require, share, file, out } = flags
+        if (detach && out !== undefined)
+          throw new UsageError(
+            '--detach does not wait for the files that --out would hold',
+            'Give --out to "anp-node task wait ID" instead.',
+          )
+        const isOnlyFiles = file !== undefined && (flags.text ?? flags.input) === undefined
+        const input = isOnlyFiles ? '' : await readValue(flags)
+        // Before the work is asked for, and perhaps paid for.
+        if (out !== undefined) await prepareFolder(out)
         const request = {
           peer,
           capability,
-          input: await readValue(flags),
+          input,
+          files: await uploadFiles(context, file),
           key,
           maxPrice,
           deadline,
@@ -72,7 +89,8 @@ export function addDelegate(program: Command): void {
             const hint = `The task may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
             throw new CliError(toProblem(error).code, 'the node stopped before it answered', hint)
           })
-        if (!detach) return printOutcome(context, await follow(context, task))
+        if (!detach)
+          return printOutcome(context, await saveOutputs(context, await follow(context, task), out))
         if (hasEnded(task) && task.state !== 'completed') return printOutcome(context, task)
         context.print(task, ({ id }) => id)
       }),

@@ -2,6 +2,7 @@ import { resolve } from 'node:path'
 import { type Command, Option } from 'commander'
 import type { InputOf } from '../../client/calls.ts'
 import { hasEnded, type Task } from '../../client/delegate.ts'
+import { prepareFolder } from '../../client/task-files.ts'
 import { parseDuration } from '../../config/units.ts'
 import {
   duration,
@@ -13,10 +14,12 @@ import {
   withValueFlags,
 } from '../arguments.ts'
 import { action } from '../context.ts'
+import { CliError } from '../errors.ts'
 import { follow, printOutcome } from '../follow.ts'
 import { sharedText } from '../grant-text.ts'
 import { writeWhole } from '../out-file.ts'
-import { columns, fields, printJson, table, toJsonText } from '../print.ts'
+import { columns, fields, printable, printJson, table, toJsonText } from '../print.ts'
+import { filesText, saveOutputs, transferText, withOutFlag } from '../task-files.ts'
 import { priceText } from './offer.ts'
 
 // Written out, since loading the protocol's schemas would slow the start of every command.
@@ -59,7 +62,12 @@ function taskText(task: Task): string {
     waiting: waiting && `${waiting.message} (${waiting.code}) ${waiting.hint ?? ''}`,
     question: task.question,
     input: preview(task.input),
+    files: filesText(task.files),
+    transfer: transferText(task),
     output: preview(task.output),
+    'output files':
+      task.outputFiles &&
+      `${filesText(task.outputFiles)}${task.outputFilesReleased ? '; no longer kept here' : ''}`,
     error: error && `${error.message} (${error.code})`,
     receipt: receipt && (role === 'worker' ? 'signed' : 'signed by the worker, and verified'),
   })
@@ -96,21 +104,33 @@ export function addTask(program: Command): void {
         )
       }),
     )
-  task
-    .command('show <id>')
+  withOutFlag(task.command('show <id>'))
     .description('show one task, with its timeline')
-    .action(action(async ({ client, print }, id: string) => print(await client.tasks.get({ id }), taskText)))
-  task
-    .command('wait <id>')
+    .action(
+      action(async (context, id: string, { out }: { out?: string }) => {
+        const shown = await context.client.tasks.get({ id })
+        if (out !== undefined && shown.state !== 'completed') {
+          const hint = hasEnded(shown)
+            ? `See why with "anp-node task show ${id}".`
+            : `Wait for them with "anp-node task wait ${id} --out DIR".`
+          throw new CliError(
+            'conflict',
+            `the task is ${shown.state}, and only a completed one has files to save`,
+            hint,
+          )
+        }
+        context.print(out === undefined ? shown : await saveOutputs(context, shown, out), taskText)
+      }),
+    )
+  withOutFlag(task.command('wait <id>'))
     .description("wait for a task's final state and print its output; exits 1 unless it completed")
     .option('--timeout <duration>', 'stop waiting after this long; the task goes on', duration)
     .action(
-      action(async (context, id: string, { timeout }: { timeout?: string }) => {
+      action(async (context, id: string, { timeout, out }: { timeout?: string; out?: string }) => {
         const first = await context.client.tasks.get({ id, wait: '200ms' })
-        printOutcome(
-          context,
-          await follow(context, first, timeout === undefined ? undefined : parseDuration(timeout)),
-        )
+        if (out !== undefined) await prepareFolder(out)
+        const last = await follow(context, first, timeout === undefined ? undefined : parseDuration(timeout))
+        printOutcome(context, await saveOutputs(context, last, out))
       }),
     )
   task
@@ -132,6 +152,18 @@ export function addTask(program: Command): void {
       print(await client.tasks.answer({ id, answer: await readValue(flags) }), () => 'answered')
     }),
   )
+  task
+    .command('release <id>')
+    .description("erase this node's copy of a finished task's output files; its receipt and evidence stay")
+    .action(
+      action(async ({ client, print }, id: string) => {
+        print(await client.tasks.release({ id }), ({ outputFiles }) =>
+          outputFiles === undefined
+            ? 'The task has no output files.'
+            : `released ${printable(filesText(outputFiles) ?? '')}`,
+        )
+      }),
+    )
   task
     .command('export <id>')
     .description(

@@ -1,4 +1,5 @@
 import type { Command } from 'commander'
+import { checkReadable, digestOfFile } from '../../client/task-files.ts'
 import type { AnchorOptions } from '../../protocol/anchor.ts'
 import type { Verdict } from '../../protocol/evidence.ts'
 import type { LineageVerdict } from '../../protocol/spaces/lineage.ts'
@@ -6,12 +7,14 @@ import { collect, readJsonFile } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { printProblem, toProblem, UsageError } from '../errors.ts'
 import { columns, fields } from '../print.ts'
+import { sizeText } from '../task-files.ts'
 import { priceText } from './offer.ts'
 
 interface Flags {
   signer?: string[]
   online?: boolean
   key?: string[]
+  file?: string[]
 }
 
 type AnyVerdict = Omit<Verdict, 'signers'> &
@@ -36,16 +39,23 @@ export function addVerify(program: Command): void {
       "show who wrote each revision of a lineage's record, by what right; repeatable",
       collect,
     )
+    .option(
+      '--file <path>',
+      'require that this is one of the files that went with the task, or came back; repeatable',
+      collect,
+    )
     .action(
       action(async (context, file: string, flags: Flags) => {
         const typo = flags.signer?.find((signer) => !signer.startsWith('did:'))
         if (typo !== undefined)
           throw new UsageError(`--signer takes a DID, not ${typo}`, '"anp-node peer show" gives a peer\'s.')
-        const verdict = await verify(context, file, flags).catch((error: unknown): AnyVerdict => {
-          const problem = toProblem(error)
-          if (problem.code === 'internal') throw error
-          return { valid: false, checks: [], signers: [], error: problem }
-        })
+        const verdict = await verify(context, file, flags)
+          .then((signed) => checkFiles(signed, flags.file))
+          .catch((error: unknown): AnyVerdict => {
+            const problem = toProblem(error)
+            if (problem.code === 'internal') throw error
+            return { valid: false, checks: [], signers: [], error: problem }
+          })
         if (!verdict.valid) process.exitCode = 1
         context.print(verdict, verdictText)
         if (verdict.error !== undefined && !context.json) printProblem(verdict.error)
@@ -86,6 +96,24 @@ async function verifyFile(
   return verifyEvidence(json, options)
 }
 
+/** Evidence names files by their digests, so whoever has one can show that it is the same. */
+async function checkFiles(verdict: AnyVerdict, paths: string[] = []): Promise<AnyVerdict> {
+  const { valid, checks, signers, files = [] } = verdict
+  for (const path of valid ? paths : []) {
+    await checkReadable(path)
+    const digest = await digestOfFile(path)
+    const match = files.find((one) => one.digest === digest)
+    if (match !== undefined) {
+      checks.push({ name: `file ${path} is ${match.direction}/${match.name}`, ok: true })
+      continue
+    }
+    const message = `${path} is none of the files that the evidence names`
+    checks.push({ name: `file ${path}`, ok: false, reason: message })
+    return { valid: false, checks, signers, error: { code: 'digest_mismatch', message } }
+  }
+  return verdict
+}
+
 function revisionText(change: NonNullable<LineageVerdict['revisions']>[number]): string {
   const { key, revision, op, cause, at, writer, trust, proposer, token, authority, seq, parent } = change
   const asker = token === undefined ? proposer : `token:${token}`
@@ -100,8 +128,21 @@ function revisionText(change: NonNullable<LineageVerdict['revisions']>[number]):
 }
 
 function verdictText(verdict: AnyVerdict): string {
-  const { valid, checks, signers, task, name, space, head, at, commits, records, withheld, revisions } =
-    verdict
+  const {
+    valid,
+    checks,
+    signers,
+    task,
+    name,
+    space,
+    head,
+    at,
+    commits,
+    records,
+    withheld,
+    revisions,
+    files,
+  } = verdict
   return [
     valid ? 'valid' : 'not valid',
     columns(checks.map(({ ok, name }) => [ok ? 'ok' : 'FAILED', name])),
@@ -114,6 +155,8 @@ function verdictText(verdict: AnyVerdict): string {
         price: priceText(task.price),
         finished: task.finishedAt,
       }),
+    files &&
+      columns(files.map(({ direction, name, size, digest }) => [direction, name, sizeText(size), digest])),
     space && fields({ name, space, head, signed: at, commits, records, withheld }),
     revisions && (revisions.map(revisionText).join('\n\n') || 'No commit names such a key.'),
   ]

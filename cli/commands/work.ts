@@ -1,10 +1,12 @@
 import type { Command } from 'commander'
+import { prepareFolder } from '../../client/task-files.ts'
 import { duration, readValue, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { UsageError } from '../errors.ts'
 import { printValue } from '../follow.ts'
 import { sharedText } from '../grant-text.ts'
 import { fields, printJson } from '../print.ts'
+import { filesText, saveFiles, uploadFiles, withFileFlag } from '../task-files.ts'
 
 const ANSWER_WAIT = '30s'
 
@@ -30,13 +32,23 @@ export function addWork(program: Command): void {
     .command('claim [capability...]')
     .description('take the next task of a pull offer; exits 1 if none comes')
     .option('--wait <duration>', 'how long to wait for one', duration)
+    .option('--in <dir>', "write the task's files into this folder; none is overwritten")
     .action(
-      action(async ({ client, print }, names: string[], { wait }: { wait?: string }) => {
+      action(async (context, names: string[], { wait, in: folder }: { wait?: string; in?: string }) => {
+        const { client, print } = context
+        if (folder !== undefined) await prepareFolder(folder)
         const claimed = await client.work.claim({ capabilities: names.length > 0 ? names : undefined, wait })
         if (claimed.items.length === 0) process.exitCode = 1
+        for (const { id, files = [] } of claimed.items)
+          if (folder !== undefined) await saveFiles(context, id, files, folder)
         print(claimed, ({ items: [task] }) =>
           task
-            ? fields({ ...task, input: JSON.stringify(task.input), grants: sharedText(task) })
+            ? fields({
+                ...task,
+                input: JSON.stringify(task.input),
+                files: filesText(task.files),
+                grants: sharedText(task),
+              })
             : 'No task is waiting.',
         )
       }),
@@ -64,10 +76,11 @@ export function addWork(program: Command): void {
       else printValue(standing.answer)
     }),
   )
-  withValueFlags(leased('complete', 'end a task with its output'), 'output').action(
-    action(async ({ client, print }, flags: LeaseFlags & ValueFlags) => {
-      print(
-        await client.work.complete({ lease: leaseOf(flags), output: await readValue(flags) }),
+  withFileFlag(withValueFlags(leased('complete', 'end a task with its output'), 'output'), 'output').action(
+    action(async (context, flags: LeaseFlags & ValueFlags & { file?: string[] }) => {
+      const ending = { lease: leaseOf(flags), output: await readValue(flags) }
+      context.print(
+        await context.client.work.complete({ ...ending, files: await uploadFiles(context, flags.file) }),
         ({ state }) => state,
       )
     }),

@@ -9,11 +9,13 @@ import { answer } from './methods/answer.ts'
 import { cancel } from './methods/cancel.ts'
 import { get } from './methods/get.ts'
 import { negotiate } from './methods/negotiate.ts'
+import { release } from './methods/release.ts'
 import { submit } from './methods/submit.ts'
 import { update } from './methods/update.ts'
 import { Offers } from './offers.ts'
 import { OpenTasks } from './open-tasks.ts'
 import { evidenceOperations } from './operations/evidence.ts'
+import { addFileRoute, fileOperations } from './operations/files.ts'
 import { negotiateOperations } from './operations/negotiate.ts'
 import { offerOperations } from './operations/offers.ts'
 import { steerOperations } from './operations/steer.ts'
@@ -21,12 +23,14 @@ import { taskOperations } from './operations/tasks.ts'
 import { workOperations } from './operations/work.ts'
 import { pruneTasks } from './prune.ts'
 import { Follower } from './requester/follower.ts'
+import { Mover } from './requester/mover.ts'
 import { Plans } from './requester/plans.ts'
 import { Submitter } from './requester/submitter.ts'
 import { SharedObjects } from './shared-objects.ts'
 import { addTaskGrants } from './sharing.ts'
 import type { Tasks } from './tasks.ts'
 import { maySee, type Seen } from './view.ts'
+import { noteArrival } from './worker/arrivals.ts'
 import { authenticateAttempt } from './worker/leases.ts'
 import { Reporter } from './worker/reporter.ts'
 import { Runner } from './worker/runner.ts'
@@ -45,6 +49,7 @@ export const tasksOperations = {
   ...taskOperations,
   ...steerOperations,
   ...evidenceOperations,
+  ...fileOperations,
   ...workOperations,
 }
 
@@ -75,6 +80,7 @@ export async function addTasks(
   tasks.plans = new Plans(tasks)
   tasks.submitter = new Submitter(tasks)
   tasks.follower = new Follower(tasks)
+  tasks.mover = new Mover(tasks)
   await clearWorkspaces(core.home)
   await tasks.offers.table.load(store)
   await tasks.open.load()
@@ -86,7 +92,10 @@ export async function addTasks(
   gate.add(cancel, tasks)
   gate.add(answer, tasks)
   gate.add(update, tasks)
+  gate.add(release, tasks)
   api.add(tasksOperations, tasks)
+  addFileRoute(tasks)
+  attachments.onSettled.push((work, holder, failure) => noteArrival(tasks, work, holder, failure))
   api.authenticators.push((token) => authenticateAttempt(tasks, token))
   api.eventFilters.push(
     (principal, { task, role, peer, reach }) =>

@@ -2,15 +2,17 @@ import { LRUCache } from 'lru-cache'
 import type { Limits } from '../../config/settings.ts'
 import { formatSize } from '../../config/units.ts'
 import { digestCanonical } from '../../did/digest.ts'
-import { canonicalize, type Json } from '../../did/json.ts'
+import { canonicalize, type Json, type JsonObject, parseJson } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { compileSchema, type Validator } from '../../protocol/schema/index.ts'
 import { ENVELOPE_RESERVE_BYTES, ENVELOPE_RESERVE_DEPTH } from '../../protocol/task.ts'
-import type { Core } from '../core/core.ts'
+import type { FileInput, StoredFile } from '../attachments/index.ts'
 import { readJson } from '../core/store/store.ts'
-import { partKey } from './record.ts'
+import { listedBytes } from './files.ts'
+import { partKey, type TaskRecord } from './record.ts'
+import type { Tasks } from './tasks.ts'
 
-/** An input, output or answer that is known to fit in an envelope. */
+/** An input, output or answer. */
 export interface Payload {
   value: Json
   /** Its canonical text. */
@@ -19,31 +21,94 @@ export interface Payload {
   bytes: number
 }
 
+type Side = 'input' | 'output'
+
+/** What an envelope can carry. */
 export function maxPayloadBytes(limits: Limits): number {
   return limits.envelope - ENVELOPE_RESERVE_BYTES
 }
 
-export function tooLarge(what: string, limits: Limits): Refusal {
+/** An input or output is parsed in memory, however it travels. */
+export function maxValueBytes(limits: Limits): number {
+  return Math.max(limits.value, maxPayloadBytes(limits))
+}
+
+export function overEnvelope(what: string, limits: Limits): Refusal {
   const room = `${formatSize(limits.envelope)} (limits.envelope) less ${formatSize(ENVELOPE_RESERVE_BYTES)} for the proof`
   return new Refusal('too_large', `the ${what} is larger than an envelope can carry, which is ${room}`, {
     hint: 'Send less, or raise limits.envelope on both nodes.',
   })
 }
 
-export function toPayload(value: unknown, what: string, limits: Limits): Payload {
+export function tooLarge(side: Side, limits: Limits): Refusal {
+  const most = formatSize(maxValueBytes(limits))
+  return new Refusal('too_large', `the ${side} is larger than ${most} as JSON (limits.value)`, {
+    hint: 'Send it as a file, which is never held in memory, or raise limits.value on both nodes.',
+  })
+}
+
+export function toPayload(value: unknown, what: Side | 'answer', limits: Limits): Payload {
   const text = canonicalize(value, limits.depth - ENVELOPE_RESERVE_DEPTH)
   const bytes = Buffer.byteLength(text)
-  if (bytes > maxPayloadBytes(limits)) throw tooLarge(what, limits)
+  if (what === 'answer') {
+    if (bytes > maxPayloadBytes(limits)) throw overEnvelope(what, limits)
+  } else if (bytes > maxValueBytes(limits)) throw tooLarge(what, limits)
   return { value: value as Json, text, digest: digestCanonical(text), bytes }
 }
 
-/** A task's input lies by itself until it is signed, and from then on only inside its request. */
-export async function readInput({ store, decoder }: Core, id: string): Promise<Json | undefined> {
-  const key = partKey(id, 'request')
-  const request = await store.get(key)
-  if (request === undefined) return readJson<Json>(store, partKey(id, 'input'))
-  return decoder.decode<{ params: { body: { input: Json } } }>(key, request).params.body.input
+/** Stores a value that does not fit in an envelope beside the list of `files`. The caller claims it. */
+export async function spill(
+  tasks: Tasks,
+  side: Side,
+  { text, bytes }: Payload,
+  files: StoredFile[],
+  account?: string,
+): Promise<FileInput | undefined> {
+  const { limits } = tasks.core.settings
+  const room = maxPayloadBytes(limits) - listedBytes(tasks, files)
+  if (room < 0) throw overEnvelope(`list of ${files.length} files`, limits)
+  if (bytes <= room) return undefined
+  const { id } = await tasks.attachments.receive([Buffer.from(text)], { account })
+  return { id, name: `${side}.json`, mediaType: 'application/json' }
 }
+
+export async function readBytes({ attachments }: Tasks, file: StoredFile): Promise<Buffer> {
+  const chunks: Uint8Array[] = []
+  for await (const chunk of (await attachments.read(file)).chunks) chunks.push(chunk)
+  return Buffer.concat(chunks)
+}
+
+/** A value that this node wrote, or has checked. */
+export async function readValue(tasks: Tasks, file: StoredFile): Promise<Json> {
+  return JSON.parse((await readBytes(tasks, file)).toString()) as Json
+}
+
+/** A peer's value. Only canonical text has the digest that the evidence will be checked by. */
+export async function readPeerValue(tasks: Tasks, side: Side, file: StoredFile): Promise<Json> {
+  const { limits } = tasks.core.settings
+  const { value, digest } = toPayload(parseJson(await readBytes(tasks, file), limits.depth), side, limits)
+  if (digest === file.digest) return value
+  throw new Refusal(`invalid_${side}`, `the attachment that holds the ${side} is not canonical JSON`)
+}
+
+/** The body of the task's submit, once that has been signed. */
+export async function readRequestBody({ core }: Tasks, id: string): Promise<JsonObject | undefined> {
+  const key = partKey(id, 'request')
+  const request = await core.store.get(key)
+  if (request === undefined) return undefined
+  return core.decoder.decode<{ params: { body: JsonObject } }>(key, request).params.body
+}
+
+/** An input that fits in an envelope lies by itself until it is signed, and from then on only inside its request. */
+export async function readInput(tasks: Tasks, { id, inputs }: TaskRecord): Promise<Json | undefined> {
+  if (inputs?.value !== undefined) return readValue(tasks, inputs.value)
+  const body = await readRequestBody(tasks, id)
+  return body === undefined ? readJson<Json>(tasks.core.store, partKey(id, 'input')) : body.input
+}
+
+/** Whether the input has come and passed its checks. Until then nobody is shown it. */
+export const hasInput = (task: TaskRecord): boolean =>
+  task.role === 'requester' || task.inputs?.value === undefined || task.awaits === undefined
 
 const validators = new LRUCache<string, Validator>({ max: 128 })
 

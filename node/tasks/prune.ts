@@ -1,5 +1,6 @@
 import { isFinal } from '../../protocol/task.ts'
 import { pages, sortable } from '../core/store/store.ts'
+import { letAllGo } from './files.ts'
 import { charge } from './quota.ts'
 import { ORDER_PREFIX, PARTS, partKey, type TaskRecord, taskKey } from './record.ts'
 import type { Tasks } from './tasks.ts'
@@ -8,7 +9,8 @@ import { aliasKey } from './worker/find.ts'
 export const idInOrderKey = (key: string): string => key.slice(key.lastIndexOf('/') + 1)
 
 /** Removes the tasks that ended before the cutoff, and then the objects that only they used. */
-export async function pruneTasks({ core, objects }: Tasks, cutoffMs: number): Promise<void> {
+export async function pruneTasks(tasks: Tasks, cutoffMs: number): Promise<void> {
+  const { core, objects } = tasks
   let oldestKeptMs = cutoffMs
   for await (const page of pages(core.store, {
     prefix: ORDER_PREFIX,
@@ -28,6 +30,7 @@ export async function pruneTasks({ core, objects }: Tasks, cutoffMs: number): Pr
         for (const part of PARTS) work.delete(partKey(task.id, part))
         if (task.role === 'requester' && task.key !== undefined) work.delete(task.key)
         if (task.role === 'worker' && task.id !== task.wireId) work.delete(aliasKey(task.peer, task.wireId))
+        await letAllGo(tasks, work, task)
         charge(work, task, -task.bytes)
       }
     })

@@ -1,13 +1,11 @@
 import { formatSize } from '../../config/units.ts'
 import { hashText } from '../../did/digest.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { STRANGERS } from '../attachments/index.ts'
 import { memoize } from '../core/memo.ts'
 import type { Work } from '../core/work.ts'
 import type { TaskRecord } from './record.ts'
 import type { Tasks } from './tasks.ts'
-
-/** The account of all callers whom only `anyone` admits. DIDs are free, so they cannot have one each. */
-export const STRANGERS = 'strangers'
 
 /** About what a task's record, proof, receipt, events and audit entries take. */
 export const TASK_OVERHEAD_BYTES = 5000

@@ -7,6 +7,7 @@ import {
   type TaskError,
   type TaskState,
 } from '../../protocol/task.ts'
+import type { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { sortable } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
@@ -21,6 +22,15 @@ export interface Moment {
 
 /** A hint is for this node's operator. Only a requester sets one, and its errors never travel. */
 export type LocalError = TaskError & { hint?: string | undefined }
+
+/** What travels beside the envelopes in one direction. */
+export interface Cargo {
+  files: StoredFile[]
+  /** The input or output itself, as canonical JSON, where that is too large for an envelope. */
+  value?: StoredFile | undefined
+  /** Whether `files` have been let go. `value` is part of the evidence, and stays until the task is pruned. */
+  released?: boolean | undefined
+}
 
 interface Common {
   /** Unique on this node. It is the requester's id for the task, unless another task here had that. */
@@ -46,6 +56,8 @@ interface Common {
   documents?: { requester: string; worker: string; workerBefore?: string } | undefined
   /** Those that came with it, and end with it. */
   grants?: Grant[] | undefined
+  inputs?: Cargo | undefined
+  outputs?: Cargo | undefined
   /** Whose limits the task counts against, and how many stored bytes it is charged. */
   account: string
   bytes: number
@@ -72,6 +84,12 @@ export interface WorkerTask extends Common {
   maxAttempts: number
   /** Whether the requester has an address to push updates to. */
   pushable: boolean
+  /** Whether the submit says that its requester fetches attachments. */
+  takesFiles?: boolean | undefined
+  /** What it still needs before a handler may have it: its attachments, or the check of an input among them. */
+  awaits?: 'files' | 'check' | undefined
+  /** Given where the input is checked after its acceptance, when the offer may have changed. */
+  inputSchemaDigest?: string | undefined
   startedAt?: number | undefined
   /** Set after the handler could not be started: when to look again, which is 0 once it seems ready. */
   retry?: { at: number; count: number } | undefined
@@ -109,6 +127,10 @@ export interface RequesterTask extends Common {
   /** Rises with each answer, and each submit known to have had no effect: the next is a new operation. */
   round: number
   cancelRequested?: boolean | undefined
+  /** The attachments that are still to cross. With `outputs`, the worker has completed and its receipt is stored. */
+  moving?: 'inputs' | 'outputs' | undefined
+  /** Why this node asked to cancel by itself. */
+  gaveUp?: string | undefined
   /** The id of the latest question that the agent answered. */
   answered?: string | undefined
   /** The store key of its idempotency key. */

@@ -91,7 +91,8 @@ export function readGrants(
 export function addTaskGrants({ core, open, spaces }: Tasks): void {
   spaces.isTaskOpen = (id) => {
     const task = open.get(id)
-    return task !== undefined && !(task.role === 'requester' ? task.cancelRequested : task.unsigned)
+    if (task?.role === 'requester') return !task.cancelRequested && task.moving !== 'outputs'
+    return task !== undefined && !task.unsigned
   }
   open.onChange((task) => {
     const { id, role, peer } = task

@@ -6,6 +6,7 @@ import type { Trust } from '../trust/index.ts'
 import type { Offers } from './offers.ts'
 import type { OpenTasks } from './open-tasks.ts'
 import type { Follower } from './requester/follower.ts'
+import type { Mover } from './requester/mover.ts'
 import type { Plans } from './requester/plans.ts'
 import type { Submitter } from './requester/submitter.ts'
 import type { SharedObjects } from './shared-objects.ts'
@@ -32,4 +33,5 @@ export interface Tasks {
   plans: Plans
   submitter: Submitter
   follower: Follower
+  mover: Mover
 }

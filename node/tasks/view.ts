@@ -6,8 +6,11 @@ import { isCredentialRule } from '../../protocol/credential-rule.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import { AnyJson, AnyObject } from '../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../protocol/task.ts'
+import { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { isUrl } from '../identity/index.ts'
+import { allOf, sizeOf } from './files.ts'
+import { readValue } from './payload.ts'
 import { partKey, type TaskRecord } from './record.ts'
 import { TaskGrants, viewGrants } from './sharing.ts'
 import type { Tasks } from './tasks.ts'
@@ -32,8 +35,20 @@ export const Task = z.object({
   question: z.string().optional().describe('What the worker asks, until it is answered'),
   price: z.string().optional(),
   grants: TaskGrants.optional().describe('What the requester shares for as long as it runs'),
-  input: AnyJson.optional().describe('Given when one task is fetched'),
-  output: AnyJson.optional(),
+  input: AnyJson.optional().describe(
+    'Given when one task is fetched. One that is larger than an envelope is given only without `wait`',
+  ),
+  files: z
+    .array(StoredFile)
+    .optional()
+    .describe('The files that go with the input, kept until the task ends'),
+  output: AnyJson.optional().describe('A list leaves out one that is larger than an envelope'),
+  outputFiles: z.array(StoredFile).optional().describe('The files that came with the output'),
+  outputFilesReleased: z.boolean().optional().describe('This node no longer keeps them'),
+  transfer: z
+    .object({ of: z.enum(['inputs', 'outputs']), bytes: z.number(), size: z.number() })
+    .optional()
+    .describe('How far the attachments have come, while they are on their way'),
   error: Problem.optional(),
   terms: AnyObject.optional(),
   receipt: AnyObject.optional(),
@@ -46,13 +61,36 @@ export function openQuestion(task: TaskRecord): string | undefined {
   return task.role === 'requester' && task.answered === task.question?.id ? undefined : task.question?.text
 }
 
-export async function viewOf({ core, objects }: Tasks, task: TaskRecord): Promise<Task> {
+/** How far the attachments that are on their way have come, and what holds them up. */
+async function transferOf(
+  { attachments }: Tasks,
+  task: TaskRecord,
+): Promise<Pick<Task, 'transfer' | 'waiting'> | undefined> {
+  const of = task.role === 'requester' ? task.moving : task.awaits && 'inputs'
+  if (of === undefined || task.state === 'queued') return undefined
+  const files = allOf(task[of])
+  const each = await Promise.all(files.map((file) => attachments.progress(file)))
+  return {
+    transfer: { of, bytes: each.reduce((sum, { bytes }) => sum + bytes, 0), size: sizeOf(files) },
+    waiting: each.find(({ error }) => error !== undefined)?.error,
+  }
+}
+
+/** A `brief` view leaves out an output that is larger than an envelope. */
+export async function viewOf(tasks: Tasks, task: TaskRecord, brief = false): Promise<Task> {
+  const { core, objects } = tasks
   const { id, role, peer, capability, state, attempt, deadline, price, error } = task
   const ended = isFinal(state)
   const key = partKey(id, 'result')
   const text = ended ? await core.store.get(key) : undefined
   const result =
     text === undefined ? undefined : core.decoder.decode<{ output?: Json; receipt: JsonObject }>(key, text)
+  const outputs = state === 'completed' ? task.outputs : undefined
+  const large = brief || outputs?.value === undefined ? undefined : await readValue(tasks, outputs.value)
+  const outputFiles = outputs?.files.length ? outputs.files : undefined
+  const moving =
+    ended || (task.inputs ?? task.outputs) === undefined ? undefined : await transferOf(tasks, task)
+  const isFetching = role === 'requester' && task.moving === 'outputs'
   return {
     id,
     role,
@@ -62,13 +100,18 @@ export async function viewOf({ core, objects }: Tasks, task: TaskRecord): Promis
     attempt,
     createdAt: timestamp(task.createdAt),
     deadline: deadline === undefined ? undefined : timestamp(deadline),
-    overdue: (!ended && deadline !== undefined && deadline < core.clock.now()) || undefined,
-    waiting: ended && role === 'requester' ? undefined : explain(core.outbox.trouble(id)),
+    overdue: (!ended && !isFetching && deadline !== undefined && deadline < core.clock.now()) || undefined,
+    waiting:
+      ended && role === 'requester' ? undefined : (explain(core.outbox.trouble(id)) ?? moving?.waiting),
     cancelRequested: role === 'requester' && !ended ? task.cancelRequested : undefined,
     question: openQuestion(task),
     price,
     grants: viewGrants(task),
-    output: state === 'completed' ? result?.output : undefined,
+    files: task.inputs?.files.length ? task.inputs.files : undefined,
+    output: state === 'completed' && outputs?.value === undefined ? result?.output : large,
+    outputFiles,
+    outputFilesReleased: outputFiles && outputs?.released,
+    transfer: moving?.transfer,
     error,
     terms: await objects.get<JsonObject>(task, task.termsDigest),
     receipt: result?.receipt,

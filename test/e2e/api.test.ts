@@ -138,10 +138,10 @@ test.each([
 test('the client refuses what JSON would change, and a body that is too large is named', async () => {
   for (const input of [Number.NaN, { n: 1n }])
     await expect(delegate('echo', input)).rejects.toBeInstanceOf(ApiError)
-  for (const size of [2 ** 20, 4 * 2 ** 20])
+  for (const size of [2 ** 25, 4 * 2 ** 25])
     await expect(delegate('echo', 'x'.repeat(size))).rejects.toMatchObject({
       code: 'too_large',
-      message: expect.stringContaining('limits.envelope'),
+      message: expect.stringContaining('limits.value'),
     })
 })
 

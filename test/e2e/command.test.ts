@@ -101,7 +101,7 @@ test.each([
   ['against the schema', 'echo 1', { type: 'object' }, 'invalid_output'],
   ['an inexact number', 'echo 9007199254740993', {}, 'invalid_output'],
   ['endless', 'yes', undefined, 'too_large'],
-  ['too large once escaped', "yes '' | head -n 600000", undefined, 'too_large'],
+  ['too large once escaped', 'head -c 6000000 /dev/zero', undefined, 'too_large'],
 ])('an output that is %s fails the task', async (_what, command, outputSchema, code) => {
   const name = `bad-${Buffer.from(command).toString('hex').slice(0, 20)}`
   await offer(name, command, { outputSchema })

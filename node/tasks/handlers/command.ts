@@ -1,20 +1,20 @@
 import type { ChildProcess } from 'node:child_process'
 import { existsSync } from 'node:fs'
-import { readdir } from 'node:fs/promises'
-import { join } from 'node:path'
 import type { Readable } from 'node:stream'
 import { parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { SIGNER_SECRETS } from '../../identity/index.ts'
-import { maxPayloadBytes, tooLarge } from '../payload.ts'
+import { maxValueBytes, tooLarge } from '../payload.ts'
 import type { Outcome, Run } from './handler.ts'
 import { signalGroup, spawnGroup } from './process-group.ts'
+import { collectOut, fillIn } from './task-folder.ts'
 import { createWorkspace, lookUpUser, type Workspace } from './workspace.ts'
 
 const KILL_AFTER_MS = 2000
 const MAX_STDERR_BYTES = 16 * 1024
 // JSON may be printed with indentation that does not travel.
 const JSON_ROOM = 3
+const PASSING = ['ENOSPC', 'EMFILE', 'ENFILE', 'EAGAIN', 'ENOMEM', 'unavailable']
 
 interface Exit {
   code: number | null
@@ -30,34 +30,40 @@ export async function runCommand(
   const { home, settings, log } = run.tasks.core
   const { id, input } = run.assignment
   let workspace: Workspace | undefined
-  let exit: Exit
+  let exit: Exit | undefined
   try {
     // Otherwise spawn would blame the shell for not being there.
     if (cwd !== undefined && !existsSync(cwd)) throw new Error(`the offer's folder ${cwd} is gone`)
     const account = user === undefined ? undefined : await lookUpUser(user)
-    workspace = await createWorkspace(
-      home,
-      typeof input === 'string' ? input : JSON.stringify(input),
-      account,
-    )
+    const text = typeof input === 'string' ? input : JSON.stringify(input)
+    workspace = await createWorkspace(home, text, account, (path) => fillIn(run, path, account))
     if (run.signal().aborted) return { kind: 'not_started', reason: 'the node was stopping' }
     const env = environment(run, workspace.path, user)
     const child = spawnGroup(command, workspace.stdin.fd, { cwd: cwd ?? workspace.path, env, ...account })
-    exit = await supervise(child, run, maxPayloadBytes(settings.limits) * (run.wantsJson ? JSON_ROOM : 1))
-    const left = await readdir(join(workspace.path, 'out')).catch(() => [])
-    if (left.length > 0)
-      log.warn('handler.files', { task: id, files: left.length, effect: 'files in out/ are not sent' })
+    exit = await supervise(child, run, maxValueBytes(settings.limits) * (run.wantsJson ? JSON_ROOM : 1))
+    const outcome = outcomeOf(exit, run)
+    if (outcome.kind === 'output') await collectOut(run, workspace.path, account)
+    return outcome
   } catch (error) {
+    if (run.signal().aborted) {
+      if (exit === undefined) return { kind: 'not_started', reason: 'the node was stopping' }
+      return { kind: 'cut_off', reason: 'its node stopped' }
+    }
+    if (exit !== undefined) throw error
     log.error('handler.unstarted', { task: id, cwd, reason: messageOf(error) })
-    const passing = ['ENOSPC', 'EMFILE', 'ENFILE', 'EAGAIN', 'ENOMEM'].includes(codeOf(error) ?? '')
-    if (passing) return { kind: 'not_started', reason: 'the worker is short of resources' }
+    if (PASSING.includes(codeOf(error) ?? ''))
+      return { kind: 'not_started', reason: 'the worker is short of resources' }
     return { kind: 'failed', message: "the command could not be started; the worker's log says why" }
   } finally {
     await workspace
       ?.remove()
       .catch((error: unknown) => log.warn('handler.litter', { task: id, reason: messageOf(error) }))
   }
+}
 
+function outcomeOf(exit: Exit, run: Run): Outcome {
+  const { settings, log } = run.tasks.core
+  const { id } = run.assignment
   if (exit.stderr !== '')
     log.info('handler.stderr', { task: id, text: exit.stderr.replaceAll(run.token, '[token]') })
   if (exit.stdout === undefined) throw tooLarge('output', settings.limits)

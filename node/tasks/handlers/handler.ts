@@ -1,8 +1,12 @@
 import { z } from 'zod'
 import type { Json } from '../../../did/json.ts'
 import { AnyJson } from '../../../protocol/shape.ts'
+import { StoredFile } from '../../attachments/index.ts'
 import { TaskGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import type { Product } from '../worker/finish.ts'
+
+export type Bytes = AsyncIterable<Uint8Array> | Iterable<Uint8Array>
 
 /** A task as its handler gets it. */
 export const Assignment = z.object({
@@ -15,6 +19,8 @@ export const Assignment = z.object({
   attempt: z.number(),
   deadline: z.string(),
   input: AnyJson,
+  /** Each is whole and checked, at `GET /v1/tasks/{id}/files/{file}`. */
+  files: z.array(StoredFile).optional(),
   /** Spaces of the caller's, which the attempt's token reads with `from`. */
   grants: TaskGrants.optional(),
 })
@@ -29,10 +35,13 @@ export interface Run {
   wantsJson: boolean
   /** Aborts on cancel, timeout, deadline and shutdown. */
   signal(): AbortSignal
+  /** Stores a file that goes back with the output. */
+  attach(name: string, bytes: Bytes, mediaType?: string): Promise<void>
 }
 
 export type Outcome =
-  | { kind: 'output'; value: unknown }
+  /** Without `files`, those that were attached go back. */
+  | ({ kind: 'output' } & Product)
   /** The handler's own failure, which is not retried. The requester reads the message. */
   | { kind: 'failed'; message: string }
   /** It may have done some of its work. */
@@ -41,6 +50,13 @@ export type Outcome =
   | { kind: 'not_started'; reason: string }
   /** The agent has the task, and will end it through the local API. */
   | { kind: 'handed_over' }
+
+/** A file that came with a task. It is whole and has matched its digest, and its name is safe in a path. */
+export interface InputFile extends StoredFile {
+  stream(): AsyncGenerator<Uint8Array>
+  /** All of it, in memory. */
+  bytes(): Promise<Buffer>
+}
 
 export interface TaskContext {
   id: string
@@ -51,6 +67,13 @@ export interface TaskContext {
   grants: z.output<typeof TaskGrants>
   /** Aborts on cancel, timeout, deadline and shutdown. */
   readonly signal: AbortSignal
+  files: InputFile[]
+  /** Stores a file that goes back with the output. A string is written as UTF-8. */
+  attach(
+    name: string,
+    bytes: string | Uint8Array | AsyncIterable<Uint8Array>,
+    mediaType?: string,
+  ): Promise<void>
   progress(message: string): Promise<void>
   /** Asks the requester, and resolves to its answer. */
   ask(question: string): Promise<Json>

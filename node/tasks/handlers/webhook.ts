@@ -6,9 +6,12 @@ import { hashText } from '../../../did/digest.ts'
 import { isObject, parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
+import { readShape } from '../../../protocol/shape.ts'
 import { hostnameOf } from '../../core/egress/policy.ts'
 import type { Random } from '../../core/world.ts'
-import { tooLarge } from '../payload.ts'
+import { FileInputs } from '../files.ts'
+import { maxValueBytes, tooLarge } from '../payload.ts'
+import { attemptPrincipal } from '../worker/leases.ts'
 import type { Outcome, Run } from './handler.ts'
 
 const PROBE_TIMEOUT_MS = 2000
@@ -42,6 +45,7 @@ export async function runWebhook(
     'webhook-signature': `v1,${signature}`,
   }
 
+  const maxBytes = BODY_ROOM * maxValueBytes(settings.limits)
   const progress = { connected: false }
   const chunks: Buffer[] = []
   let response: IncomingMessage
@@ -50,7 +54,7 @@ export async function runWebhook(
     response = await post(url, headers, body, run.signal(), progress)
     for await (const chunk of response as AsyncIterable<Buffer>) {
       size += chunk.length
-      if (size > BODY_ROOM * settings.limits.envelope) break
+      if (size > maxBytes) break
       chunks.push(chunk)
     }
   } catch (error) {
@@ -63,8 +67,8 @@ export async function runWebhook(
   if (response.statusCode === 202) return { kind: 'handed_over' }
   if (response.statusCode !== 200)
     return { kind: 'failed', message: `the agent answered HTTP ${response.statusCode}` }
-  if (size > BODY_ROOM * settings.limits.envelope) throw tooLarge('output', settings.limits)
-  return readOutput(Buffer.concat(chunks), settings.limits.depth)
+  if (size > maxBytes) throw tooLarge('output', settings.limits)
+  return readOutput(Buffer.concat(chunks), run)
 }
 
 /** Whether anything listens where the agent should. Nothing is sent. */
@@ -82,10 +86,18 @@ export function canConnect(url: string): Promise<boolean> {
   })
 }
 
-function readOutput(bytes: Buffer, maxDepth: number): Outcome {
+function readOutput(bytes: Buffer, { tasks, assignment }: Run): Outcome {
   try {
-    const answer = parseJson(bytes, maxDepth)
-    if (isObject(answer) && answer.output !== undefined) return { kind: 'output', value: answer.output }
+    const answer = parseJson(bytes, tasks.core.settings.limits.depth)
+    if (isObject(answer) && answer.output !== undefined) {
+      const files = readShape(FileInputs, answer.files ?? [], "the files of the agent's answer")
+      return {
+        kind: 'output',
+        value: answer.output,
+        files,
+        by: attemptPrincipal(assignment.id, assignment.lease),
+      }
+    }
   } catch (error) {
     if (codeOf(error) !== 'invalid_json') throw error
   }

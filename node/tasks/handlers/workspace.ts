@@ -45,10 +45,12 @@ export async function lookUpUser(user: string): Promise<Account> {
 // Another user cannot enter the home, so its folders lie in the system's temporary one.
 const sharedPrefix = (home: Home): string => `anp-node-${hashText(home.path).slice(0, 12)}-`
 
+/** `fill` runs while the folder is still the node's alone, so that no link of another user's can lie in its way. */
 export async function createWorkspace(
   home: Home,
   input: string,
   account: Account | undefined,
+  fill: (path: string) => Promise<void>,
 ): Promise<Workspace> {
   await mkdir(home.work, { recursive: true, mode: 0o700 })
   const path = await mkdtemp(
@@ -61,6 +63,7 @@ export async function createWorkspace(
     await writeFile(file, input, { mode: 0o600 })
     const folders = [join(path, 'in'), join(path, 'out')]
     for (const folder of folders) await mkdir(folder)
+    await fill(path)
     const stdin = await open(file)
     await unlink(file)
     if (account !== undefined) {

@@ -7,10 +7,11 @@ import { NEGOTIATION_PROFILE, NegotiateBody, rankCandidates } from '../../../pro
 import { TASK_PROFILE } from '../../../protocol/task.ts'
 import { type Capability, spanMs } from '../../../protocol/terms.ts'
 import { defineMethod } from '../../core/gate/method.ts'
-import { MESSAGES_PATH } from '../../core/public-app.ts'
+import { MESSAGE_SERVICE } from '../../core/transport.ts'
 import { randomHex } from '../../core/world.ts'
 import { TASK_INTERFACE } from '../../identity/index.ts'
 import { admit, sift } from '../access.ts'
+import { maxValueBytes } from '../payload.ts'
 import type { Tasks } from '../tasks.ts'
 
 const MAX_CANDIDATES = 20
@@ -86,7 +87,7 @@ export const negotiate = defineMethod({
       profile: TASK_PROFILE,
       securityProfile: SECURITY_PROFILE,
       contentType: 'application/json',
-      url: core.self.url && core.self.url + MESSAGES_PATH,
+      url: core.self.document.service(MESSAGE_SERVICE),
     })
     const own = trust.wallet.secured(trust.wallet.select(input.x_require ?? []))
     const terms = admitted && (await book.issue(work, caller.did, admitted, own))
@@ -100,6 +101,10 @@ export const negotiate = defineMethod({
       negotiationDigest: terms && digestOf(terms),
       x_candidates: candidates,
       x_terms: terms,
+      x_attachments: terms && {
+        max_size: String(core.settings.attachments.size),
+        max_value_size: String(maxValueBytes(core.settings.limits)),
+      },
       x_required: required,
     } as unknown as JsonObject
   },

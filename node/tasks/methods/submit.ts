@@ -3,17 +3,20 @@ import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { FREE } from '../../../protocol/price.ts'
 import { SubmitBody, TASK_PROFILE } from '../../../protocol/task.ts'
+import { valueDigestOf } from '../../../protocol/task-files.ts'
 import { spanMs } from '../../../protocol/terms.ts'
+import { STRANGERS } from '../../attachments/index.ts'
 import { type Call, defineMethod } from '../../core/gate/method.ts'
 import type { Work } from '../../core/work.ts'
 import { take } from '../../spaces/index.ts'
 import { factsOf } from '../../trust/index.ts'
 import { admit } from '../access.ts'
 import { checkSchema } from '../payload.ts'
-import { charge, checkRoom, STRANGERS, TASK_OVERHEAD_BYTES } from '../quota.ts'
+import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type WorkerTask } from '../record.ts'
 import { readGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import { expectInputs } from '../worker/arrivals.ts'
 import { aliasKey, findTask } from '../worker/find.ts'
 
 /** The status of a task that was canceled before it arrived. There is nothing to give a receipt for. */
@@ -69,8 +72,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   const { offer, proof } = await admit(tasks, body.capability, caller.did, body.credentials ?? cited?.shown)
   // It is the document that lists the key of any terms which are honoured below.
   const { document } = core.self
-  if (body.attachments?.length)
-    throw new Refusal('unsupported', 'this worker takes no attachments; send the task without them')
+  const attachedInput = valueDigestOf(body.attachments, body.input_attachment)
   const grants = readGrants(tasks, body.grants, caller.did, body.task_id)
   if (body.terms_digest === undefined && offer.price !== FREE) {
     throw new Refusal(
@@ -82,7 +84,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   const account = call.known || proof !== undefined ? caller.did : STRANGERS
   await checkRoom(tasks, 'worker', account)
   const { inputSchemaDigest, outputSchemaDigest, deadline } = offer.conditions
-  checkSchema('input', body.input, offer.inputSchema, inputSchemaDigest)
+  if (attachedInput === undefined) checkSchema('input', body.input, offer.inputSchema, inputSchemaDigest)
 
   const task: WorkerTask = {
     id,
@@ -99,15 +101,17 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
     pushable: core.wire.reaches(caller),
     timeline: [],
     price: offer.price,
-    inputDigest: digestOf(body.input),
+    inputDigest: attachedInput ?? digestOf(body.input),
     requestDigest: call.meaning,
     termsDigest: body.terms_digest,
     outputSchemaDigest: outputSchemaDigest ?? undefined,
     documents: { requester: caller.digest, worker: document.digest },
     grants,
+    takesFiles: body.takes_attachments,
     account,
     bytes: 0,
   }
+  if (body.attachments?.length) await expectInputs(tasks, work, task, body, offer)
   for (const grant of grants ?? [])
     await take(tasks.spaces, work, grant, { isKnown: account !== STRANGERS, task: id })
   let bytes = TASK_OVERHEAD_BYTES + Buffer.byteLength(received.text)
@@ -127,6 +131,6 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
   })
   advance(work, task, 'accepted')
   tasks.reporter.hold(work, id)
-  tasks.runner.beginIfFree(work, task, offer)
+  if (task.awaits === undefined) tasks.runner.beginIfFree(work, task, offer)
   insert(work, task)
 }

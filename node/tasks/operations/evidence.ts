@@ -5,6 +5,7 @@ import { Evidence } from '../../../protocol/evidence.ts'
 import { isFinal } from '../../../protocol/task.ts'
 import { defineOperation } from '../../core/api/operation.ts'
 import { readJson } from '../../core/store/store.ts'
+import { hasInput, readValue } from '../payload.ts'
 import { partKey } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { requireVisible } from '../view.ts'
@@ -21,12 +22,19 @@ export const evidenceOperations = {
       const { store, lineage } = tasks.core
       const task = await requireVisible(tasks, principal, id)
       const result = await readJson<{ output?: Json; receipt: JsonObject }>(store, partKey(id, 'result'))
-      if (result === undefined || task.documents === undefined) {
-        const ended = isFinal(task.state)
+      const ended = isFinal(task.state)
+      if (result === undefined || task.documents === undefined || !ended) {
         throw new Refusal('conflict', `the task is ${task.state}, and has no receipt${ended ? '' : ' yet'}`, {
           hint: ended
             ? 'Only a task that its worker accepted has one.'
             : `Wait for it with "anp-node task wait ${id}".`,
+        })
+      }
+      const { inputs, outputs } = task
+      const output = outputs?.value === undefined ? result.output : await readValue(tasks, outputs.value)
+      if (output === undefined && (result.receipt.credentialSubject as JsonObject).state === 'completed') {
+        throw new Refusal('conflict', 'the output that the receipt names never came to this node', {
+          hint: `"anp-node task show ${id} --json" gives the receipt, and the worker can export the evidence.`,
         })
       }
       const object = (digest: string | undefined): Promise<JsonObject | undefined> =>
@@ -39,7 +47,9 @@ export const evidenceOperations = {
         version: '1' as const,
         terms: await object(task.termsDigest),
         request: (await readJson<JsonObject>(store, partKey(id, 'request'))) as JsonObject,
+        input: inputs?.value && hasInput(task) ? await readValue(tasks, inputs.value) : undefined,
         ...result,
+        output,
         documents: {
           requester: (await object(task.documents.requester)) as JsonObject,
           worker,

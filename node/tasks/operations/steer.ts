@@ -5,7 +5,13 @@ import { defineOperation, Wait } from '../../core/api/operation.ts'
 import { toPayload } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { partKey, readOpen, save, type TaskRecord } from '../record.ts'
-import { askToCancel, CANCELED_UNSENT, conclude, letterFor } from '../requester/letters.ts'
+import {
+  askToCancel,
+  CANCELED_UNFETCHED,
+  CANCELED_UNSENT,
+  conclude,
+  letterFor,
+} from '../requester/letters.ts'
 import type { Tasks } from '../tasks.ts'
 import { openQuestion, requireVisible, Task, viewOf } from '../view.ts'
 import { cancellation, finish } from '../worker/finish.ts'
@@ -27,6 +33,7 @@ export const steerOperations = {
         work.audit('task.cancel_asked', { task: id, by: principal.name })
         if (task.role === 'worker') return finish(tasks, work, task, cancellation('worker'))
         if (!task.sent) return conclude(tasks, work, task, 'canceled', CANCELED_UNSENT)
+        if (task.moving === 'outputs') return conclude(tasks, work, task, 'canceled', CANCELED_UNFETCHED)
         askToCancel(tasks, work, task, 'the requester asked to cancel')
       })
       return viewOf(tasks, (await tasks.open.wait(id, () => false, wait, signal)) as TaskRecord)

@@ -5,7 +5,8 @@ import { isFinal, TaskState } from '../../../protocol/task.ts'
 import { defineOperation, listOf, Paging, PositiveDuration, Wait } from '../../core/api/operation.ts'
 import { pages } from '../../core/store/store.ts'
 import { Peer, Who } from '../../identity/index.ts'
-import { readInput } from '../payload.ts'
+import { FileInputs } from '../files.ts'
+import { hasInput, readInput } from '../payload.ts'
 import { idInOrderKey } from '../prune.ts'
 import { ORDER_PREFIX, type TaskRecord } from '../record.ts'
 import { delegate } from '../requester/delegate.ts'
@@ -37,6 +38,7 @@ export const taskOperations = {
       peer: Peer,
       capability: Name,
       input: AnyJson,
+      files: FileInputs.optional().describe('Uploads of this token, which go with the input'),
       maxPrice: TypedPrice.optional().describe('Needed for a priced offer, such as "0.05 USD"'),
       deadline: PositiveDuration.optional().describe('From now, such as 10m. The terms may give less'),
       require: z
@@ -51,6 +53,7 @@ export const taskOperations = {
       wait: Wait,
     }),
     output: Task,
+    carriesValue: true,
     async handle(request, { principal, signal }, tasks: Tasks) {
       const id = await delegate(tasks, request, principal)
       return viewOf(tasks, (await tasks.open.wait(id, needsAnswer, request.wait, signal)) as TaskRecord)
@@ -69,10 +72,9 @@ export const taskOperations = {
       const task = isFinal(known.state)
         ? known
         : ((await tasks.open.wait(id, isEnough, wait, signal)) ?? known)
-      return {
-        ...(await viewOf(tasks, task)),
-        input: await readInput(tasks.core, id),
-      }
+      // Whoever follows a task asks again and again.
+      const showsInput = hasInput(task) && (wait === undefined || task.inputs?.value === undefined)
+      return { ...(await viewOf(tasks, task)), input: showsInput ? await readInput(tasks, task) : undefined }
     },
   }),
 
@@ -102,7 +104,7 @@ export const taskOperations = {
           const task = await tasks.open.read(idInOrderKey(key))
           if (task === undefined || !maySee(tasks, principal, task)) continue
           if (filters.some(([name, value]) => task[name as keyof typeof wanted] !== value)) continue
-          items.push(await viewOf(tasks, task))
+          items.push(await viewOf(tasks, task, true))
           bytes += task.bytes
         }
       }

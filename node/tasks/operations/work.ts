@@ -4,6 +4,7 @@ import { Refusal } from '../../../did/refusal.ts'
 import { AnyJson, Name } from '../../../protocol/shape.ts'
 import { MAX_QUESTION_LENGTH, TaskState } from '../../../protocol/task.ts'
 import { type Asker, count, defineOperation, listOf, Wait } from '../../core/api/operation.ts'
+import { FileInputs } from '../files.ts'
 import { Assignment } from '../handlers/handler.ts'
 import { taskKey, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
@@ -45,15 +46,18 @@ async function end(
   lease: string,
   how: (task: Leased) => Promise<Ending> | Ending,
 ): Promise<Task> {
+  // Made before the write, which may be run again, since it can store a large output.
+  const held = tasks.open.get(taskIdOf(lease)) as WorkerTask | undefined
+  const ending = held?.lease?.id === lease ? await how(held as Leased) : undefined
   const ended = await tasks.core.transact(async (work) => {
     const known = await work.get<WorkerTask>(taskKey(taskIdOf(lease)))
     if (known?.endedUnder === lease) return known
     const task = await readLeased(work, lease)
     task.endedUnder = lease
-    await finish(tasks, work, task, await how(task))
+    await finish(tasks, work, task, ending ?? (await how(task)))
     return task
   })
-  return viewOf(tasks, ended)
+  return viewOf(tasks, ended, true)
 }
 
 export const workOperations = {
@@ -126,10 +130,17 @@ export const workOperations = {
     route: 'POST /v1/work/{lease}/complete',
     summary: 'End the task with its output. An output that breaks the schema is refused, and the lease stays',
     scope: 'attempt',
-    input: z.strictObject({ lease: Lease, output: AnyJson }),
+    input: z.strictObject({
+      lease: Lease,
+      output: AnyJson,
+      files: FileInputs.optional().describe('Uploads of this token, which go back with the output'),
+    }),
     output: Task,
-    handle: ({ lease, output }, asker, tasks: Tasks) =>
-      end(tasks, own(lease, asker), (task) => completion(tasks, task, output)),
+    carriesValue: true,
+    handle: ({ lease, output, files }, asker, tasks: Tasks) =>
+      end(tasks, own(lease, asker), (task) =>
+        completion(tasks, task, { value: output, files, by: asker.principal }),
+      ),
   }),
 
   'work.fail': defineOperation({

@@ -1,11 +1,13 @@
 import { digestOf, hashText } from '../../../did/digest.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
+import type { FileInput } from '../../attachments/index.ts'
 import type { Principal } from '../../core/api/operation.ts'
 import { readJson } from '../../core/store/store.ts'
 import { timeOrderedId, within } from '../../core/world.ts'
 import { isUrl } from '../../identity/index.ts'
-import { type Payload, toPayload } from '../payload.ts'
+import { dropUnheld, inspect, toCargo } from '../files.ts'
+import { type Payload, spill, toPayload } from '../payload.ts'
 import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type RequesterTask } from '../record.ts'
 import { authorizeShares, type Shares } from '../sharing.ts'
@@ -17,6 +19,7 @@ export interface Delegation {
   peer: string
   capability: string
   input: unknown
+  files?: FileInput[] | undefined
   maxPrice?: string | undefined
   /** WHOs, each of which the worker must be. */
   require?: string[] | undefined
@@ -30,6 +33,9 @@ export interface Delegation {
 interface KeyUse {
   id: string
   meaning: string
+  /** Digests of the task's files: as the uploads were named, and by their names and contents. */
+  uploads?: string | undefined
+  files?: string | undefined
 }
 
 // A peer that answers within this time refuses before a task exists. A slower one does so by ending it.
@@ -49,17 +55,41 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
   const wish: Wish = { address, reach, require, capability, maxPrice }
   const input = toPayload(request.input, 'input', core.settings.limits)
   const key = request.key === undefined ? undefined : `task-key/${hashText(request.key)}`
-  const meaning = key === undefined ? '' : digestOf([capability, input.digest, ...(share?.spaces ?? [])])
+  const named = request.files ?? []
   const earlier = key === undefined ? undefined : await readJson<KeyUse>(core.store, key)
-  if (earlier !== undefined) return repeat(tasks, earlier, meaning, address)
+  const uploads = named.length === 0 ? undefined : digestOf(named)
+  const meaningOf = (files: string | undefined): string =>
+    digestOf([capability, input.digest, ...(share?.spaces ?? []), ...(files === undefined ? [] : [files])])
+  // The very same uploads are known without them, since they are erased when their task ends.
+  if (earlier?.uploads !== undefined && earlier.uploads === uploads)
+    return repeat(tasks, earlier, meaningOf(earlier.files), address)
+  const files = await inspect(tasks, named, principal)
+  const contents = uploads && digestOf(files.map(({ name, digest }) => [name, digest]))
+  const meaning = key === undefined ? '' : meaningOf(contents)
+  if (earlier !== undefined) {
+    const id = await repeat(tasks, earlier, meaning, address)
+    await core.transact((work) => dropUnheld(tasks, work, named))
+    return id
+  }
 
   const deadline = request.deadline === undefined ? undefined : core.clock.now() + request.deadline
-  const plan = await preflight(tasks, wish, input, principal)
+  const spilled = await spill(tasks, 'input', input, files)
+  const all = spilled === undefined ? named : [...named, spilled]
+  wish.inputs = toCargo(spilled === undefined ? files : await inspect(tasks, all), spilled !== undefined)
+  let plan: Plan | undefined
+  try {
+    plan = await preflight(tasks, wish, input, principal)
+    await checkRoom(tasks, 'requester', plan?.worker.did ?? address)
+  } catch (error) {
+    // The caller's own uploads stay, so that it can mend its request without sending them again.
+    if (spilled !== undefined) await core.transact((work) => dropUnheld(tasks, work, [spilled]))
+    throw error
+  }
   const peer = plan?.worker.did ?? address
-  await checkRoom(tasks, 'requester', peer)
   return core.transact(async (work) => {
     const raced = key === undefined ? undefined : await work.get<KeyUse>(key)
     if (raced !== undefined) return repeat(tasks, raced, meaning, address)
+    if (all.length > 0) await tasks.attachments.claim(work, all)
     const task: RequesterTask = {
       id: timeOrderedId(core.random, work.now),
       role: 'requester',
@@ -73,21 +103,22 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
       deadline,
       timeline: [],
       inputDigest: input.digest,
+      moving: wish.inputs && 'inputs',
       sent: false,
       round: 0,
       key,
       account: peer,
       bytes: 0,
     }
-    charge(work, task, TASK_OVERHEAD_BYTES + input.bytes)
+    charge(work, task, TASK_OVERHEAD_BYTES + (spilled ? 0 : input.bytes))
     // Read back from its text, since an embedding program could change its own value after this returns.
     const isSigned =
       plan &&
       share === undefined &&
       core.outbox.isClear(peer) &&
-      (await tasks.submitter.presign(work, task, plan, JSON.parse(input.text)))
-    if (!isSigned) work.putText(partKey(task.id, 'input'), input.text)
-    if (key !== undefined) work.put(key, { id: task.id, meaning } satisfies KeyUse)
+      (await tasks.submitter.presign(work, task, plan, spilled ? null : JSON.parse(input.text)))
+    if (!isSigned && !spilled) work.putText(partKey(task.id, 'input'), input.text)
+    if (key !== undefined) work.put(key, { id: task.id, meaning, uploads, files: contents } satisfies KeyUse)
     work.audit('task.delegated', { task: task.id, peer, capability, maxPrice, require, by: principal.name })
     advance(work, task, 'queued')
     insert(work, task)
@@ -147,7 +178,7 @@ async function repeat(
   if (use.meaning === meaning && samePeer) return use.id
   throw new Refusal(
     'idempotency_conflict',
-    'this key was used for a task with another peer, capability, input or share',
+    'this key was used for a task with another peer, capability, input, files or share',
     {
       hint: 'Use a new key for a new task.',
     },

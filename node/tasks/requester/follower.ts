@@ -32,7 +32,7 @@ export class Follower {
   }
 
   start(): void {
-    const { open, peers } = this.#tasks
+    const { open, peers, mover } = this.#tasks
     open.onChange((task) => task.role === 'requester' && this.#review(task, 0))
     for (const task of open.all()) {
       if (task.role !== 'requester') continue
@@ -40,6 +40,7 @@ export class Follower {
         for (const typed of [task.address, ...(task.require ?? [])]) peers.trust(typed)
       this.#review(task, 0)
     }
+    mover.start()
   }
 
   stop(): void {
@@ -49,7 +50,8 @@ export class Follower {
   #review(task: RequesterTask, quiet: number): void {
     const { random, self } = this.#tasks.core
     this.#quiet.delete(task.id)
-    if (isFinal(task.state) || (task.state === 'queued' && task.sent)) return this.#alarms.clear(task.id)
+    const hasHeardAll = isFinal(task.state) || task.moving === 'outputs'
+    if (hasHeardAll || (task.state === 'queued' && task.sent)) return this.#alarms.clear(task.id)
     if (task.state === 'queued') return this.#alarms.set(task.id, this.#sendBy(task))
     const { firstMs, maxMs } = self.url === undefined ? POLLS.unpushed : POLLS.pushed
     this.#quiet.set(task.id, quiet)
@@ -78,14 +80,15 @@ export class Follower {
       const limit = task.deadline === undefined ? 'within tasks.deliverWithin' : 'before its deadline'
       const message = `the task could not be delivered ${limit}${why === undefined ? '' : `: ${why}`}`
       const code = trouble?.code === 'status_unknown' ? trouble.code : 'expired'
-      conclude(this.#tasks, work, task, 'expired', { code, message })
+      await conclude(this.#tasks, work, task, 'expired', { code, message })
     })
   }
 
   async #deliver(kind: 'get' | 'cancel' | 'answer', letter: Letter): Promise<void> {
     const { core, open } = this.#tasks
-    const task = open.get(letter.stream)
-    if (task === undefined) return core.transact((work) => core.outbox.settle(work, letter))
+    const task = open.get(letter.stream) as RequesterTask | undefined
+    if (task === undefined || task.moving === 'outputs')
+      return core.transact((work) => core.outbox.settle(work, letter))
     const body: JsonObject = { task_id: task.id }
     if (kind === 'answer') Object.assign(body, await readJson(core.store, partKey(task.id, 'answer')))
     const id = `${task.id}/${letter.revision ?? 0}`

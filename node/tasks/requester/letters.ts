@@ -4,11 +4,12 @@ import { WireRefusal } from '../../../protocol/errors.ts'
 import type { TaskError, TaskState } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import type { Work } from '../../core/work.ts'
+import { allOf, letGo } from '../files.ts'
 import { advance, type LocalError, type RequesterTask, readOpen, save, shorten } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 
 /** What a requester sends about a task, in the order in which it leaves. */
-const ORDERS = { submit: '1', answer: '2', cancel: '3', get: '4' }
+const ORDERS = { submit: '1', answer: '2', cancel: '3', get: '4', release: '5' }
 
 export type LetterKind = keyof typeof ORDERS
 
@@ -19,21 +20,30 @@ export function letterFor({ id, peer }: RequesterTask, kind: LetterKind): Omit<L
 const MAX_ERROR_LENGTH = 1500
 
 /** Ends a task on the requester's side, and drops what was still to be sent about it. */
-export function conclude(
+export async function conclude(
   tasks: Tasks,
   work: Work,
   task: RequesterTask,
   state: TaskState,
   error?: LocalError,
   at?: number,
-): void {
+): Promise<void> {
   const { outbox } = tasks.core
   if (task.seq === 0) outbox.withdraw(work, letterFor(task, 'submit'))
   if (task.answered !== undefined) outbox.withdraw(work, letterFor(task, 'answer'))
   if (task.cancelRequested) outbox.withdraw(work, letterFor(task, 'cancel'))
+  await letGo(tasks, work, task.inputs)
+  if (task.moving === 'outputs') {
+    if (task.outputs?.files.length !== 0) outbox.post(work, letterFor(task, 'release'))
+    if (state !== 'completed') {
+      await tasks.attachments.release(work, allOf(task.outputs))
+      task.outputs = undefined
+    }
+  }
+  task.moving = undefined
   task.error = error && {
     code: error.code,
-    message: shorten(error.message, MAX_ERROR_LENGTH),
+    message: shorten((state === 'canceled' && task.gaveUp) || error.message, MAX_ERROR_LENGTH),
     hint: error.hint,
   }
   advance(work, task, state, undefined, at)
@@ -70,6 +80,11 @@ export const CANCELED_UNSENT: TaskError = {
   message: 'the task was canceled before it was sent',
 }
 
+export const CANCELED_UNFETCHED: TaskError = {
+  code: 'canceled',
+  message: 'the worker had completed the task, which was canceled before its files came',
+}
+
 /** Called when the outbox gives up on the worker. */
 export async function abandon(
   tasks: Tasks,
@@ -78,9 +93,9 @@ export async function abandon(
   { code, message }: Refusal,
 ): Promise<void> {
   const task = await readOpen<RequesterTask>(work, letter.stream)
-  if (task === undefined) return
+  if (task === undefined || task.moving === 'outputs') return
   const doubt = task.sent ? '; whether the task ran is not known' : ''
-  conclude(tasks, work, task, task.sent || code === 'gone' ? 'failed' : 'rejected', {
+  await conclude(tasks, work, task, task.sent || code === 'gone' ? 'failed' : 'rejected', {
     code,
     message: message + doubt,
   })

@@ -1,12 +1,14 @@
 import { LRUCache } from 'lru-cache'
+import { formatSize } from '../../../config/units.ts'
 import { digestOf } from '../../../did/digest.ts'
 import type { DidDocument } from '../../../did/document.ts'
 import type { Json, JsonObject } from '../../../did/json.ts'
-import { Refusal } from '../../../did/refusal.ts'
+import { quote, Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { NEGOTIATION_PROFILE, NegotiateResult } from '../../../protocol/negotiation.ts'
 import { isWithin } from '../../../protocol/price.ts'
 import { readShape } from '../../../protocol/shape.ts'
+import type { AttachmentLimits } from '../../../protocol/task-files.ts'
 import {
   type Capability,
   conditionsOf,
@@ -17,6 +19,7 @@ import {
 import { Coalescer } from '../../core/coalesce.ts'
 import type { Proof } from '../../trust/index.ts'
 import { checkSchema, validatorOf } from '../payload.ts'
+import type { Cargo } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { type Demands, screen, vet } from './vetting.ts'
 
@@ -32,6 +35,8 @@ export interface Plan {
   usableUntil: number
   /** The handles of this node's credentials on which the terms were given. */
   shown: string[]
+  /** A worker that gives none takes no attachments. */
+  attachmentLimits: AttachmentLimits | undefined
   /** What the worker proved, for one task. */
   proofs?: Proof[]
 }
@@ -40,6 +45,7 @@ export interface Wish extends Demands {
   address: string
   capability: string
   maxPrice?: string | undefined
+  inputs?: Cargo | undefined
 }
 
 const MAX_OFFERS = 256
@@ -131,7 +137,12 @@ export class Plans {
     const requester = self.did
     const body: JsonObject = { intent: { name: capability }, requiredCapabilities: [capability] }
     if (toProve.length > 0) body.x_require = trust.admission.asksOf(toProve.flat())
-    const { x_terms: signed, x_candidates: offers, shown } = await this.#ask(to, body)
+    const {
+      x_terms: signed,
+      x_candidates: offers,
+      x_attachments: attachmentLimits,
+      shown,
+    } = await this.#ask(to, body)
     const [offer] = offers
     if (signed === undefined || offer === undefined) {
       throw new Refusal('unsupported', `${to} gave no signed terms for ${capability}`)
@@ -149,7 +160,16 @@ export class Plans {
     }
     await documents.remember(worker.did)
     const usableUntil = clock.now() + (Date.parse(terms.validUntil) - clock.now()) * SHARE_OF_LIFETIME
-    const plan: Plan = { worker, offer, terms, signed, digest: digestOf(signed), usableUntil, shown }
+    const plan: Plan = {
+      worker,
+      offer,
+      terms,
+      signed,
+      digest: digestOf(signed),
+      usableUntil,
+      shown,
+      attachmentLimits,
+    }
     const key = `${worker.did} ${capability}`
     const others = [...(this.#cache.get(key) ?? [])].slice(1 - MAX_PLANS_EACH)
     this.#cache.set(key, new Map(others).set(toProve.join(), plan))
@@ -169,7 +189,24 @@ export class Plans {
   }
 }
 
-function checkLimits(plan: Plan, { capability, maxPrice }: Wish, input: Json): void {
+/** A worker that knows nothing of attachments might run the task without them, so it is sent none. */
+function checkInputsFit({ worker, attachmentLimits: limits }: Plan, { files, value }: Cargo): void {
+  if (limits === undefined) {
+    const what = files.length > 0 ? 'files' : 'input that is larger than an envelope (limits.envelope)'
+    throw new Refusal(files.length > 0 ? 'unsupported' : 'too_large', `${worker.did} takes no ${what}`, {
+      hint: 'Nothing was sent. Its operator can upgrade anp-node.',
+    })
+  }
+  const check = (what: string, size: number, most: string, setting: string): void => {
+    if (size <= Number(most)) return
+    const message = `${what} is larger than the ${formatSize(Number(most))} that the worker takes`
+    throw new Refusal('too_large', message, { hint: `Send less, or ask its operator to raise ${setting}.` })
+  }
+  for (const { name, size } of files) check(quote(name), size, limits.max_size, 'attachments.size')
+  check('the input', value?.size ?? 0, limits.max_value_size, 'limits.value')
+}
+
+function checkLimits(plan: Plan, { capability, maxPrice, inputs }: Wish, input: Json): void {
   const { price, inputSchemaDigest, outputSchemaDigest } = plan.terms
   if (!isWithin(price, maxPrice)) {
     const limit =
@@ -178,6 +215,7 @@ function checkLimits(plan: Plan, { capability, maxPrice }: Wish, input: Json): v
       hint: `To agree to it, give --max-price "${price}" (maxPrice in the API).`,
     })
   }
+  if (inputs !== undefined) checkInputsFit(plan, inputs)
   checkSchema('input', input, plan.offer.inputSchema, inputSchemaDigest)
   // An output schema that cannot be enforced must be refused now, not once the work has been paid for.
   validatorOf(plan.offer.outputSchema, outputSchemaDigest)

@@ -4,12 +4,18 @@ import type { Json, JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { FREE } from '../../../protocol/price.ts'
-import { type ReceiptFacts, verifyReceipt } from '../../../protocol/receipt.ts'
+import {
+  attachedOutputDigest,
+  type ReceiptFacts,
+  type ReceiptSubject,
+  verifyReceipt,
+} from '../../../protocol/receipt.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import { isFinal, type TaskError, TaskStatus } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import type { Work } from '../../core/work.ts'
-import { checkSchema } from '../payload.ts'
+import { allOf, HOLDER_PREFIX, letGo, toCargo } from '../files.ts'
+import { checkSchema, maxValueBytes, tooLarge } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { advance, noteWorkerDocument, partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
@@ -38,7 +44,7 @@ export async function applyStatus(
   const seq = Number(status.seq)
   const ends = isFinal(status.state)
   const heard = task.seq
-  if (seq <= heard && task.state !== 'queued') return
+  if ((seq <= heard && task.state !== 'queued') || task.moving === 'outputs') return
   if (task.state === 'queued') tasks.core.outbox.withdraw(work, letterFor(task, 'submit'))
   const fault = ends ? await takeResult(tasks, work, task, status) : undefined
   task.seq = Math.max(seq, 1)
@@ -50,10 +56,46 @@ export async function applyStatus(
   const news = (status.timeline ?? []).filter((moment) => Number(moment.seq) > heard)
   for (const { state, message, at } of news)
     if (!isFinal(state)) advance(work, task, state, message, Date.parse(at))
+  if (fault === undefined && task.outputs !== undefined) return beginFetch(tasks, work, task)
   if (ends) return conclude(tasks, work, task, fault ? 'failed' : status.state, fault ?? status.error)
   if (task.state !== status.state) advance(work, task, status.state)
   task.question = status.state === 'input_required' ? status.question : undefined
   save(work, task)
+}
+
+/** The worker has completed the task. Here it is not completed until its attachments have come. */
+async function beginFetch(tasks: Tasks, work: Work, task: RequesterTask): Promise<void> {
+  // A cancel came too late to stop the worker, so that stands. Another would stop the fetch.
+  if (task.cancelRequested) tasks.core.outbox.withdraw(work, letterFor(task, 'cancel'))
+  task.cancelRequested = undefined
+  task.gaveUp = undefined
+  task.moving = 'outputs'
+  await letGo(tasks, work, task.inputs)
+  advance(work, task, 'working', 'the worker has completed it, and its result is being fetched')
+  save(work, task)
+}
+
+/** Makes room for the attachments that a verified receipt lists. */
+async function expectOutputs(
+  { core, attachments }: Tasks,
+  work: Work,
+  task: RequesterTask,
+  { outputAttachments: manifests = [], outputAttachment: outputId }: ReceiptSubject,
+): Promise<void> {
+  if (manifests.length === 0) return
+  const { limits } = core.settings
+  const { id, peer, account } = task
+  try {
+    if (outputId !== undefined && Number(manifests.at(-1)?.size) > maxValueBytes(limits))
+      throw tooLarge('output', limits)
+    // The worker keeps them for as long as the task, so a laptop that is shut for days loses nothing.
+    const from = { peer, messageId: id, account, holder: HOLDER_PREFIX + id, waitMs: limits.retention }
+    task.outputs = toCargo(await attachments.expect(work, manifests, from), outputId !== undefined)
+  } catch (error) {
+    // If the refusal may pass, this work is dropped with its letter.
+    core.outbox.post(work, letterFor(task, 'release'))
+    throw error
+  }
 }
 
 /** Checks and stores the receipt and output of a final status. Returns why they cannot be believed, if so. */
@@ -86,17 +128,19 @@ async function takeResult(
     requestDigest: task.requestDigest as string,
     termsDigest: task.termsDigest,
     inputDigest: task.inputDigest,
-    outputDigest: output === undefined ? undefined : digestOf(output),
+    attachments: allOf(task.inputs).map(({ digest }) => digest),
     grants: task.grants?.map(digestOf),
   }
   try {
-    const worker = await checkReceipt(tasks, task.peer, receipt, facts)
+    const outputDigest = output === undefined ? attachedOutputDigest(receipt) : digestOf(output)
+    const { worker, subject } = await checkReceipt(tasks, task.peer, receipt, { ...facts, outputDigest })
     // Kept even if the output then breaks its schema: the receipt is the proof that it did.
     const result = work.putWarm(partKey(task.id, 'result'), { output, receipt })
     noteWorkerDocument(task, worker.digest)
     charge(work, task, Buffer.byteLength(result) + objects.keep(work, task, worker.digest, worker.json))
     const digest = task.outputSchemaDigest
     if (output !== undefined) checkSchema('output', output, await objects.get(task, digest), digest)
+    await expectOutputs(tasks, work, task, subject)
     return undefined
   } catch (error) {
     if (!(error instanceof Refusal) || error.retryable) throw error
@@ -110,7 +154,7 @@ async function checkReceipt(
   peer: string,
   receipt: JsonObject,
   facts: ReceiptFacts,
-): Promise<DidDocument> {
+): Promise<{ worker: DidDocument; subject: ReceiptSubject }> {
   const { documents, lineage } = core
   if (receipt.issuer !== lineage.latest(peer)) {
     documents.expire(lineage.latest(peer))
@@ -118,10 +162,10 @@ async function checkReceipt(
   }
   const worker = lineage.latest(peer)
   try {
-    return await documents.check(worker, (document) => {
-      verifyReceipt(receipt, document, facts)
-      return document
-    })
+    return await documents.check(worker, (document) => ({
+      worker: document,
+      subject: verifyReceipt(receipt, document, facts),
+    }))
   } catch (error) {
     const isEarlier =
       typeof receipt.issuer === 'string' && receipt.issuer !== worker && lineage.same(receipt.issuer, worker)

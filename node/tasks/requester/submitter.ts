@@ -1,6 +1,7 @@
 import type { Json, JsonObject } from '../../../did/json.ts'
 import { codeOf, Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
+import type { Manifest } from '../../../protocol/attachment.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { meaningDigest } from '../../../protocol/origin-proof.ts'
 import type { Grant } from '../../../protocol/spaces/grant.ts'
@@ -10,7 +11,8 @@ import type { Letter } from '../../core/outbox/outbox.ts'
 import { mayHaveArrived, type Sealed } from '../../core/wire.ts'
 import type { Work } from '../../core/work.ts'
 import { factsOf } from '../../trust/index.ts'
-import { readInput } from '../payload.ts'
+import { allOf } from '../files.ts'
+import { readInput, readRequestBody } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import { giveGrants } from '../sharing.ts'
@@ -65,10 +67,17 @@ export class Submitter {
 
   /** Binds the task to its terms and signs its submit, which is kept as evidence. */
   async #commitTo(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<Sealed> {
-    const { core, objects } = this.#tasks
+    const { core, objects, attachments } = this.#tasks
     const { document } = core.self
     const { worker } = plan
-    const body = bodyOf(task, input, plan.digest)
+    const files = allOf(task.inputs)
+    const to = { peer: worker.did, messageId: task.id }
+    const body = bodyOf(
+      task,
+      input,
+      plan.digest,
+      files.length === 0 ? [] : await attachments.share(work, files, to),
+    )
     const envelope = await this.#sign(task, worker.did, body)
     task.peer = worker.did
     task.price = plan.terms.price
@@ -128,11 +137,11 @@ export class Submitter {
   /** The envelope of this attempt, or `undefined` if the task ended meanwhile. */
   async #prepare(known: RequesterTask): Promise<Sealed | undefined> {
     const { core, plans } = this.#tasks
-    const input = (await readInput(core, known.id)) as Json
     if (known.sent) {
       if (!(await this.#isStillFit(known))) return undefined
-      return this.#sign(known, known.peer, bodyOf(known, input, known.termsDigest))
+      return this.#sign(known, known.peer, (await readRequestBody(this.#tasks, known.id)) as JsonObject)
     }
+    const input = (await readInput(this.#tasks, known)) as Json
     let plan: Plan
     let grants: Grant[] | undefined
     try {
@@ -217,12 +226,23 @@ export class Submitter {
 }
 
 function bodyOf(
-  { id, capability, deadline, grants }: RequesterTask,
+  { id, capability, deadline, grants, inputs }: RequesterTask,
   input: Json,
-  termsDigest: string | undefined,
+  termsDigest: string,
+  manifests: Manifest[],
 ): JsonObject {
-  const body: JsonObject = { task_id: id, capability, input, wait_ms: WAIT_MS }
-  if (termsDigest !== undefined) body.terms_digest = termsDigest
+  const body: JsonObject = {
+    task_id: id,
+    capability,
+    input,
+    terms_digest: termsDigest,
+    takes_attachments: true,
+  }
+  // A task with attachments cannot end before its answer lets them leave.
+  if (manifests.length === 0) body.wait_ms = WAIT_MS
+  else body.attachments = manifests
+  if (inputs?.value !== undefined)
+    Object.assign(body, { input: null, input_attachment: manifests.at(-1)?.attachment_id })
   if (deadline !== undefined) body.deadline = timestamp(deadline)
   if (grants !== undefined) body.grants = grants as Json
   return body

@@ -1,8 +1,10 @@
 import { messageOf, Refusal } from '../../../did/refusal.ts'
+import type { FileInput } from '../../attachments/index.ts'
 import type { Work } from '../../core/work.ts'
+import { dropUnheld, MAX_TASK_FILES } from '../files.ts'
 import { runCommand } from '../handlers/command.ts'
 import { runFunction } from '../handlers/function.ts'
-import type { Outcome, Run } from '../handlers/handler.ts'
+import type { Bytes, Outcome, Run } from '../handlers/handler.ts'
 import { runWebhook } from '../handlers/webhook.ts'
 import type { Offer } from '../offers.ts'
 import { advance, readOpen, save, type WorkerTask } from '../record.ts'
@@ -10,6 +12,14 @@ import type { Tasks } from '../tasks.ts'
 import { nextRetry } from './due.ts'
 import { completion, type Ending, failure, finish, interrupt } from './finish.ts'
 import { assignmentOf, type Leased } from './leases.ts'
+
+function failureFor(error: unknown): Ending {
+  // A quota that is full has room again only when other files go, which may take as long as they are kept.
+  if (error instanceof Refusal && ['too_large', 'rate_limited'].includes(error.code))
+    return failure('too_large', error.message)
+  if (error instanceof Refusal && !error.retryable) return failure('invalid_output', error.message)
+  return failure('handler_failed', "the handler could not be run; the worker's log says why")
+}
 
 /** One run of a handler by this process, from its stored lease to its stored outcome. */
 export class Attempt {
@@ -22,6 +32,8 @@ export class Attempt {
   #onStop: (() => void) | undefined
   #stopped = false
   #returned = false
+  /** What this node stored for the attempt. Only a completion holds on to it. */
+  readonly #uploads: FileInput[] = []
 
   constructor(tasks: Tasks, task: Leased, offer: Offer, token: string | undefined) {
     this.#tasks = tasks
@@ -46,24 +58,34 @@ export class Attempt {
       this.#returned = true
       // Checked and made text at once, since a function could go on changing what it returned.
       if (outcome.kind === 'output') {
-        const { value } = outcome
-        outcome = await jobs.persist(() => completion(this.#tasks, this.#task, value))
+        const product = { ...outcome, files: outcome.files ?? [...this.#uploads] }
+        const ending = await jobs.persist(() => completion(this.#tasks, this.#task, product))
+        if (ending.state === 'completed' && ending.spilled) this.#uploads.push(ending.spilled)
+        outcome = ending
       }
     } catch (error) {
       if (!(error instanceof Refusal))
         log.error('handler.broken', { task: this.#task.id, reason: messageOf(error) })
-      const refused = error instanceof Refusal && !error.retryable
-      outcome = refused
-        ? failure(error.code === 'too_large' ? error.code : 'invalid_output', error.message)
-        : failure('handler_failed', "the handler could not be run; the worker's log says why")
+      outcome = failureFor(error)
     }
     this.#returned = true
     await jobs.persist(() =>
       transact(async (work) => {
         const task = await readOpen<WorkerTask>(work, this.#task.id)
         if (task?.lease?.id === this.#task.lease.id) await this.#record(work, task as Leased, outcome)
+        await dropUnheld(this.#tasks, work, this.#uploads)
       }),
     )
+  }
+
+  async #attach(name: string, bytes: Bytes, mediaType: string | undefined): Promise<void> {
+    if (this.#uploads.length >= MAX_TASK_FILES)
+      throw new Refusal(
+        'too_large',
+        `a task gives back at most ${MAX_TASK_FILES} files; pack more in an archive`,
+      )
+    const { id } = await this.#tasks.attachments.receive(bytes, { account: this.#task.account })
+    this.#uploads.push({ id, name, mediaType })
   }
 
   async #callHandler(): Promise<Outcome> {
@@ -74,6 +96,7 @@ export class Attempt {
       assignment: await core.jobs.persist(() => assignmentOf(this.#tasks, this.#task)),
       token: this.#token ?? '',
       wantsJson: this.#task.outputSchemaDigest !== undefined,
+      attach: (name, bytes, mediaType) => this.#attach(name, bytes, mediaType),
       signal: () => {
         this.#stopper ??= new AbortController()
         if (this.#stopped) this.#stopper.abort()

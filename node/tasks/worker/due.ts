@@ -3,6 +3,7 @@ import { backoffMs } from '../../core/world.ts'
 import { canConnect } from '../handlers/webhook.ts'
 import { save, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
+import { checkInput } from './arrivals.ts'
 import { failure, finish, interrupt } from './finish.ts'
 
 const FIRST_RETRY_MS = 500
@@ -17,10 +18,10 @@ interface Situation {
   graceUntil: number
 }
 
-type Cause = 'orphan' | 'withdrawn' | 'deadline' | 'timeout' | 'lapse' | 'retry' | 'unsigned'
+type Cause = 'orphan' | 'withdrawn' | 'deadline' | 'timeout' | 'lapse' | 'retry' | 'unsigned' | 'check'
 
 function schedule(
-  { state, lease, deadline, retry, unsigned }: WorkerTask,
+  { state, lease, deadline, retry, unsigned, awaits }: WorkerTask,
   situation: Situation,
 ): [Cause, number][] {
   if (unsigned !== undefined) return [['unsigned', unsigned.retryAt]]
@@ -28,6 +29,7 @@ function schedule(
   if (situation.isOrphan) due.push(['orphan', 0])
   if (state === 'accepted' && !situation.isOffered) due.push(['withdrawn', 0])
   if (state === 'accepted' && retry?.at) due.push(['retry', retry.at])
+  if (awaits === 'check') due.push(['check', 0])
   // While a question is open, only the deadline runs.
   if (state === 'working' && lease !== undefined) {
     due.push(['timeout', lease.timeoutAt])
@@ -61,6 +63,8 @@ export async function handleDue(
   switch (cause) {
     case 'unsigned':
       return finish(tasks, work, task)
+    case 'check':
+      return checkInput(tasks, work, task)
     case 'orphan':
       return interrupt(tasks, work, task, 'its node stopped')
     case 'lapse':

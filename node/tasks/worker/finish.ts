@@ -4,17 +4,29 @@ import { codeOf } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { signReceipt } from '../../../protocol/receipt.ts'
 import type { TaskError } from '../../../protocol/task.ts'
+import type { FileInput } from '../../attachments/index.ts'
+import type { Principal } from '../../core/api/operation.ts'
 import type { Work } from '../../core/work.ts'
 import { backoffMs } from '../../core/world.ts'
-import { checkSchema, type Payload, toPayload } from '../payload.ts'
+import { allOf, inspect, letGo, toCargo } from '../files.ts'
+import { checkSchema, maxPayloadBytes, overEnvelope, type Payload, spill, toPayload } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { advance, noteWorkerDocument, partKey, save, shorten, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 
-export type Ending =
-  | { state: 'completed'; output: Omit<Payload, 'value'> }
-  | { state: 'failed' | 'canceled' | 'expired'; error: TaskError }
+interface Completed {
+  state: 'completed'
+  output: Omit<Payload, 'value'>
+  files?: FileInput[] | undefined
+  /** The output as an upload, where it does not fit in an envelope. */
+  spilled?: FileInput | undefined
+  /** For the timeline. */
+  note?: string | undefined
+}
 
+export type Ending = Completed | { state: 'failed' | 'canceled' | 'expired'; error: TaskError }
+
+const NO_FILES = "the handler's files are not sent, since the requester's node takes none"
 const MAX_ERROR_LENGTH = 1000
 const FIRST_SIGNING_RETRY_MS = 1000
 const LONGEST_SIGNING_RETRY_MS = 15_000
@@ -27,20 +39,53 @@ export function cancellation(by: 'requester' | 'worker'): Ending {
   return { state: 'canceled', error: { code: 'canceled', message: `the ${by} canceled the task` } }
 }
 
+/** What a handler gives back. Its `files` are uploads that nothing holds yet. */
+export interface Product {
+  value: unknown
+  files?: FileInput[] | undefined
+  /** Who must have uploaded them, where the agent did. */
+  by?: Principal | undefined
+}
+
 /** Refuses an output that cannot travel, or that breaks the schema which was agreed for this task. */
 export async function completion(
-  { core, objects }: Tasks,
+  tasks: Tasks,
   task: WorkerTask,
-  value: unknown,
+  { value, files = [], by }: Product,
 ): Promise<Ending> {
-  const output = toPayload(value, 'output', core.settings.limits)
+  const { core, objects } = tasks
+  const { limits } = core.settings
+  const output = toPayload(value, 'output', limits)
   checkSchema(
     'output',
     output.value,
     await objects.get<Json>(task, task.outputSchemaDigest),
     task.outputSchemaDigest,
   )
-  return { state: 'completed', output }
+  if (!task.takesFiles) {
+    if (output.bytes > maxPayloadBytes(limits)) throw overEnvelope('output', limits)
+    if (files.length === 0) return { state: 'completed', output }
+    core.log.warn('handler.files', { task: task.id, files: files.length, effect: NO_FILES })
+    return { state: 'completed', output, note: NO_FILES }
+  }
+  const stored = await inspect(tasks, files, by)
+  // The receipt repeats the digests of the inputs.
+  const spilled = await spill(tasks, 'output', output, [...allOf(task.inputs), ...stored], task.account)
+  return { state: 'completed', output, files, spilled }
+}
+
+/** Holds the attachments of an output, and lets the requester fetch them. */
+async function keepOutputs(
+  { attachments }: Tasks,
+  work: Work,
+  task: WorkerTask,
+  { files = [], spilled }: Completed,
+): Promise<void> {
+  const uploads = spilled === undefined ? files : [...files, spilled]
+  if (uploads.length === 0) return
+  const held = await attachments.claim(work, uploads)
+  await attachments.share(work, held, { peer: task.peer, messageId: task.wireId })
+  task.outputs = toCargo(held, spilled !== undefined)
 }
 
 /**
@@ -49,11 +94,15 @@ export async function completion(
  */
 export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?: Ending): Promise<void> {
   const { self, log } = tasks.core
-  const ending =
-    task.unsigned === undefined ? (given as Ending) : await readUnsigned(work, task.id, task.unsigned)
+  const ending = task.unsigned === undefined ? (given as Ending) : await readUnsigned(work, task)
   const finishedAt = task.unsigned?.at ?? work.now
   const output = ending.state === 'completed' ? ending.output : undefined
   const error = ending.state === 'completed' ? undefined : ending.error
+  if (ending.state === 'completed') await keepOutputs(tasks, work, task, ending)
+  await letGo(tasks, work, task.inputs)
+  const outputs = allOf(task.outputs)
+  const manifests = outputs.map((file) => tasks.attachments.manifestOf(file))
+  const inline = task.outputs?.value === undefined ? output : undefined
   const subject = {
     id: task.peer,
     taskId: task.wireId,
@@ -69,7 +118,9 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?:
     termsDigest: task.termsDigest,
     inputDigest: task.inputDigest,
     outputDigest: output?.digest,
-    attachmentDigests: [],
+    attachmentDigests: [...allOf(task.inputs), ...outputs].map(({ digest }) => digest),
+    outputAttachments: manifests.length === 0 ? undefined : manifests,
+    outputAttachment: task.outputs?.value && manifests.at(-1)?.attachment_id,
     grants: task.grants?.map(digestOf) ?? [],
   }
   const { did, signer, document } = self
@@ -84,13 +135,14 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?:
   if (task.unsigned !== undefined) work.delete(partKey(task.id, 'output'))
   task.unsigned = undefined
   task.error = error
+  if (ending.state === 'completed' && ending.note) advance(work, task, task.state, ending.note)
   advance(work, task, ending.state)
   work.putText(
     partKey(task.id, 'result'),
-    `{${output ? `"output":${output.text},` : ''}"receipt":${receipt}}`,
+    `{${inline ? `"output":${inline.text},` : ''}"receipt":${receipt}}`,
   )
   noteWorkerDocument(task, document.digest)
-  charge(work, task, (output?.bytes ?? 0) + tasks.objects.keep(work, task, document.digest, document.json))
+  charge(work, task, (inline?.bytes ?? 0) + tasks.objects.keep(work, task, document.digest, document.json))
   tasks.reporter.report(work, task)
   const { id, peer, capability, state, attempt } = task
   const level = state === 'completed' ? 'debug' : 'info'
@@ -107,7 +159,8 @@ function keepUnsigned({ core, reporter }: Tasks, work: Work, task: WorkerTask, e
     task.unsigned = { ...task.unsigned, tries, retryAt }
     return save(work, task)
   }
-  if (ending.state === 'completed') work.putText(partKey(task.id, 'output'), ending.output.text)
+  if (ending.state === 'completed' && ending.spilled === undefined)
+    work.putText(partKey(task.id, 'output'), ending.output.text)
   task.unsigned = { failure: ending.state === 'completed' ? undefined : ending, at: work.now, tries, retryAt }
   const message = "its outcome is stored, and waits for the worker's signer to sign the receipt"
   advance(work, task, task.state === 'input_required' ? 'working' : task.state, message)
@@ -115,12 +168,13 @@ function keepUnsigned({ core, reporter }: Tasks, work: Work, task: WorkerTask, e
   work.onEnd((done) => done && core.log.warn('task.unsigned', { task: task.id }))
 }
 
-async function readUnsigned(
-  work: Work,
-  id: string,
-  { failure }: NonNullable<WorkerTask['unsigned']>,
-): Promise<Ending> {
-  if (failure !== undefined) return failure
+async function readUnsigned(work: Work, { id, unsigned, outputs }: WorkerTask): Promise<Ending> {
+  if (unsigned?.failure !== undefined) return unsigned.failure
+  if (outputs?.value !== undefined)
+    return {
+      state: 'completed',
+      output: { text: '', digest: outputs.value.digest, bytes: outputs.value.size },
+    }
   const text = (await work.getText(partKey(id, 'output'))) as string
   return {
     state: 'completed',

@@ -28,12 +28,11 @@ export async function authenticateAttempt({ open }: Tasks, token: string): Promi
     : undefined
   if (task?.role !== 'worker' || task.token?.hash !== hashText(token)) return undefined
   const { lease } = task.token
-  return {
-    scope: 'attempt',
-    name: `(task ${task.id})`,
-    taskId: task.lease?.id === lease ? task.id : undefined,
-    lease,
-  }
+  return attemptPrincipal(task.id, lease, task.lease?.id === lease)
+}
+
+export function attemptPrincipal(id: string, lease: string, isHeld = true): Principal {
+  return { scope: 'attempt', name: `(task ${id})`, taskId: isHeld ? id : undefined, lease }
 }
 
 export function leaseLost(task: WorkerTask | undefined): Refusal {
@@ -55,9 +54,9 @@ export function leaseEnd({ state, lease, deadline }: Leased): string {
   )
 }
 
-export async function assignmentOf({ core }: Tasks, task: Leased): Promise<Assignment> {
+export async function assignmentOf(tasks: Tasks, task: Leased): Promise<Assignment> {
   const { id, lease, capability, peer, attempt, deadline } = task
-  const input = (await readInput(core, id)) as Json
+  const input = (await readInput(tasks, task)) as Json
   const leaseExpiresAt = leaseEnd(task)
   return {
     id,
@@ -68,6 +67,7 @@ export async function assignmentOf({ core }: Tasks, task: Leased): Promise<Assig
     attempt,
     deadline: timestamp(deadline),
     input,
+    files: task.inputs?.files.length ? task.inputs.files : undefined,
     grants: viewGrants(task),
   }
 }

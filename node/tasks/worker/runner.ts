@@ -5,6 +5,7 @@ import { randomHex, sleep } from '../../core/world.ts'
 import { Alarms } from '../alarms.ts'
 import type { FunctionHandler } from '../handlers/handler.ts'
 import type { Offer } from '../offers.ts'
+import { maxValueBytes } from '../payload.ts'
 import { advance, readOpen, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { Attempt } from './attempt.ts'
@@ -68,15 +69,19 @@ export class Runner {
     waitMs: number,
     signal: AbortSignal | undefined,
   ): Promise<Leased[]> {
-    const { core, offers } = this.#tasks
+    const { core, offers, open } = this.#tasks
     const until = core.clock.monotonic() + waitMs
     while (!signal?.aborted && !core.intake.draining) {
       const news = this.#news.signal
       const starts: Promise<Leased | undefined>[] = []
-      while (starts.length < limit) {
+      // One answer holds all their inputs.
+      let room = maxValueBytes(core.settings.limits)
+      while (starts.length < limit && room > 0) {
         const offer = this.#longestWaiting(names.flatMap((name) => offers.get(name) ?? []))
         if (offer === undefined) break
-        starts.push(this.#start(this.#slots.next(offer) as string, offer))
+        const id = this.#slots.next(offer) as string
+        room -= open.get(id)?.inputs?.value?.size ?? 0
+        starts.push(this.#start(id, offer))
       }
       const claimed = (await Promise.all(starts)).filter((task) => task !== undefined)
       const leftMs = until - core.clock.monotonic()
@@ -213,7 +218,8 @@ export class Runner {
     const { id, capability, lease } = task
     const now = this.#tasks.core.clock.now()
     const waiting = this.#slots.waiting(capability)
-    if (task.state === 'accepted' && !task.retry?.at && !task.unsigned && task.deadline > now) waiting.add(id)
+    const isHeldBack = task.retry?.at || task.unsigned || task.awaits
+    if (task.state === 'accepted' && !isHeldBack && task.deadline > now) waiting.add(id)
     else waiting.delete(id)
     if (lease !== undefined) this.#slots.taken(capability).add(lease.id)
     if (previous?.lease !== undefined && previous.lease.id !== lease?.id) {
