@@ -3,11 +3,10 @@ import { Refusal } from '../../did/refusal.ts'
 import { Slot, toWireDigest } from '../../protocol/attachment.ts'
 import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
 import { readShape } from '../../protocol/shape.ts'
-import { readRange } from '../core/disk.ts'
+import { lengthAt, readRange } from '../core/disk.ts'
 import type { Exchange, OwnFile } from './attachments.ts'
 import type { Files } from './files.ts'
 import { callService, persist, refusalOf } from './persist.ts'
-import { lengthAt } from './shelf.ts'
 import { Watchdog } from './watchdog.ts'
 
 // A file goes in pieces that each take a few seconds, since servers limit a request's time and proxies its size.

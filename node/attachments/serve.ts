@@ -2,13 +2,12 @@
 import { messageOf, Refusal, type RefusalCode } from '../../did/refusal.ts'
 import { attachmentFault, OCTETS } from '../../protocol/attachment.ts'
 import { toRpcError } from '../../protocol/errors.ts'
-import { readRange } from '../core/disk.ts'
+import { lengthAt, readRange } from '../core/disk.ts'
 import { type ServeTransfer, TRANSFER_PATH, type TransferAnswer } from '../core/transfer.ts'
 import type { Lent } from './attachments.ts'
 import { type Files, refuseBlocked } from './files.ts'
 import type { Pass } from './passes.ts'
 import { Places } from './places.ts'
-import { lengthAt } from './shelf.ts'
 import { Watchdog } from './watchdog.ts'
 
 type Asked = Parameters<ServeTransfer>[0]

@@ -1,10 +1,10 @@
 import { constants } from 'node:fs'
-import { copyFile, rm, stat } from 'node:fs/promises'
+import { copyFile, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { codeOf, Refusal } from '../../did/refusal.ts'
 import type { Download } from '../core/api/bytes.ts'
 import type { Core } from '../core/core.ts'
-import { GrowingFile, noRoom, onDisk, readChecked, syncFolder } from '../core/disk.ts'
+import { GrowingFile, lengthAt, noRoom, onDisk, readChecked, syncFolder } from '../core/disk.ts'
 import { pages } from '../core/store/store.ts'
 import { Work } from '../core/work.ts'
 import { randomHex } from '../core/world.ts'
@@ -148,14 +148,6 @@ export class Shelf {
     const why = row?.error === undefined ? 'is no longer kept' : `did not come: ${row.error.message}`
     throw new Refusal('gone', `the file ${why}`, { hint: 'Have it sent again.' })
   }
-}
-
-/** A file that is missing has no bytes. */
-export function lengthAt(path: string): Promise<number> {
-  return onDisk(stat(path)).then(
-    ({ size }) => size,
-    (error: unknown) => (codeOf(error) === 'ENOENT' ? 0 : Promise.reject(error)),
-  )
 }
 
 async function* counted(

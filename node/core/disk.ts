@@ -1,7 +1,7 @@
 // Reading and writing files that are too large to hold in memory.
 import { createHash, type Hash } from 'node:crypto'
 import { constants } from 'node:fs'
-import { type FileHandle, mkdir, open, statfs } from 'node:fs/promises'
+import { type FileHandle, mkdir, open, stat, statfs } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { formatSize } from '../../config/units.ts'
 import { codeOf, Refusal } from '../../did/refusal.ts'
@@ -24,8 +24,16 @@ export function onDisk<T>(call: Promise<T>): Promise<T> {
   return call.finally(() => waits--)
 }
 
-export const newHash = (): Hash => createHash('sha256')
-export const digestFrom = (hash: Hash): string => `sha-256:${hash.copy().digest('base64url')}`
+/** A file that is missing has no bytes. */
+export function lengthAt(path: string): Promise<number> {
+  return onDisk(stat(path)).then(
+    ({ size }) => size,
+    (error: unknown) => (codeOf(error) === 'ENOENT' ? 0 : Promise.reject(error)),
+  )
+}
+
+const newHash = (): Hash => createHash('sha256')
+const digestFrom = (hash: Hash): string => `sha-256:${hash.copy().digest('base64url')}`
 
 /**
  * The bytes from `start` up to `end`, or fewer if the file is shorter. Each chunk is read while the last is used. The

@@ -4,6 +4,7 @@ import { Refusal } from '../../../did/refusal.ts'
 import { findLack } from '../../../protocol/spaces/checks.ts'
 import { ArtifactTicketBody, SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
 import type { Lender } from '../../attachments/index.ts'
+import { lengthAt } from '../../core/disk.ts'
 import { defineMethod } from '../../core/gate/method.ts'
 import { Work } from '../../core/work.ts'
 import { randomHex } from '../../core/world.ts'
@@ -18,6 +19,9 @@ type Claim = Omit<ArtifactTicketBody, 'credentials'>
 export const LENDER = 'artifact'
 /** Credentials cost signatures to check, so a download does that less often than the rest. */
 const PROVE_EVERY_MS = 1000
+
+const lacking = (key: string): Refusal =>
+  new Refusal('gone', `the writer of the space does not have the bytes of ${key}`)
 
 async function spaceFor(
   spaces: Spaces,
@@ -59,8 +63,7 @@ async function find(
   const isShared = head !== undefined && !head.isWithheld && (isCurrent || handoff !== undefined)
   const artifact = isShared ? artifactIn(key, content) : undefined
   if (artifact === undefined) throw new Refusal('gone', `revision ${revision} of ${key} is not shared`)
-  if ((await spaces.artifacts.sizeOf(work, space, artifact.digest)) === undefined)
-    throw new Refusal('gone', `the writer of the space does not have the bytes of ${key}`)
+  if ((await spaces.artifacts.sizeOf(work, space, artifact.digest)) === undefined) throw lacking(key)
   return { space, ...artifact }
 }
 
@@ -71,8 +74,9 @@ export const artifact = defineMethod({
   changesState: false,
   async handle({ caller: { did: peer }, input }, work, spaces: Spaces): Promise<JsonObject> {
     const { credentials, ...claim } = input
-    const { space, size } = await find(spaces, work, peer, claim, { credentials })
+    const { space, digest, size } = await find(spaces, work, peer, claim, { credentials })
     const { grant, handoff, key, revision } = claim
+    if ((await lengthAt(spaces.core.blobs.pathOf(space.sid, digest))) !== size) throw lacking(key)
     work.audit('artifact.read', { space: space.name, peer, grant, handoff, key, revision, size })
     const id = randomHex(spaces.core.random, 16)
     return spaces.attachments.ticketFor({ id, peer, lender: LENDER, claim: claim as Json })

@@ -9,7 +9,7 @@ import { Work } from '../../core/work.ts'
 import { within } from '../../core/world.ts'
 import { findLender } from '../grants/held.ts'
 import { artifactIn } from '../install.ts'
-import { type Borrowed, findOneBorrowed, mayDo, usingGrants } from '../remote/borrowed.ts'
+import { type Borrowed, findOneBorrowed, mayDo, usingGrants, whyNot } from '../remote/borrowed.ts'
 import { callUnder } from '../remote/call.ts'
 import { copyOf, type From, getPeer } from '../remote/reader.ts'
 import type { Space } from '../space.ts'
@@ -129,7 +129,10 @@ export class ArtifactReader {
       usingGrants(spaces, source, mayDo(spaces, source, 'export') ? 'export' : 'read', (row) =>
         callUnder(spaces, row, 'artifact', { key, revision }, AnyObject),
       )
-    return spaces.loans.fetch(originOf(source), found, ask)
+    return spaces.loans.fetch(originOf(source), found, ask).catch((error: unknown) => {
+      // The end of the grant erases what had come, which is all that the transfer knows.
+      throw mayDo(spaces, source, 'read') ? error : whyNot(spaces, source, 'read')
+    })
   }
 }
 
