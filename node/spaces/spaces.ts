@@ -1,4 +1,5 @@
 import type { Attachments } from '../attachments/index.ts'
+import type { Principal } from '../core/api/operation.ts'
 import type { Core } from '../core/core.ts'
 import type { Table } from '../core/store/table.ts'
 import type { Work } from '../core/work.ts'
@@ -53,6 +54,8 @@ export interface Spaces {
   handoffs: Handoffs
   /** The feature that delegates sets this: whether the task that a grant ends with is still wanted. */
   isTaskOpen: (id: string) => boolean
+  /** And this: whether a task has been given to this principal to do. */
+  isWorkOf: (principal: Principal, id: string) => Promise<boolean>
   /**
    * What else is derived from a revision's content is deleted here, in the work that erases the revision. Each
    * returns the prefixes under which the store must then purge.

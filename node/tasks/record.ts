@@ -105,6 +105,8 @@ export interface WorkerTask extends Common {
     | undefined
   /** The latest attempt's token. It outlasts the lease, so that its holder can be told how that ended. */
   token?: { lease: string; hash: string } | undefined
+  /** The name of the token that last claimed it, which may use its grants. */
+  claimedBy?: string | undefined
   /** The lease under which the agent ended the task, so that it may safely say so twice. */
   endedUnder?: string | undefined
 }

@@ -94,6 +94,13 @@ export function addTaskGrants({ core, open, spaces }: Tasks): void {
     if (task?.role === 'requester') return !task.cancelRequested && task.moving !== 'outputs'
     return task !== undefined && !task.unsigned
   }
+  spaces.isWorkOf = async (principal, id) => {
+    if (principal.scope === 'attempt') return principal.taskId === id
+    const task = await open.read(id)
+    if (task?.role !== 'worker' || task.claimedBy !== principal.name) return false
+    // Once the task is over, its grants say so themselves.
+    return task.lease !== undefined || !spaces.isTaskOpen(id)
+  }
   open.onChange((task) => {
     const { id, role, peer } = task
     if ((role === 'requester' ? task.share : task.grants) === undefined || spaces.isTaskOpen(id)) return

@@ -115,13 +115,62 @@ test("an attempt's token has its own task's grants and nothing else", async () =
   expect(net.trips({ from: worker })).toHaveLength(trips)
 })
 
+test("an agent's token has the grants of the tasks that it claimed, and of no others", async () => {
+  await using net = createTestNetwork({ seed: 2 })
+  const { requester, worker, from, start } = await hiring(net)
+  await worker.api.offers.add({ name: 'pulled', handler: { type: 'pull' }, allow: [from] })
+  const peers = [keyCaller(net).did]
+  const [claimer, other] = [
+    await agent(net, worker, { peers }),
+    await agent(net, worker, { name: 'other', peers }),
+  ]
+  const reads = async (space: string, key: string) => [
+    await codeOf(claimer('state.get', { from, space, key })),
+    await codeOf(other('state.get', { from, space, key })),
+  ]
+  await start({ share: [OTHER] })
+  await requester.delegate(worker.did, 'pulled', 'hi', { share: [SPACE] })
+  await net.clock.advance(1000)
+  expect(await reads(SPACE, GATE)).toEqual(['forbidden', 'forbidden'])
+
+  await claimer('work.claim', {})
+  expect(await reads(SPACE, GATE)).toEqual(['ok', 'forbidden'])
+  expect(await reads(OTHER, 'memory/other')).toEqual(['forbidden', 'forbidden'])
+})
+
+test('a token whose claim has lapsed loses the grants to the next that claims', async () => {
+  await using net = createTestNetwork({ seed: 2 })
+  const { requester, worker, from } = await hiring(net)
+  await worker.api.offers.add({ name: 'pulled', handler: { type: 'pull' }, allow: [from], attempts: 2 })
+  const peers = [keyCaller(net).did]
+  const [first, next] = [
+    await agent(net, worker, { peers }),
+    await agent(net, worker, { name: 'next', peers }),
+  ]
+  const reads = async () => [
+    await codeOf(first('state.get', { from, key: GATE })),
+    await codeOf(next('state.get', { from, key: GATE })),
+  ]
+  await requester.delegate(worker.did, 'pulled', 'hi', { share: [SPACE] })
+  await net.clock.advance(1000)
+  await first('work.claim', {})
+  await net.clock.advance(3 * MINUTE)
+  expect(await reads()).toEqual(['forbidden', 'forbidden'])
+
+  const [{ lease }] = (await next('work.claim', {})).items
+  expect(await reads()).toEqual(['forbidden', 'ok'])
+  await next('work.complete', { lease, output: 'done' })
+  await net.settle()
+  expect(await reads()).toEqual(['forbidden', 'grant_revoked'])
+})
+
 test.each(['complete', 'fail', 'cancel', 'deadline'])(
   'after a task ends by %s, its grant is refused',
   async (how) => {
     await using net = createTestNetwork({ seed: 3 })
     const { requester, worker, from, start, hand } = await hiring(net)
     const { id, grant, read, put, end } = await start({ ...WRITING, deadline: '20s' })
-    const puller = await agent(net, worker, { peers: [keyCaller(net).did] })
+    const puller = await agent(net, worker, { peers: [from] })
     expect([await hand.read(grant), await codeOf(puller('state.get', { from, key: GATE }))]).toEqual([
       'ok',
       'ok',
@@ -132,8 +181,8 @@ test.each(['complete', 'fail', 'cancel', 'deadline'])(
     const ended = expect.stringMatching(how === 'deadline' ? /^grant_(revoked|expired)$/ : /^grant_revoked$/)
 
     expect([await read(), await put()]).toEqual([ended, ended])
-    expect(await codeOf(puller('state.put', { to: from, key: 'memory/x', body: 'x' }))).toEqual(ended)
     expect(net.trips({ method: wire('propose') })).toEqual([])
+    expect(await codeOf(puller('state.put', { to: from, key: 'memory/x', body: 'x' }))).toEqual(ended)
     expect([await hand.read(grant), (await hand.put(grant, 'memory/x')).verdict]).toEqual([ended, ended])
   },
 )

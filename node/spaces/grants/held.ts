@@ -79,7 +79,7 @@ const isAt = (url: string, did: string): boolean => {
   return hosted !== undefined && did === hostedDid(hosted.method, url, hosted.segments.at(-1)?.slice(3) ?? '')
 }
 
-/** A handler reaches the owner of its task's grants and no other. An agent reaches those too, while it has the work. */
+/** A handler reaches the owner of its task's grants and no other. An agent reaches those of tasks that it has claimed too. */
 export async function findLender(spaces: Spaces, principal: Principal, peer: string): Promise<Lender> {
   const { core, peers, grants } = spaces
   if (principal.scope === 'attempt' && principal.taskId === undefined) {
@@ -110,8 +110,10 @@ export async function findLender(spaces: Spaces, principal: Principal, peer: str
     throw new Refusal('invalid_input', 'that peer is this node itself', { hint: 'Leave the peer out.' })
   if (principal.scope === 'admin') peers.trust(did)
   const isByTask = peers.reach(principal, did)?.length === 0
-  const mayUse = ({ task }: GrantRow): boolean =>
-    !isByTask || (task !== undefined && (principal.scope !== 'attempt' || principal.taskId === task))
+  const itsTasks = new Set<string | undefined>()
+  for (const { task } of isByTask ? grants.with(did, 'held') : [])
+    if (task !== undefined && (await spaces.isWorkOf(principal, task))) itsTasks.add(task)
+  const mayUse = ({ task }: GrantRow): boolean => !isByTask || itsTasks.has(task)
   const held = (): GrantRow[] => grants.with(did, 'held').filter(mayUse)
   if (isByTask && held().length === 0) throw outOfReach(address)
   peers.checkUnblocked(did)

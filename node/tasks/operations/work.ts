@@ -71,7 +71,7 @@ export const workOperations = {
       wait: Wait,
     }),
     output: listOf(Assignment),
-    async handle({ capabilities, limit, wait = 0 }, { signal }, tasks: Tasks) {
+    async handle({ capabilities, limit, wait = 0 }, { principal, signal }, tasks: Tasks) {
       const pulled = tasks.offers
         .all()
         .flatMap(({ name, handler }) => (handler.type === 'pull' ? [name] : []))
@@ -85,7 +85,7 @@ export const workOperations = {
           },
         )
       }
-      const claimed = await tasks.runner.claim(capabilities ?? pulled, limit, wait, signal)
+      const claimed = await tasks.runner.claim(principal.name, capabilities ?? pulled, limit, wait, signal)
       return { items: await Promise.all(claimed.map((task) => assignmentOf(tasks, task))) }
     },
   }),

@@ -64,6 +64,7 @@ export class Runner {
 
   /** Leases up to `limit` waiting tasks to the agent, waiting up to `waitMs` for the first. */
   async claim(
+    by: string,
     names: string[],
     limit: number,
     waitMs: number,
@@ -81,7 +82,7 @@ export class Runner {
         if (offer === undefined) break
         const id = this.#slots.next(offer) as string
         room -= open.get(id)?.inputs?.value?.size ?? 0
-        starts.push(this.#start(id, offer))
+        starts.push(this.#start(id, offer, by))
       }
       const claimed = (await Promise.all(starts)).filter((task) => task !== undefined)
       const leftMs = until - core.clock.monotonic()
@@ -148,7 +149,7 @@ export class Runner {
       this.pump(capability)
   }
 
-  async #start(id: string, offer: Offer): Promise<Leased | undefined> {
+  async #start(id: string, offer: Offer, claimedBy?: string): Promise<Leased | undefined> {
     const { core, reporter } = this.#tasks
     let reserved: string | undefined = this.#reserve(id, offer)
     try {
@@ -162,6 +163,7 @@ export class Runner {
           task.deadline <= work.now
         )
           return undefined
+        task.claimedBy = claimedBy
         this.#begin(work, task, offer, reserved)
         reserved = undefined
         reporter.report(work, task)
