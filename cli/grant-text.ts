@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander'
 import type { InputOf, OutputOf } from '../client/calls.ts'
 import { advise } from './advice.ts'
-import { collect, duration } from './arguments.ts'
+import { collect, duration, readText } from './arguments.ts'
 import { fields, note, printable, table } from './print.ts'
 import { glimpse } from './record-text.ts'
 
@@ -36,11 +36,11 @@ export function withTerms(command: Command, usualActions: string, usualSpan: str
     )
 }
 
-export function readTerms<Flags extends TermFlags>({
+export async function readTerms<Flags extends TermFlags>({
   can,
   ...rest
-}: Flags): Omit<Flags, 'can'> & { actions?: Actions } {
-  return { ...rest, actions: can }
+}: Flags): Promise<Omit<Flags, 'can'> & { actions?: Actions }> {
+  return { ...rest, purpose: rest.purpose && (await readText(rest.purpose)).trim(), actions: can }
 }
 
 /** Enough for the commands that take an id. */
@@ -94,15 +94,18 @@ export function noteDelivery(grant: Grant): void {
   const { delivery, owner } = grant
   if (delivery === 'refused' || (delivery === 'pending' && hasNoAddress(grant)))
     note(`The grant holds all the same. The peer reads with: anp-node memory list --from ${owner}`)
-  else if (delivery === 'pending')
+  if (delivery === 'refused')
+    note(`To be told of this node's grants, it runs: anp-node allow grants ${grant.issuer}`)
+  else if (delivery === 'pending' && !hasNoAddress(grant))
     note('The grant holds already, and the peer is told once it can be reached.')
 }
 
 /** The other side of a grant or a request, for a table. */
-export function peerText(grant: Grant): string {
-  const { role, owner, audience } = grant
+export function peerText(grant: Grant, names: Map<string, string>): string {
+  const { role, parent } = grant
+  const [owner, audience] = [grant.owner, grant.audience].map((did) => names.get(did) ?? did)
   if (isRequest(grant)) return role === 'held' ? `asked of ${owner}` : `asked by ${audience}`
-  return role === 'held' ? `from ${owner}` : `to ${audience}`
+  return (role === 'held' ? `from ${owner}` : `to ${audience}`) + (parent ? ', passed on' : '')
 }
 
 export function previewText(

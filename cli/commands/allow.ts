@@ -44,7 +44,7 @@ export function addAllow(program: Command): void {
           who: string,
           flags: Pick<TermFlags, 'can' | 'for'> & { space?: string },
         ) => {
-          print(await client.allow.add({ ...readTerms(flags), what: 'requests', who }), ruleText)
+          print(await client.allow.add({ ...(await readTerms(flags)), what: 'requests', who }), ruleText)
         },
       ),
     )

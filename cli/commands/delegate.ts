@@ -27,6 +27,7 @@ interface Share {
 
 function shares(text: string, earlier: Share[] = []): Share[] {
   const [space = '', ...can] = text.split(':')
+  if (space.includes(',')) throw new InvalidArgumentError('Give --share once for each space.')
   if (space === '') throw new InvalidArgumentError('Write SPACE or SPACE:ACTIONS, such as notes:read,write.')
   return [...earlier, { space, actions: can.length === 0 ? ['read'] : actions(can.join(':')) }]
 }

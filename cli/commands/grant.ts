@@ -27,6 +27,10 @@ export function addGrant(program: Command): void {
           { client, print },
           { limit, cursor, ...flags }: PageFlags & { space?: string; all?: boolean },
         ) => {
+          const saved = await readPages({ limit: Number.POSITIVE_INFINITY }, (page) =>
+            client.peers.list(page),
+          )
+          const names = new Map(saved.items.map(({ did, name }) => [did, name]))
           print(
             await readPages({ limit, cursor }, (page) => client.grants.list({ ...flags, ...page })),
             (page) =>
@@ -40,7 +44,7 @@ export function addGrant(program: Command): void {
                   one.space,
                   one.actions.join(','),
                   one.state === 'revoked' ? '' : `${one.expiresAt.slice(0, 16)}Z`,
-                  peerText(one),
+                  peerText(one, names),
                   one.purpose,
                 ],
               ),
@@ -69,7 +73,7 @@ export function addGrant(program: Command): void {
     'what it asks, or 7d',
   ).action(
     action(async ({ client, print }, id: string, flags: Omit<TermFlags, 'purpose'>) => {
-      const given = await client.grants.approve({ ...readTerms(flags), id })
+      const given = await client.grants.approve({ ...(await readTerms(flags)), id })
       print(given, grantText)
       noteDelivery(given)
     }),
@@ -110,7 +114,7 @@ export function addGrant(program: Command): void {
     .option('--purpose <text>', 'what it is for')
     .action(
       action(async ({ client, print }, id: string, peer: string, flags: TermFlags) => {
-        const passed = await client.grants.delegate({ ...readTerms(flags), id, peer })
+        const passed = await client.grants.delegate({ ...(await readTerms(flags)), id, peer })
         print(passed, grantText)
         if (passed.state !== 'queued') return noteDelivery(passed)
         process.exitCode = 1

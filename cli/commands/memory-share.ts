@@ -46,7 +46,7 @@ export function addSharing(memory: Command): void {
           }
           if (peer === undefined)
             throw new UsageError('a peer is needed', 'Write: anp-node memory share SPACE PEER')
-          const grant = await client.memory.share({ ...readTerms(flags), space, peer })
+          const grant = await client.memory.share({ ...(await readTerms(flags)), space, peer })
           print(grant, grantText)
           noteDelivery(grant)
         },
@@ -78,11 +78,12 @@ export function addSharing(memory: Command): void {
             ...flags
           }: Omit<TermFlags, 'require'> & { purpose: string; credential?: string[]; wait?: string },
         ) => {
+          const terms = await readTerms(flags)
           const waiting =
             flags.wait &&
             setTimeout(note, QUIET_MS, `waiting up to ${flags.wait} for the peer's operator to answer`)
           const answer = await client.memory
-            .request({ ...readTerms(flags), peer, space, credentials: credential })
+            .request({ ...terms, peer, space, credentials: credential })
             .finally(() => clearTimeout(waiting))
           print(answer, grantText)
           if (answer.state === 'requested')

@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError } from 'commander'
 import type { InputOf } from '../../client/calls.ts'
 import { type Json, parseJson } from '../../did/json.ts'
 import { advise } from '../advice.ts'
-import { collect, MAX_DEPTH } from '../arguments.ts'
+import { collect, MAX_DEPTH, readText } from '../arguments.ts'
 import { action } from '../context.ts'
 import { CliError, toProblem, UsageError } from '../errors.ts'
 import { note } from '../print.ts'
@@ -20,25 +20,41 @@ function pathOf(text: string): string[] {
 }
 
 /** Text that is not JSON is that text, so that only a list or an object needs quotes. */
-function valueOf(text: string): Json {
+async function valueOf(typed: string): Promise<Json> {
+  const text = typed === '-' ? typed : await readText(typed)
   try {
     return parseJson(text, MAX_DEPTH)
   } catch (error) {
     if (!/^\s*[[{"]/.test(text)) return text
-    throw new InvalidArgumentError(`That begins as JSON does, and is not: ${toProblem(error).message}.`)
+    throw new UsageError(
+      `a value begins as JSON does, and is not: ${toProblem(error).message}`,
+      'To mean text, write it as a JSON string.',
+    )
   }
 }
 
-function editOf(op: Edit['op'], text: string): Edit {
-  if (op === 'unset') return { op, path: pathOf(text) }
-  const at = text.indexOf('=')
+/** The path is checked now, and the value read later. */
+function editOf(op: Edit['op'], text: string): () => Promise<Edit> {
+  const at = op === 'unset' ? text.length : text.indexOf('=')
   if (at < 0) throw new InvalidArgumentError('Write PATH=VALUE, such as address.city=Oslo.')
-  return { op, path: pathOf(text.slice(0, at)), value: valueOf(text.slice(at + 1)) }
+  const path = pathOf(text.slice(0, at))
+  return async () => (op === 'unset' ? { op, path } : { op, path, value: await valueOf(text.slice(at + 1)) })
 }
 
+const AUTOMERGE_MAGIC = Buffer.from('856f4a83', 'hex')
+
+/** Automerge's own bytes, or their base64 as `state get --json` gives it. */
 function readChanges(path: string): string {
+  const bytes = readBytes(path)
+  if (bytes.subarray(0, 4).equals(AUTOMERGE_MAGIC)) return bytes.toString('base64')
+  // What is dropped includes a BOM, line ends and the zeros of UTF-16.
+  const decoded = Buffer.from(bytes.toString('latin1').replaceAll(/[^\w+/=-]/g, ''), 'base64')
+  return (decoded.subarray(0, 4).equals(AUTOMERGE_MAGIC) ? decoded : bytes).toString('base64')
+}
+
+function readBytes(path: string): Buffer {
   try {
-    return readFileSync(path === '-' ? 0 : path.replace(/^@/, '')).toString('base64')
+    return readFileSync(path === '-' ? 0 : path.replace(/^@/, ''))
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException
     const hint = 'Check the path and who may read it.'
@@ -49,7 +65,7 @@ function readChanges(path: string): string {
 
 export function addStateEdit(state: Command): void {
   // In the order in which they were typed, whichever flag each has.
-  const edits: Edit[] = []
+  const edits: (() => Promise<Edit>)[] = []
   const taking =
     (op: Edit['op']) =>
     (text: string): void =>
@@ -60,7 +76,11 @@ export function addStateEdit(state: Command): void {
     .description(
       'Edits a record of Automerge\'s media type, making it if need be. Edits that several devices make at once, or offline, all survive. With --to and a copy from "memory follow", it works while the peer is away: the edit is stored and sent later, and the exit status is 0.',
     )
-    .option('--set <path=value>', 'set a member; the value is JSON, or else text', taking('set'))
+    .option(
+      '--set <path=value>',
+      'set a member; the value is JSON, or else text; @FILE reads a file, and @@ is a plain @',
+      taking('set'),
+    )
     .option('--unset <path>', 'remove a member', taking('unset'))
     .option('--add <path=value>', 'add an item to the end of a list', taking('add'))
     .option('--drop <path=value>', 'remove the items of a list that equal the value', taking('drop'))
@@ -89,7 +109,7 @@ export function addStateEdit(state: Command): void {
             ...said,
             ...target,
             key,
-            edits,
+            edits: await Promise.all(edits.map((read) => read())),
             changes: changes.map(readChanges),
           })
           if (outcome.disposition !== 'queued') return printDecision(context, outcome)

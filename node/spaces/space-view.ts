@@ -55,7 +55,7 @@ export type SpaceView = z.output<typeof SpaceView>
 
 export function noSuchSpace(name: string): Refusal {
   return new Refusal('not_found', `there is no space named ${name}`, {
-    hint: 'See "anp-node space list". The first write makes one.',
+    hint: 'See "anp-node space list". A space begins with its first write, and a replica is erased when its grant ends.',
   })
 }
 

@@ -42,13 +42,13 @@ export class Allowances {
     caller: string,
     shown: Json[] | undefined,
   ): Promise<Proof | undefined> {
-    const { peers, admission } = this.#trust
+    const { core, peers, admission } = this.#trust
     const rules = this.of(what).map(({ rule }) => rule)
     if (!peers.isBlocked(caller)) {
       if (peers.isSaved(caller) || peers.admits(rules, caller)) return undefined
       const provable = rules.filter(isCredentialRule)
       if (provable.length > 0) return admission.admit(provable, caller, shown, `one who brings ${what}`)
     }
-    throw new Refusal('forbidden', `this node takes no ${what} from ${caller}`)
+    throw new Refusal('forbidden', `${core.self.did} takes no ${what} from ${caller}`)
   }
 }

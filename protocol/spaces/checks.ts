@@ -1,3 +1,4 @@
+import { timestamp } from '../../did/time.ts'
 import type { Action, Operation, Proposal } from './proposal.ts'
 import { isGoverned } from './record.ts'
 import type { Context, GrantState, Objection, PreState } from './state.ts'
@@ -60,6 +61,7 @@ function underGrant(
   if (grant === undefined || !same(grant.audience, proposer))
     return forbidden('the proposer holds no such grant')
   if (chain.some(([id, { epoch }]) => pre.isRevoked(id) || epoch !== pre.space?.epoch)) {
+    if (lapse?.code === 'grant_revoked') return lapse
     return {
       code: 'grant_revoked',
       reason: 'the grant, or one above it, has been revoked or voided by a handoff',
@@ -76,10 +78,11 @@ function underGrant(
     if (operation.op === 'put' && operation.author !== undefined)
       return forbidden('a peer writes in its own name')
     if (operation.op === 'grant') {
-      const isNarrower =
-        operation.actions.every((one) => grant.actions.includes(one)) &&
-        Date.parse(operation.expiresAt) <= grant.expiresAtMs
-      if (!isNarrower) return forbidden('a grant that is passed on cannot be wider or last longer')
+      const wider = operation.actions.find((one) => !grant.actions.includes(one))
+      if (wider !== undefined)
+        return forbidden(`the grant lacks the action ${wider}, so it cannot pass that on`)
+      if (!(Date.parse(operation.expiresAt) <= grant.expiresAtMs))
+        return forbidden(`a grant that is passed on cannot last beyond ${timestamp(grant.expiresAtMs)}`)
       if (chain.length >= MAX_CHAIN) return forbidden(`a chain of grants has at most ${MAX_CHAIN} links`)
     }
     if (

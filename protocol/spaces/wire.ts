@@ -39,7 +39,7 @@ export const RequestAnswer = z.object({
 })
 
 export const GrantBody = z.object({ grant: Grant, credentials: Shown })
-export const RevokeBody = z.object({ grant: Digest })
+export const RevokeBody = z.object({ grant: Digest, reason: z.string().max(2000).optional() })
 export const GrantsAnswer = z.object({ grants: z.array(Grant) })
 
 const { trusts: _trusts, ...PeerFilterShape } = FilterShape

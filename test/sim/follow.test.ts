@@ -160,6 +160,26 @@ describe('a replica', () => {
     expect(sent).not.toMatch(/gate four|at noon/)
   })
 
+  test('tells a cursor that no page gave from one whose grant has ended', async () => {
+    await using net = createTestNetwork({ seed: 7 })
+    const { holder } = await followers(net)
+    expect(await codeOf(holder.api.memory.list({ from: 'owner', cursor: 'junk' }))).toBe('invalid_input')
+  })
+
+  test.each([true, false])(
+    'ends with a handoff, and its holder learns to whom (notice arrives: %s)',
+    async (arrives) => {
+      await using net = createTestNetwork({ seed: 7 })
+      const { owner, holder } = await followers(net)
+      const target = await net.join('target')
+      await target.api.peers.add({ name: 'owner', peer: owner.did })
+      if (!arrives) net.intercept({ method: wire('revoke') }, dropRequest)
+      await owner.api.state.handoff({ space: SPACE, peer: target.did, wait: '1m' })
+      await net.clock.advance(1000)
+      await expect(holder.api.memory.list({ from: 'owner' })).rejects.toThrow(`handed to ${target.did}`)
+    },
+  )
+
   test('answers while its owner is away, also after a restart, and says so', async () => {
     await using net = createTestNetwork({ seed: 7 })
     const { owner, holder, follow } = await followers(net)
@@ -184,9 +204,14 @@ describe('a replica', () => {
 
   test("goes on through its owner's new key, new root and move", async () => {
     await using net = createTestNetwork({ seed: 8 })
-    const { owner, holder, follow, hashes } = await followers(net)
+    const { owner, holder, follow, hashes } = await followers(net, {}, { actions: ['export', 'write'] })
     await follow()
     const changes = [
+      async () => {
+        await holder.api.keys.rotate({})
+        await holder.api.state.put({ to: 'owner', key: 'memory/mine', body: 'Under a new key' })
+      },
+      () => owner.api.keys.rotate({ compromised: true }),
       () => owner.api.keys.rotate({}),
       () => owner.api.keys.rotate({ root: true }),
       () => move(owner, 'moved'),
@@ -194,11 +219,14 @@ describe('a replica', () => {
     ]
     for (const [at, change] of changes.entries()) {
       await change()
+      // Another call shows the follower the new document while its poll is still held.
+      await codeOf(holder.api.peers.show({ peer: 'owner' }))
       await write(owner, `memory/after-${at}`, `After change ${at}`)
       await net.clock.advance(2 * MINUTE)
       equal(await hashes())
     }
     expect((await holder.api.state.verify({ space: SPACE })).error).toBeUndefined()
+    expect(audited(holder, 'copy.refused')).toEqual([])
 
     const late = await net.join('late')
     await owner.api.memory.share({ space: SPACE, peer: late.did, actions: ['export'] })
@@ -473,13 +501,33 @@ describe('a replica is erased', () => {
   test("when its grant's credential is revoked", async () => {
     await using net = createTestNetwork({ seed: 21 })
     const issuer = await net.join('issuer')
-    const { holder, follow } = await followers(net, {}, { require: [ruleFor(issuer)] })
+    const { owner, holder, follow } = await followers(net, {}, { require: [ruleFor(issuer)] })
     const { id } = await grant(issuer, holder)
     expect((await follow()).copy?.state).toBe('current')
     await issuer.api.credentials.revoke({ id })
-    await net.clock.advance(MAX_AGE + 30_000)
+    // The owner learns of it at once here, so what is left is the follower's own delay.
+    owner.skewMs = MAX_AGE
+    await net.clock.advance(5500)
     await expectErased(holder)
   })
+
+  test.each([['read', 'export'], ['export']] as const)(
+    'as soon as a read is refused for that credential (%s)',
+    async (...actions) => {
+      await using net = createTestNetwork({ seed: 21 })
+      const issuer = await net.join('issuer')
+      const { owner, holder, follow } = await followers(net, {}, { require: [ruleFor(issuer)], actions })
+      const { id } = await grant(issuer, holder)
+      await follow()
+      const read = () => codeOf(holder.api.memory.list({ from: 'owner' }))
+      expect(await read()).toBe('ok')
+      await issuer.api.credentials.revoke({ id })
+      owner.skewMs = MAX_AGE
+      expect(await read()).toBe('credential_revoked')
+      await net.clock.advance(500)
+      await expectErased(holder)
+    },
+  )
 
   test('not while another grant allows it', async () => {
     await using net = createTestNetwork({ seed: 22 })

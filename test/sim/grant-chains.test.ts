@@ -28,7 +28,7 @@ async function chain(
 
 test('a grant that is passed on is narrower, and works at the owner', async () => {
   await using net = createTestNetwork({ seed: 1 })
-  const { owner, third, id, pass } = await chain(net)
+  const { owner, holder, third, id, pass } = await chain(net)
   const { read, write: put } = using(third, owner)
   const { expiresAt } = grantAt(owner, id)
 
@@ -37,7 +37,10 @@ test('a grant that is passed on is narrower, and works at the owner', async () =
   await pass({ actions: ['write'], for: '1h' })
   expect(await put()).toBe('commit')
   for (const wider of [{ for: '2d' }, { actions: ['export' as const] }])
-    expect(await refusalOf(pass(wider))).toMatch(/^forbidden.*wider or last longer/)
+    expect(await refusalOf(pass(wider))).toMatch(/^forbidden.*(last beyond 2030|lacks the action export)/)
+  expect(await refusalOf(pass({ peer: holder.did }))).toMatch(/^invalid_input.*this node itself/)
+  const hopeless = { space: SPACE, peer: holder.did, require: [owner.did] }
+  expect(await refusalOf(owner.api.memory.share(hopeless))).toMatch(/^invalid_input.*could never use/)
   await expectSound(owner)
 })
 
@@ -50,8 +53,8 @@ test('a link that drops a limit is refused', async () => {
     [{ require: undefined }, 'the rule domain:holder.test'],
     [{ require: ['anyone'] }, 'the rule domain:holder.test'],
     [{ name: 'projects/ab' }, 'its space'],
-    [{ expiresAt: timestamp(net.clock.now() + 2 * DAY) }, 'last longer'],
-    [{ actions: ['read' as const, 'forget' as const] }, 'wider'],
+    [{ expiresAt: timestamp(net.clock.now() + 2 * DAY) }, 'last beyond'],
+    [{ actions: ['read' as const, 'forget' as const] }, 'cannot pass that on'],
   ] satisfies [object, string][]
   for (const [changes, reason] of drops) {
     const link = await hand.link(id, third.did, changes)

@@ -70,6 +70,12 @@ test('--changes takes what the Automerge library saved, and the library reads th
   const second = Automerge.change(first, (document) => void (document.city = 'Oslo'))
   const changes = Automerge.saveSince(second, heads)
   expect([await apply(changes), await apply(changes)]).toEqual(['ok', 'ok'])
+  const saved = `\ufeff${(await node.must('state', 'get', KEY)).automerge}\r\n`
+  for (const encoding of ['utf8', 'utf16le'] as const)
+    expect(await apply(Buffer.from(saved, encoding))).toBe('ok')
+  sandbox.write('town.txt', '\ufeff"Oslo"\r\n')
+  await node.must('state', 'edit', 'profile/other', '--set', 'town=@town.txt', '--set', 'handle=@@ada')
+  expect((await node.must('state', 'get', 'profile/other')).body).toEqual({ town: 'Oslo', handle: '@ada' })
   expect(await apply(Buffer.from('{"city": "Bergen"}'))).toBe('invalid_input')
 
   const { body, automerge } = await node.must('state', 'get', KEY)

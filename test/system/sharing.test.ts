@@ -108,9 +108,7 @@ test('a request waits for the operator, who previews it and narrows it', async (
     status: 1,
     json: { id, state },
   })
-  expect((await owner.run(['grant', 'list', '--space', 'catalogue'])).stdout).toContain(
-    `asked by ${holder.did}`,
-  )
+  expect((await owner.run(['grant', 'list', '--space', 'catalogue'])).stdout).toContain('asked by holder')
   expect((await owner.must('grant', 'preview', id)).items).toMatchObject([{ key: 'memory/gate' }])
   expect(await use('catalogue')).toEqual(both('forbidden'))
 

@@ -28,17 +28,25 @@ export const nextOf = ({ mark, owed }: Fetched): Cursor => ({ from: mark.seq + 1
 export const isLast = ({ mark, owed }: Fetched): boolean => mark.seq >= mark.latest && owed === undefined
 
 export async function fetchPage(
-  { documents, lineage, settings }: Core,
-  { owner, id }: Copy,
+  core: Core,
+  copy: Copy,
   ask: Ask,
   cursor: Cursor,
   more: Partial<SyncBody>,
 ): Promise<Fetched> {
+  const { documents, lineage, settings } = core
+  const { owner, id } = copy
   const answer = await ask({ ...cursor, ...more }, SyncAnswer)
   const { proof: _, ...unsigned } = answer.mark
   const mark = readShape(SyncMark, unsigned, 'the mark of a page')
   const did = lineage.latest(owner)
-  await documents.check(did, (document) => document.verify(answer.mark, 'the mark of a page'))
+  try {
+    await documents.check(did, (document) => document.verify(answer.mark, 'the mark of a page'))
+  } catch (error) {
+    // The owner signs before it waits, and may have changed its keys since.
+    if (more.wait_ms === undefined) throw error
+    return fetchPage(core, copy, ask, cursor, { ...more, wait_ms: undefined })
+  }
   if (mark.issuer !== did || mark.space !== id)
     throw broken('the mark of a page is of another writer or space')
   const page = { ...answer, mark, cursor }

@@ -1,6 +1,9 @@
 import { messageOf, Refusal } from '../../../did/refusal.ts'
+import { isCredentialRule } from '../../../protocol/credential-rule.ts'
 import { Bell } from '../../core/bell.ts'
 import { retryPauseMs } from '../../core/outbox/lane.ts'
+import { isWithin } from '../../core/world.ts'
+import type { GrantRow } from '../grants/book.ts'
 import { allows, refresh } from '../grants/held.ts'
 import { takeOver } from '../handoff/take.ts'
 import { grantsOn, usingGrants } from '../remote/borrowed.ts'
@@ -20,6 +23,7 @@ export interface Following {
   /** Set when what it waits for may no longer be what it needs. */
   isStirred: boolean
   wasEarly?: boolean
+  doubtedAtMs?: number
 }
 
 /** Gives up on an answer as soon as the copy is stirred. */
@@ -27,6 +31,8 @@ export type Heeding = <Result>(answer: Promise<Result>) => Promise<Result>
 
 // Short of the half minute after which many proxies drop a quiet request.
 const POLL_MS = 25_000
+// No commit marks a credential's revocation, so only asking again finds it.
+const CREDENTIAL_POLL_MS = 5000
 // An owner that answers a poll at once, and with nothing, must not be asked in a tight loop.
 const IDLE_PAUSE_MS = 1000
 const LONGEST_WAIT_MS = 86_400_000
@@ -81,6 +87,18 @@ export class Follower {
     this.bell.ring()
   }
 
+  /** The owner has refused this grant's credential. Another grant may keep the copy, so it is asked, though not at every refusal. */
+  doubt(id: string): void {
+    const { core, copies } = this.#spaces
+    for (const copy of copies.table.all()) {
+      const following = this.#running.get(copy.name)
+      if (following === undefined || isWithin(core.clock, following.doubtedAtMs, CREDENTIAL_POLL_MS)) continue
+      if (copy.kind !== 'replica' || !this.#liveGrants(copy).some((row) => row.id === id)) continue
+      following.doubtedAtMs = core.clock.now()
+      this.stir(copy.name)
+    }
+  }
+
   async #run(name: string, following: Following): Promise<void> {
     const { core, copies } = this.#spaces
     const heeding: Heeding = async (answer) => {
@@ -116,13 +134,17 @@ export class Follower {
     this.bell.ring()
   }
 
+  #liveGrants(copy: Copy): GrantRow[] {
+    const { core, copies } = this.#spaces
+    return grantsOn(this.#spaces, copies.borrowedFor(copy), 'export').filter((row) =>
+      allows(row, 'export', core.clock.now()),
+    )
+  }
+
   /** For how long this node may keep the replica, by the grants that it knows of. */
   #leftMs(copy: Copy): number | undefined {
-    const { core, copies } = this.#spaces
-    const now = core.clock.now()
-    const live = grantsOn(this.#spaces, copies.borrowedFor(copy), 'export').filter((row) =>
-      allows(row, 'export', now),
-    )
+    const now = this.#spaces.core.clock.now()
+    const live = this.#liveGrants(copy)
     return live.length === 0
       ? undefined
       : Math.max(...live.map(({ grant }) => Date.parse(grant.expiresAt))) - now
@@ -141,7 +163,9 @@ export class Follower {
         }),
       )
     if (this.#leftMs(copy) === undefined) await refresh(spaces, copy.owner).catch(() => {})
-    const waitMs = following.phase === 'current' ? Math.min(POLL_MS, this.#leftMs(copy) ?? 0) : undefined
+    const isByCredential = this.#liveGrants(copy).every(({ grant }) => grant.require?.some(isCredentialRule))
+    const pollMs = isByCredential ? CREDENTIAL_POLL_MS : POLL_MS
+    const waitMs = following.phase === 'current' ? Math.min(pollMs, this.#leftMs(copy) ?? 0) : undefined
     const startedMs = core.clock.monotonic()
     try {
       const hasNews = await following.puller.pull(copy, ask, { waitMs })

@@ -1,10 +1,12 @@
 import { digestOf } from '../../../did/digest.ts'
+import type { DidDocument } from '../../../did/document.ts'
 import type { JsonObject } from '../../../did/json.ts'
 import { keyIdOf } from '../../../did/proof.ts'
 import type { PublicKey, SignatureCheck } from '../../../did/public-key.ts'
 import { readCommit } from '../../../protocol/spaces/recheck.ts'
 import { Signers } from '../../../protocol/spaces/signers.ts'
 import type { Core } from '../../core/core.ts'
+import { readOwnDocuments } from '../../identity/index.ts'
 import { readDocuments } from '../documents.ts'
 import { pace } from '../search/pace.ts'
 import type { Space } from '../space.ts'
@@ -23,6 +25,7 @@ export class Verifier {
   readonly #known: Set<string>
   readonly #ownKeys = new Set<string>()
   readonly #rawKeys = new Map<PublicKey, Uint8Array>()
+  #ownDocument: DidDocument | undefined
 
   private constructor(core: Core, documents: JsonObject[]) {
     this.#core = core
@@ -49,6 +52,7 @@ export class Verifier {
   }
 
   async check(commits: JsonObject[], first: number): Promise<Verified[]> {
+    await this.#learnOwn()
     if (commits.length < MIN_FOR_THREAD) return this.#read(commits, first)
     const claims: Claim[] = []
     const unproven = await this.#read(commits, first, (key, signature, input) => {
@@ -58,6 +62,17 @@ export class Verifier {
     })
     // One at a time, a failure is named, and a key id that two documents share is tried under both.
     return (await holdInThread(claims)) ? unproven : this.#read(commits, first)
+  }
+
+  /** This node's proposals come back in the commits, signed by whatever key it has had since the copy began. */
+  async #learnOwn(): Promise<void> {
+    const { self, store } = this.#core
+    if (this.#ownDocument === self.document) return
+    const { document } = self
+    const fresh = (await readOwnDocuments(store)).filter((one) => !this.#known.has(digestOf(one)))
+    for (const one of fresh) this.#known.add(digestOf(one))
+    this.signers.add(fresh)
+    this.#ownDocument = document
   }
 
   async #read(commits: JsonObject[], first: number, check?: SignatureCheck): Promise<Verified[]> {

@@ -25,7 +25,10 @@ export async function findGrant(
   const [code, fault] =
     one === undefined ? (['not_found', 'no'] as const) : (['invalid_input', 'more than one'] as const)
   throw new Refusal(code, `${fault} grant or request has the id ${quote(typed)}`, {
-    hint: 'See "anp-node grant list --all".',
+    hint:
+      start.length < SHORTEST_ID
+        ? `Give at least ${SHORTEST_ID} characters of it.`
+        : 'See "anp-node grant list --all". A request that is approved becomes a grant with an id of its own.',
   })
 }
 

@@ -64,14 +64,17 @@ export function addNoticeCourier({ core, grants, trust }: Spaces): void {
   core.outbox.addCourier(KIND, {
     async deliver(letter) {
       const id = idIn(letter)
-      const row = letter.revision === GIVEN ? await grants.read(core.store, id) : undefined
-      const [verb, grant] =
-        row === undefined || row.ended ? ['revoke', id] : ['grant', row.grant as JsonObject]
+      const row = await grants.read(core.store, id)
+      const reason = row?.role === 'given' ? row.ended?.reason : undefined
+      const [verb, body]: [string, JsonObject] =
+        letter.revision !== GIVEN || row === undefined || row.ended
+          ? ['revoke', { grant: id, ...(reason && { reason }) }]
+          : ['grant', { grant: row.grant as JsonObject }]
       const outgoing = {
         to: letter.peer,
         method: `anpnode.space.${verb}`,
         profile: SPACE_PROFILE,
-        body: { grant },
+        body,
       }
       let delivery: GrantRow['delivery'] = { state: 'taken' }
       try {

@@ -4,6 +4,7 @@ import { briefMs } from '../../core/gate/results.ts'
 import { readChain } from '../grants/access.ts'
 import { end } from '../grants/end.ts'
 import { barKey } from '../grants/held.ts'
+import { saidByOwner } from '../remote/call.ts'
 import type { Spaces } from '../spaces.ts'
 
 /**
@@ -15,7 +16,7 @@ export const revoke = defineMethod({
   profile: SPACE_PROFILE,
   input: RevokeBody,
   changesState: false,
-  async handle({ caller, known, input: { grant: id } }, work, spaces: Spaces) {
+  async handle({ caller, known, input: { grant: id, reason: said } }, work, spaces: Spaces) {
     const { core, grants, requests } = spaces
     const isCaller = (did: string): boolean => core.lineage.same(did, caller.did)
     const row = await grants.read(work, id)
@@ -23,7 +24,10 @@ export const revoke = defineMethod({
       const { issuer, audience, owner } = row.grant
       const above = (await readChain(spaces, work, id))?.map(({ grant }) => grant.issuer) ?? []
       const parties = row.role === 'given' ? [audience, ...above] : [issuer, owner]
-      const reason = `${caller.did} ${isCaller(audience) ? 'gave it up' : 'revoked it'}`
+      const reason =
+        said !== undefined && isCaller(owner)
+          ? saidByOwner(said)
+          : `${caller.did} ${isCaller(audience) ? 'gave it up' : 'revoked it'}`
       const isDue = row.role === 'given' || undefined
       if (parties.some(isCaller)) await end(spaces, work, id, { reason, isDue }, { toldBy: caller.did })
       return {}

@@ -144,6 +144,8 @@ export const borrowOperations = {
         throw new Refusal('invalid_input', message)
       }
       const audience = await peers.resolve(peer, principal)
+      if (core.lineage.same(audience, core.self.did))
+        throw new Refusal('invalid_input', 'that peer is this node itself, which has the grant already')
       peers.checkUnblocked(audience)
       const nowMs = core.clock.now()
       const forMs = asked.for ?? Math.min(usualLifetimeMs(core), Date.parse(expiresAt) - nowMs)

@@ -18,6 +18,7 @@ import {
   spaceNamed,
   stateKey,
 } from '../space.ts'
+import { noSuchSpace } from '../space-view.ts'
 import type { Spaces } from '../spaces.ts'
 import { requireWriter } from '../standing.ts'
 import { existingOrCopy, Whose } from './inputs.ts'
@@ -29,12 +30,6 @@ const Through = z
   .union([z.number(), z.string().regex(/^\d{1,15}$/)])
   .transform(Number)
   .describe('The `seq` that the export gave')
-
-function noSuchSpace(name: string): Refusal {
-  return new Refusal('not_found', `the space ${name} has no commit`, {
-    hint: 'See "anp-node space list". A space begins with its first write.',
-  })
-}
 
 /** As much of a range as its limit and a page's size allow, and the last key of that if there may be more. */
 async function readPage(from: Reader, range: Range): Promise<{ entries: Entry[]; last?: string }> {

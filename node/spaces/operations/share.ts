@@ -1,5 +1,6 @@
 // The owner's side of the handshake.
 import { z } from 'zod'
+import { isDid } from '../../../did/did.ts'
 import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { Actions, MAX_RULES, Purpose } from '../../../protocol/spaces/grant.ts'
@@ -78,6 +79,12 @@ export const shareOperations = {
         forMs,
         purpose,
         require: await readRules(spaces, principal, asked.require),
+      }
+      const unmet = terms.require.find((rule) => isDid(rule) && !spaces.peers.covers(rule, audience))
+      if (unmet !== undefined) {
+        throw new Refusal('invalid_input', `${audience} is not ${unmet}, so it could never use the grant`, {
+          hint: 'To require what another node vouches for, write --require credential:TYPE@ISSUER.',
+        })
       }
       const also = (work: Work, row: GrantRow): void => announce(spaces, work, space, row)
       return onceTold(spaces, await give(spaces, space, terms, { by: principal, also }))

@@ -1,6 +1,6 @@
 import type { z } from 'zod'
 import type { JsonObject } from '../../../did/json.ts'
-import { Refusal } from '../../../did/refusal.ts'
+import { quote, Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import { SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
@@ -29,10 +29,17 @@ export async function callPeer<Answer extends z.ZodType>(
 export const isEnd = (code: unknown): code is 'grant_revoked' | 'grant_expired' =>
   code === 'grant_revoked' || code === 'grant_expired'
 
-/** Takes an owner's word that a grant has ended. */
-export async function noteEnd(spaces: Spaces, id: string, code: unknown): Promise<void> {
+export const saidByOwner = (words: string): string => `its owner says ${quote(words, 300)}`
+
+/** Takes an owner's word that a grant has ended, or that its credential has. */
+export async function noteEnd(
+  spaces: Spaces,
+  id: string,
+  { code, message = String(code) }: { code?: unknown; message?: string | undefined },
+): Promise<void> {
+  if (code === 'credential_revoked') spaces.follower.doubt(id)
   if (!isEnd(code)) return
-  const reason = `its owner says that it has ${code === 'grant_expired' ? 'expired' : 'been revoked'}`
+  const reason = saidByOwner(message)
   await spaces.core.transact((work) => end(spaces, work, id, { code, reason }))
 }
 
@@ -48,12 +55,13 @@ export async function callUnder<Answer extends z.ZodType>(
   try {
     return await callPeer(spaces, grant.owner, verb, { ...body, grant: id, max_bytes: maxBytes }, shape)
   } catch (error) {
-    if (error instanceof WireRefusal) await noteEnd(spaces, id, error.code)
+    if (error instanceof WireRefusal) await noteEnd(spaces, id, error)
     throw error
   }
 }
 
-const SHARE_AGAIN = 'Its owner can share the space again, or you can ask with "anp-node memory request".'
+const SHARE_AGAIN =
+  'Its owner can share the space again, or you can ask with "anp-node memory request PEER SPACE --purpose TEXT".'
 
 /** What the holder of a grant can do about a refusal. A peer's own carries no hint. */
 export function adviceOn(code: string | undefined): string | undefined {

@@ -55,7 +55,7 @@ async function deliver(spaces: Spaces, letter: Letter): Promise<void> {
   const answer = await send(spaces, letter, sent).catch((error: unknown) =>
     Promise.reject(untilSettled(error)),
   )
-  await noteEnd(spaces, sent.proposal.authority, sent.grants === undefined && answer.code)
+  if (sent.grants === undefined) await noteEnd(spaces, sent.proposal.authority, answer)
   // A device that was away for longer than its short grant may have been given a new one.
   const isRenewable = isEnd(answer.code) && !sent.isPinned
   if (isRenewable) await refresh(spaces, sent.owner)

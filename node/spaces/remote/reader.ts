@@ -1,6 +1,6 @@
 // Reads a peer's spaces: from the peer, so that a revocation holds at once, or else from this node's copy.
 import { Refusal } from '../../../did/refusal.ts'
-import { RecordsAnswer, type SharedRecord } from '../../../protocol/spaces/wire.ts'
+import { RecordsAnswer, type SharedRecord, SyncAnswer } from '../../../protocol/spaces/wire.ts'
 import type { Principal } from '../../core/api/operation.ts'
 import type { Filter } from '../filter.ts'
 import { findLender } from '../grants/held.ts'
@@ -9,6 +9,7 @@ import { type Reading, readCurrent } from '../records.ts'
 import { Explanation, type Hit, type Query } from '../search/index.ts'
 import { type Space, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import { readState } from '../standing.ts'
 import type { Source } from '../view.ts'
 import {
   type Borrowed,
@@ -86,18 +87,24 @@ async function ask<Result>(
   fromOwner: (answer: RecordsAnswer) => Result,
   fromCopy: (copy: Space) => Promise<Result>,
 ): Promise<Result & Degraded> {
-  const mayRead = mayDo(spaces, space, 'read')
   try {
+    const exported = mayDo(spaces, space, 'read') ? undefined : copyOf(spaces, space)
+    if (exported !== undefined) {
+      // With export alone only the copy can answer, but the owner still says whether it may.
+      const from = ((await readState(spaces.core.store, exported))?.seq ?? -1) + 1
+      await usingGrants(spaces, space, 'export', (row) =>
+        callUnder(spaces, row, 'sync', { from }, SyncAnswer),
+      )
+      return (await fromCopy(exported)) as Result & Degraded
+    }
     const answer = await usingGrants(spaces, space, 'read', (row) =>
       callUnder(spaces, row, verb, body, RecordsAnswer),
     )
     return fromOwner(answer) as Result & Degraded
   } catch (error) {
-    const copy = isOutage(error) || !mayRead ? copyOf(spaces, space) : undefined
+    const copy = isOutage(error) ? copyOf(spaces, space) : undefined
     if (copy === undefined) throw error
-    const degraded = mayRead
-      ? `${space.lender.did} cannot be reached, so this is from the copy here`
-      : undefined
+    const degraded = `${space.lender.did} cannot be reached, so this is from the copy here`
     return { ...(await fromCopy(copy)), degraded }
   }
 }
@@ -156,7 +163,8 @@ export async function searchPeer(
 }
 
 // Enough of a space's id to find it again, in a cursor that stays short whatever its name.
-const tagOf = ({ id }: Borrowed): string => id.slice(-8)
+const TAG_LENGTH = 8
+const tagOf = ({ id }: Borrowed): string => id.slice(-TAG_LENGTH)
 
 type Page = { found: Sourced[]; next?: string | undefined } & Degraded
 
@@ -166,9 +174,9 @@ export async function listPeer(spaces: Spaces, from: From, listing: Listing): Pr
   const [tag, cursor] = listing.cursor?.split('.') ?? []
   const start = tag === undefined ? 0 : all.findIndex((one) => tagOf(one) === tag)
   if (start < 0) {
-    throw new Refusal('grant_revoked', 'the space that this cursor is in is no longer granted', {
-      hint: 'List again from the start.',
-    })
+    const hint = 'List again from the start.'
+    if (tag?.length !== TAG_LENGTH) throw new Refusal('invalid_input', 'no page gave this cursor', { hint })
+    throw new Refusal('grant_revoked', 'the space that this cursor is in is no longer granted', { hint })
   }
   let denial: Refusal | undefined
   for (const [space, following] of all.map((one, at) => [one, all[at + 1]] as const).slice(start)) {
