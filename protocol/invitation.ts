@@ -8,13 +8,14 @@ import { Did, Name } from './shape.ts'
 export const PAIRING_PROFILE = 'anpnode.pairing.v1'
 export const JOIN = 'anpnode.pairing.join'
 export const SECRET_BYTES = 16
+export const MAX_MULTIADDRS = 16
 export const MAX_OFFERS = 100
 
 const SCHEME = 'anp-invite:'
 const CHECK_BYTES = 4
 
 export const InvitationSecret = z.string().regex(/^[0-9a-f]{32}$/, 'must be the secret of an invitation')
-export const Multiaddrs = z.array(z.string().startsWith('/').max(512)).max(16)
+const Multiaddrs = z.array(z.string().startsWith('/').max(512)).max(MAX_MULTIADDRS)
 
 const OwnName = z.string().max(200)
 

@@ -13,6 +13,8 @@ import { DESCRIPTION_PATH, DESCRIPTION_SERVICE } from './own-document.ts'
 const MAX_AGE_MS = 5 * 60_000
 const MAX_CACHED = 1000
 
+export const isMultiaddr = (address: string): boolean => address.startsWith('/')
+
 /** Finds the DID of the node at a URL, a handle or a multiaddress. */
 export class Locator {
   readonly #core: Core
@@ -23,6 +25,7 @@ export class Locator {
   }
 
   identify(url: string): Promise<string> {
+    if (isMultiaddr(url)) return this.#core.p2p.identify(url)
     const atMs = this.#core.clock.now()
     const cached = this.#cache.get(url)
     if (cached !== undefined && Math.abs(atMs - cached.atMs) < MAX_AGE_MS) return cached.did

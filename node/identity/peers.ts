@@ -1,3 +1,4 @@
+import { MULTIADDR_FORM, readMultiaddr, writeMultiaddr } from '../../config/multiaddr.ts'
 import { documentUrl, parseHostedDid } from '../../did/did.ts'
 import { keyOfDid } from '../../did/document.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
@@ -9,7 +10,7 @@ import type { Principal } from '../core/api/operation.ts'
 import type { Core } from '../core/core.ts'
 import { memoize } from '../core/memo.ts'
 import { Table } from '../core/store/table.ts'
-import { Locator } from './locator.ts'
+import { isMultiaddr, Locator } from './locator.ts'
 
 export interface SavedPeer {
   name: string
@@ -90,8 +91,9 @@ export class Peers {
     return rules.some((rule) => this.covers(rule, did)) && !this.isBlocked(did)
   }
 
-  /** Lets the egress guard dial what the operator typed: a URL, a DID, a domain or a rule's issuer. */
+  /** Lets the egress guard dial what the operator typed: a place, a DID, a domain or a rule's issuer. */
   trust(typed: string): void {
+    if (isMultiaddr(typed)) return this.#core.p2p.trust(typed)
     if (this.#trusted.size === this.#trusted.add(typed).size) return
     if (isCredentialRule(typed)) {
       const { issuer } = parseCredentialRule(typed)
@@ -164,7 +166,7 @@ export class Peers {
       if (!(error instanceof Refusal) || !['not_found', 'unreachable'].includes(error.code)) throw error
       const hint =
         error.code === 'unreachable'
-          ? 'A URL stands for the DID of the node there, so that node must be running. Or give its DID.'
+          ? 'An address stands for the DID of the node there, so that node must be running. Or give its DID.'
           : isCredentialRule(who)
             ? error.hint
             : `${error.hint} A rule can also be domain:<host>, credential:<Type>@<issuer> or anyone.`
@@ -178,6 +180,11 @@ export class Peers {
     if (principal.scope === 'attempt') return []
     const rules = principal.peers.length > 0 ? principal.peers : [...this.#savedDids]
     if (!isUrl(address)) return rules.filter((rule) => this.covers(rule, address))
+    if (isMultiaddr(address)) {
+      // Any host can be written before a peer's id, so that id vouches for nothing until it has been dialled.
+      const did = this.#core.p2p.knownAt(address)
+      return rules.filter((rule) => rule === ANYONE || (did !== undefined && this.covers(rule, did)))
+    }
     // Before a URL's DID is known, all that can be checked is that a rule names its host.
     const domain = handleAt(address)?.domain
     const { host, pathname } = new URL(domain === undefined ? address : `https://${domain}`)
@@ -218,6 +225,13 @@ export function outOfReach(address: string): Refusal {
 const readAddress = memoize((peer) => {
   if (peer.startsWith('did:key:')) return keyOfDid(peer) && peer
   if (peer.startsWith('did:')) return documentUrl(peer) && peer
+  if (isMultiaddr(peer)) {
+    const multiaddr = readMultiaddr(peer)
+    if (multiaddr !== undefined && multiaddr.port !== 0) return writeMultiaddr(multiaddr)
+    throw new Refusal('invalid_input', `${quote(peer, 200)} is not ${MULTIADDR_FORM}`, {
+      hint: 'Give one that "anp-node status" shows on that node.',
+    })
+  }
   if (peer.toLowerCase().startsWith(HANDLE_SCHEME)) {
     const handle = readHandle(peer.slice(HANDLE_SCHEME.length))
     if (handle !== undefined) return HANDLE_SCHEME + handle.text

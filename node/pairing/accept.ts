@@ -29,6 +29,7 @@ export const accept = defineMethod({
       offers: invitation.offers,
       by: `invitation ${id}`,
     })
+    await core.p2p.pin(work, did, input.multiaddrs ?? [], false)
     work.put(key, { ...invitation, joined: { did, name, offers } } satisfies Invitation)
     work.audit('invitation.used', { invitation: id, peer: did })
     return { name: core.settings.name, offers }

@@ -1,7 +1,16 @@
 import { z } from 'zod'
+import { PublicUrl } from '../../config/settings.ts'
+import { parseHostedDid } from '../../did/did.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
-import { JOIN, JoinResult, type Link, PAIRING_PROFILE, readLink } from '../../protocol/invitation.ts'
+import {
+  JOIN,
+  JoinResult,
+  type Link,
+  MAX_MULTIADDRS,
+  PAIRING_PROFILE,
+  readLink,
+} from '../../protocol/invitation.ts'
 import { readShape } from '../../protocol/shape.ts'
 import { defineOperation } from '../core/api/operation.ts'
 import { befriend, checkWishes } from './befriend.ts'
@@ -26,16 +35,13 @@ function explain(error: unknown): never {
 }
 
 /** Takes the place at a hub that the link gives. A node of another DID method can have none, and only pairs. */
-async function applyAtHub({ core, peers, hub }: Pairing, link: Link): Promise<string | undefined> {
+async function applyAtHub({ core, hub }: Pairing, link: Link): Promise<string | undefined> {
   if (link.hub === undefined || core.settings.didMethod !== 'wba') return undefined
-  const url = peers.addressOf(link.hub)
-  peers.trust(url)
-  if (!core.lineage.same(await peers.didAt(url), link.did)) {
-    throw new Refusal('bad_signature', `the node at ${url} is not ${link.did}, which made the link`, {
-      hint: ASK_AGAIN,
-    })
+  const url = PublicUrl.safeParse(link.hub).data
+  if (url === undefined || new URL(url).host !== parseHostedDid(link.did)?.host) {
+    throw new Refusal('invalid_input', 'the link names a hub that is not its maker', { hint: ASK_AGAIN })
   }
-  await hub.applyWith(url, link.secret)
+  await hub.applyWith(url, link.secret, link.did)
   return url
 }
 
@@ -65,8 +71,11 @@ export const joinOperations = {
       checkWishes(pairing, wishes, to)
       core.intake.check()
 
+      // The operator gave this link, and only the holder of the DID's key can answer at its addresses.
+      await core.transact((work) => core.p2p.pin(work, to, link.multiaddrs ?? [], true))
       const hub = await applyAtHub(pairing, link).catch(explain)
-      const body = { secret: link.secret, name: core.settings.name }
+      const multiaddrs = core.self.url === undefined ? core.p2p.multiaddrs.slice(0, MAX_MULTIADDRS) : []
+      const body = { secret: link.secret, name: core.settings.name, multiaddrs }
       const answer = await core.wire.call({ to, method: JOIN, profile: PAIRING_PROFILE, body }).catch(explain)
       const { name: claimed, offers } = readShape(
         JoinResult,

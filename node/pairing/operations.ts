@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
-import { type Link, MAX_OFFERS, SECRET_BYTES, writeLink } from '../../protocol/invitation.ts'
+import { type Link, MAX_MULTIADDRS, MAX_OFFERS, SECRET_BYTES, writeLink } from '../../protocol/invitation.ts'
 import { ANYONE } from '../../protocol/rules.ts'
 import { Name } from '../../protocol/shape.ts'
 import { defineOperation, listOf, Paging, PositiveDuration, pageOf } from '../core/api/operation.ts'
@@ -55,6 +55,8 @@ function placeOf({ core, hub }: Pairing, admitsTenant: boolean): Omit<Link, 'sec
     })
   }
   if (url !== undefined) return { did, hub: admitsTenant ? url : undefined }
+  const multiaddrs = core.p2p.multiaddrs.slice(0, MAX_MULTIADDRS)
+  if (multiaddrs.length > 0) return { did, multiaddrs }
   throw new Refusal('unsupported', 'this node has no address at which a joiner could reach it', {
     hint: 'Start it with --p2p MULTIADDR, or let the other side invite.',
   })
