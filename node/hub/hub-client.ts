@@ -1,4 +1,3 @@
-import { keyDocument } from '../../did/document.ts'
 import type { Json, JsonObject } from '../../did/json.ts'
 import { isFounder } from '../../did/place.ts'
 import { Refusal } from '../../did/refusal.ts'
@@ -8,7 +7,7 @@ import { WireRefusal } from '../../protocol/errors.ts'
 import { APPLY, type Claim, Holding, HUB_PROFILE, PUBLISH, placeAt } from '../../protocol/hub.ts'
 import { readShape } from '../../protocol/shape.ts'
 import type { Outgoing } from '../core/wire.ts'
-import type { Identity } from '../identity/index.ts'
+import { type Identity, keysOf } from '../identity/index.ts'
 import type { Invitation } from './invitation.ts'
 
 export interface HostedPage {
@@ -55,7 +54,7 @@ export class HubClient {
     try {
       await this.#call(ask, { method: APPLY, body, as: this.#keyName(isRootAtHand ? 'root' : 'signing') })
     } catch (error) {
-      if (!isUnadmitted(error) || placeAt(own.url) !== undefined) throw error
+      if (!isUnadmitted(error) || own.url === this.url) throw error
       // One that has yet to move can show its domain, which a rule may name.
       await this.#call(ask, { method: APPLY, body }).catch(() => Promise.reject(error as Error))
     }
@@ -91,12 +90,12 @@ export class HubClient {
     })
   }
 
+  /** By the document, since in the middle of a rotation the keyring is a step behind it. */
   #keyName(role: 'root' | 'signing'): Outgoing['as'] {
-    const { keyring } = this.#identity.own
-    const { publicKey } = keyring.current[role]
+    const { keyring, published } = this.#identity.own
+    const publicKey = keysOf(published.document)[role]
     const did = `did:key:${publicKey}`
-    const [keyId] = keyDocument(did).authentication as [string]
-    return { did, signer: keyring.signer(role, publicKey, keyId) as Signer }
+    return { did, signer: keyring.signer(role, publicKey, `${did}#${publicKey}`) as Signer }
   }
 
   async #call(

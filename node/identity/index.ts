@@ -19,7 +19,14 @@ export type { Identity } from './identity.ts'
 export { Keyring } from './keys/keyring.ts'
 export { Changed, report } from './operations/keys.ts'
 export { Peer, Who } from './operations/peers.ts'
-export { DESCRIPTION_PATH, didAt, HANDLE_PATH, HANDLE_SERVICE, PREDECESSORS_PATH } from './own-document.ts'
+export {
+  DESCRIPTION_PATH,
+  didAt,
+  HANDLE_PATH,
+  HANDLE_SERVICE,
+  keysOf,
+  PREDECESSORS_PATH,
+} from './own-document.ts'
 export { isUrl, outOfReach, type Peers, type SavedPeer } from './peers.ts'
 export { outlineOf, type Published, readOwnDocuments, readPublished } from './published.ts'
 export { type Own, openSelf } from './self.ts'

@@ -128,6 +128,16 @@ describe('a hub is refused when it', () => {
     )
   })
 
+  test("hands the did:web of a tenant's path over to a DID of its own", async () => {
+    await using net = createTestNetwork({ seed: 6 })
+    const { tenant, show } = await scene(net)
+    const web = forger(net, tenant.url, { did: hostedDid('web', tenant.url, '') })
+    const heir = forger(net, 'https://hub.test/other', { predecessor: web.did })
+    serve(net, documentUrl(web.did), await web.last({ movedTo: heir.did }))
+    serve(net, documentUrl(heir.did), await heir.document())
+    await expect(show(web.did)).rejects.toThrow('proof against the host')
+  })
+
   test("claims to have succeeded a tenant's root, or to have gone before it", async () => {
     await using net = createTestNetwork({ seed: 7 })
     const { tenant, peer, show } = await scene(net)
