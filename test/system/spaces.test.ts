@@ -178,7 +178,7 @@ test('retention and garbage collection preview, and erase only with --yes', asyn
   expect(await node.must(...retain)).toMatchObject({ preview: true, due: { records: 1 } })
   expect(await node.must(...retain, '--yes')).toMatchObject({ preview: false, due: { records: 1 } })
   expect(await bodies('memory list')).toEqual(['Ann'])
-  expect((await node.run(['space', 'list'])).stdout).toMatch(/^brief +6 +0 +1s +1s /m)
+  expect((await node.run(['space', 'list'])).stdout).toMatch(/^brief +writer +6 +0 +1s +1s /m)
 })
 
 test.each([
