@@ -4,13 +4,15 @@ import { type Calls, createCalls, type OperationName, ROUTES } from './calls.ts'
 import { type DelegateOptions, delegateWith, type Task } from './delegate.ts'
 import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
 import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
+import { messageFileCalls } from './message-files.ts'
 import { readOverHttp, type TaskFileCalls, taskFileCalls } from './task-files.ts'
 
 export interface Client extends Calls {
   artifacts: Calls['artifacts'] & ArtifactCalls
-  attachments: AttachmentCalls
+  attachments: Calls['attachments'] & AttachmentCalls
   /** The files of tasks. */
   files: TaskFileCalls
+  messageFiles: TaskFileCalls
   /** Delegates a task, and unless `detach` is set, waits for its final state. */
   delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task>
   events(options?: EventOptions): AsyncGenerator<NodeEvent>
@@ -35,13 +37,14 @@ export function clientOf(connect: () => Connection): Client {
     const connection = connect()
     return readJson(await open(connection, { ...toRequest(name, input), signal }), connection.url)
   })
-  const attachments = attachmentCalls(connect)
+  const attachments = { ...calls.attachments, ...attachmentCalls(connect) }
   const files = taskFileCalls(attachments, readOverHttp(connect))
   return {
     ...calls,
     artifacts: { ...calls.artifacts, ...artifactCalls(connect) },
     attachments,
     files,
+    messageFiles: messageFileCalls(connect),
     delegate: (peer, capability, input, options) =>
       delegateWith({ ...calls, files }, { peer, capability, input }, options),
     events: (options) => readEvents(connect, options),

@@ -1,1 +1,4 @@
-export const ATTACHMENTS_ROUTES = { 'artifacts.fetch': 'POST /v1/artifacts/fetch' } as const
+export const ATTACHMENTS_ROUTES = {
+  'attachments.discard': 'DELETE /v1/attachments/{id}',
+  'artifacts.fetch': 'POST /v1/artifacts/fetch',
+} as const

@@ -1,17 +1,16 @@
 import { LRUCache } from 'lru-cache'
-import { z } from 'zod'
 import { type Manifest, toWireDigest } from '../../protocol/attachment.ts'
-import { Decimal } from '../../protocol/shape.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Trust } from '../trust/index.ts'
 import { Arrivals } from './arrivals.ts'
-import { type Attachments, type FileProgress, type StoredFile, Uploaded } from './attachments.ts'
+import { type Attachments, type FileProgress, type StoredFile } from './attachments.ts'
 import { Book } from './book.ts'
 import { fetchFile } from './fetch.ts'
 import { type Files, uriOf } from './files.ts'
 import { Lanes } from './lanes.ts'
 import { abortObject, commitObject, createSlot } from './methods/slot.ts'
 import { getDownloadTicket, ticketFor } from './methods/ticket.ts'
+import { addRoutes } from './operations.ts'
 import { Passes } from './passes.ts'
 import { together } from './persist.ts'
 import { pushFile } from './push.ts'
@@ -21,7 +20,7 @@ import { sweep } from './sweep.ts'
 
 export * from './attachments.ts'
 
-export const attachmentsOperations = {}
+export { attachmentsOperations } from './operations.ts'
 
 const RECENT = { maxSize: 10_000, sizeCalculation: (): number => 1 }
 
@@ -46,22 +45,7 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
   core.gate.add(getDownloadTicket, files)
   core.serveTransfer = serveFiles(files)
   core.retention.add((_cutoffMs, nowMs) => sweep(files, nowMs))
-  core.api.addBytes('attachments.upload', {
-    route: 'PUT /v1/attachments',
-    summary: 'Upload a file, which a task or a message can then name',
-    scope: 'attempt',
-    input: z.strictObject({
-      size: Decimal.optional().describe(
-        'For a body of unstated length, so that too large a one is refused at once',
-      ),
-    }),
-    output: Uploaded,
-    receive(input, by, { size = Number(input.size ?? 0), chunks }) {
-      // A handler may finish its work while the node stops.
-      if (by.scope !== 'attempt') core.intake.check()
-      return shelf.receive(chunks, { by: by.name, size })
-    },
-  })
+  addRoutes(files)
 
   const manifestOf = ({ id, name, mediaType, size, digest }: StoredFile): Manifest => ({
     attachment_id: id,

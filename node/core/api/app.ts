@@ -11,7 +11,7 @@ import { readBody } from '../http.ts'
 import { chunksOf } from '../transfer.ts'
 import { requireScope } from './api.ts'
 import { type ByteRoute, headersOf, liftRequestTimeout, toResponse, whileMoving } from './bytes.ts'
-import { describeApi, KEYED_ROUTE } from './openapi.ts'
+import { describeApi, KEYED_ROUTES } from './openapi.ts'
 
 type Env = { Bindings: Partial<HttpBindings> | undefined }
 
@@ -176,7 +176,9 @@ async function readInput(
   }
   const body = bytes.length === 0 ? {} : parseJson(bytes, limits.depth)
   if (!isObject(body)) throw new Refusal('invalid_input', 'the request body must be a JSON object')
-  const key = `${req.method} ${req.routePath}` === KEYED_ROUTE ? req.header('idempotency-key') : undefined
+  const key = KEYED_ROUTES.includes(`${req.method} ${req.routePath}`)
+    ? req.header('idempotency-key')
+    : undefined
   return { ...body, ...req.query(), ...req.param(), ...(key === undefined ? {} : { key }) }
 }
 

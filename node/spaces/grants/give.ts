@@ -76,7 +76,7 @@ export async function authorizeSharing(
   }
   if (!core.wire.reaches(core.self.document)) {
     throw new Refusal('unsupported', 'this node has no address, so no peer could read from it', {
-      hint: 'Keep the space on a node with a URL, and have that one share it with this.',
+      hint: 'Start it with --p2p, or keep the space on a node with a URL and have that share it with this one.',
     })
   }
   return space

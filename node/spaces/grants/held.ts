@@ -1,6 +1,8 @@
 // The grants that others have given this node.
+
 import { hostedDid, parseHostedDid } from '../../../did/did.ts'
 import { hashText } from '../../../did/digest.ts'
+import { didOfPeerId } from '../../../did/peer-id.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import { type Grant, grantId } from '../../../protocol/spaces/grant.ts'
@@ -75,6 +77,7 @@ export interface Lender {
 }
 
 const isAt = (url: string, did: string): boolean => {
+  if (!url.startsWith('http')) return didOfPeerId(url.split('/').at(-1) ?? '') === did
   const hosted = parseHostedDid(did)
   return hosted !== undefined && did === hostedDid(hosted.method, url, hosted.segments.at(-1)?.slice(3) ?? '')
 }

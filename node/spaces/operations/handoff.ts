@@ -50,10 +50,12 @@ export const handoffOperations = {
       const peer = await peers.resolve(typed, principal)
       if (core.lineage.same(peer, core.self.did))
         throw new Refusal('invalid_input', 'that peer is this node itself')
-      if (peer.startsWith('did:key:') || !core.wire.reaches(core.self.document))
+      const isOutOfReach =
+        peer.startsWith('did:key:') && !core.wire.reaches(await core.documents.follow(peer))
+      if (isOutOfReach || !core.wire.reaches(core.self.document))
         throw new Refusal(
           'unsupported',
-          'a handoff needs an address on both nodes, which a did:key node lacks',
+          'a handoff needs an address on both nodes, which a did:key node has only with --p2p',
         )
       peers.checkUnblocked(peer)
       await queue.runAlone(spaceNamed(name), async (turn) => {

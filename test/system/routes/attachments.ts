@@ -1,3 +1,18 @@
+import { buffer } from 'node:stream/consumers'
+import { expect } from 'vitest'
 import type { Context } from './context.ts'
 
-export async function callAttachments(_context: Context) {}
+export async function callAttachments({ requester, worker, call }: Context) {
+  const { id } = await requester.client.attachments.upload(Buffer.from('unwanted'))
+  expect(await call(requester, 'attachments.discard', id)).toEqual({ id, erased: true })
+
+  const [space, key, from] = ['plans', 'artifact/plan', worker.did]
+  const body = await worker.client.artifacts.upload(Buffer.from('a plan'), { space })
+  await worker.client.state.put({ space, key, body })
+  await worker.client.memory.share({ space, peer: requester.did })
+  const fetched = await call(requester, 'artifacts.fetch', '', { from, space, key }, '?wait=30s')
+  expect(fetched).toMatchObject({ state: 'here', ...body })
+  expect(String(await buffer(requester.client.artifacts.download(body.digest, { from, space, key })))).toBe(
+    'a plan',
+  )
+}
