@@ -28,7 +28,12 @@ export function addCourier(messages: Messages): void {
       const sent = await readJson<MessageRecord>(core.store, keyIn(letter))
       if (sent === undefined) return core.transact((work) => core.outbox.settle(work, letter))
       peers.checkUnblocked(sent.peer)
-      const answer = readShape(Accepted, await call(messages, sent), "the peer's answer", 'invalid_output')
+      const answer = readShape(
+        Accepted,
+        await call(messages, sent).catch(retryReplay),
+        "the peer's answer",
+        'invalid_output',
+      )
       if (answer.message_id !== sent.messageId) {
         throw new Refusal('invalid_output', `${sent.peer} acknowledged another message`)
       }
@@ -68,6 +73,12 @@ async function call({ core, trust }: Messages, message: MessageRecord): Promise<
       },
     })
   ).result
+}
+
+/** Something on the way sent the request twice, and only a new attempt can learn how the first copy fared. */
+function retryReplay(error: unknown): never {
+  if (!(error instanceof WireRefusal) || error.code !== 'replayed') throw error
+  throw new WireRefusal(error.code, error.message, { retryable: true })
 }
 
 /** Another implementation gives only ANP's number. */

@@ -1,10 +1,10 @@
 import { logPrefix, pages } from '../core/store/store.ts'
 import type { Messages } from './messages.ts'
-import { erase, type Listed, LOG, type MessageRecord, messageKey } from './record.ts'
+import { erase, isPending, type Listed, LOG, type MessageRecord, messageKey, tell } from './record.ts'
 
 const PRUNED_AT_ONCE = 50
 
-/** Removes the messages that were stored before `cutoffMs`. By then the outbox has given up any that it held. */
+/** Removes the messages that were stored before `cutoffMs`. */
 export async function prune(messages: Messages, cutoffMs: number): Promise<void> {
   const { store, transact, jobs } = messages.core
   for await (const page of pages(store, { prefix: logPrefix(LOG) })) {
@@ -17,8 +17,12 @@ export async function prune(messages: Messages, cutoffMs: number): Promise<void>
       await transact(async (work) => {
         for (const { key, id } of old.slice(at, at + PRUNED_AT_ONCE)) {
           const message = await work.get<MessageRecord>(messageKey(id))
-          if (message !== undefined) await erase(messages, work, message)
           work.delete(key)
+          if (message === undefined) continue
+          await erase(messages, work, message)
+          // The outbox gives up earlier, but only when it next tries, and nothing may be dropped unannounced.
+          if (isPending(message))
+            tell(work, { ...message, state: 'failed', error: { code: 'gone', message: '' } })
         }
       })
     }

@@ -133,6 +133,6 @@ function markMoving(work: Work, { id, state, isPushed, files }: MessageRecord): 
   else if (files.length > 0) work.delete(MOVING_PREFIX + id)
 }
 
-function tell(work: Work, { id, direction, peer, state, error }: MessageRecord): void {
+export function tell(work: Work, { id, direction, peer, state, error }: MessageRecord): void {
   work.event(`message.${state}`, { message: id, direction, peer, code: error?.code })
 }

@@ -7,7 +7,7 @@ import { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { readJson } from '../core/store/store.ts'
 import type { Messages } from './messages.ts'
-import { type MessageRecord, messageKey, STATES } from './record.ts'
+import { isPending, type MessageRecord, messageKey, STATES } from './record.ts'
 
 const Problem = z.object({ code: z.string(), message: z.string() })
 
@@ -31,7 +31,7 @@ export const Message = z.object({
   replyTo: z.string().optional().describe('The messageId of what it answers'),
   annotations: AnyObject.optional(),
   error: Problem.optional(),
-  trouble: Problem.optional().describe('Why a queued message has not left yet'),
+  trouble: Problem.optional().describe('What holds it up, or its files'),
 })
 export type Message = z.output<typeof Message>
 
@@ -41,12 +41,12 @@ export async function viewOf(
 ): Promise<Message> {
   const { id, direction, peer, state, messageId, place, error } = record
   const { manifests: _manifests, ...content } = readContent(record.contentType, record.body)
-  const trouble = state === 'queued' && place !== undefined ? core.outbox.trouble(place.stream) : undefined
   const isWhole = state === 'received' || (state === 'delivered' && record.isReleased)
-  const files = record.files.map(async (file) => ({
-    ...file,
-    bytes: isWhole ? file.size : (await attachments.progress(file)).bytes,
-  }))
+  const moves = isWhole ? [] : await Promise.all(record.files.map((file) => attachments.progress(file)))
+  const trouble =
+    state === 'queued'
+      ? core.outbox.trouble(place?.stream ?? '')
+      : moves.find((move) => isPending(record) && move.error !== undefined)?.error
   return {
     id,
     direction,
@@ -56,7 +56,7 @@ export async function viewOf(
     createdAt: timestamp(record.createdAtMs),
     messageId,
     ...content,
-    files: await Promise.all(files),
+    files: record.files.map((file, at) => ({ ...file, bytes: moves[at]?.bytes ?? file.size })),
     error,
     trouble: trouble && { code: trouble.code, message: trouble.message },
   }
