@@ -4,19 +4,23 @@ Every key, signature, digest and verdict here is the SDK's own, so that a mistak
 anp-node cannot be repeated on this side and pass unseen.
 """
 
+import asyncio
 import base64
 import hashlib
 import json
 import secrets
+import socket
 import sys
 import time
 import urllib.request
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
+from unittest import mock
 
+import aiohttp
 import jcs
-from anp import authentication, proof
+from anp import authentication, proof, wns
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 Json = dict[str, Any]
@@ -97,6 +101,28 @@ def verify_request(text: str, document: Json) -> str:
     return str(request["method"])
 
 
+def verify_handle(handle: str, port: int) -> Json:
+    """A handle has no port, so its domain is led to a port on loopback. TLS and the SDK's checks are untouched."""
+
+    async def locate(_connector: Any, host: str, _port: int, **_: Any) -> list[Json]:
+        return [{"hostname": host, "host": "127.0.0.1", "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}]
+
+    with mock.patch.object(aiohttp.TCPConnector, "_resolve_host", locate):
+        verdict = asyncio.run(wns.verify_handle_binding(handle))
+    return {"valid": verdict.is_valid, "did": verdict.did, "error": verdict.error_message}
+
+
+def create_handle(label: str, domain: str, claimed: str) -> Json:
+    """An identity whose document claims the label `claimed`, and what its domain serves for `label`."""
+    service = {**wns.build_handle_service_entry("", claimed, domain), "id": "#handle"}
+    document, _ = authentication.create_did_wba_document(domain, path_segments=["sdk"], services=[service])
+    binding = wns.HandleResolutionDocument(
+        handle=f"{label}.{domain}", did=document["id"], status="active", binding_generation="1"
+    )
+    url = wns.build_resolution_url(label, domain)
+    return {"document": document, "url": url, "binding": binding.model_dump(mode="json")}
+
+
 def post(url: str, text: str) -> Any:
     request = urllib.request.Request(url, text.encode(), {"content-type": "application/json"})
     with DIRECT.open(request, timeout=45) as response:
@@ -113,6 +139,8 @@ CALLS: list[Callable[..., Any]] = [
     verify_object,
     sign_request,
     verify_request,
+    verify_handle,
+    create_handle,
     post,
 ]
 

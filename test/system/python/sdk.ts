@@ -10,8 +10,11 @@ import { onTestFinished } from 'vitest'
 const BRIDGE = fileURLToPath(new URL('bridge.py', import.meta.url))
 
 /** The functions of bridge.py, in one interpreter. What Python raises is thrown as `Type: message`. */
-export function startSdk(python: string) {
-  const child = spawn(python, [BRIDGE], { stdio: ['pipe', 'pipe', 'inherit'] })
+export function startSdk(python: string, env: NodeJS.ProcessEnv = {}) {
+  const child = spawn(python, [BRIDGE], {
+    stdio: ['pipe', 'pipe', 'inherit'],
+    env: { ...process.env, ...env },
+  })
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]()
   let fault = 'it ended'
   child.on('error', (error) => (fault = error.message))
