@@ -84,8 +84,7 @@ export class HubClient {
         hint: `Its operator must restart it with: anp-node start --hub ${rootKey}`,
       })
     }
-    const lead = error instanceof WireRefusal ? 'refused' : 'cannot be given'
-    return new Refusal(code, `the hub ${this.hub} ${lead} this node's documents: ${message}`, {
+    return new Refusal(code, `cannot publish at the hub ${this.hub}: ${message}`, {
       hint: error.hint,
     })
   }

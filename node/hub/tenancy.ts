@@ -65,7 +65,7 @@ export class Tenancy {
     const awaited = all.filter((one) => one.isPresent || one.fault === undefined)
     const faults = await Promise.all(awaited.map((one) => one.settle(timeout)))
     const fault = faults.find((one) => one !== undefined)
-    return fault && `This is stored, and peers will see it once it can be published: ${textOf(fault)}`
+    return fault && `This is stored, but peers may not see it yet. The node keeps trying: ${textOf(fault)}`
   }
 
   async applyFor(url: string, invitation?: Invitation): Promise<void> {
