@@ -76,7 +76,9 @@ function addresseeOf({ role, reason, audience, owner }: Grant): string {
   return role === 'given' || (role === 'passed' && reason === undefined) ? audience : owner
 }
 
-const hasNoAddress = (grant: Grant): boolean => addresseeOf(grant).startsWith('did:key:')
+// One that is being tried has a note of why it has not answered.
+const hasNoAddress = (grant: Grant): boolean =>
+  addresseeOf(grant).startsWith('did:key:') && grant.deliveryNote === undefined
 
 function deliveryText(grant: Grant): string | undefined {
   const { delivery, deliveryNote, reason } = grant

@@ -13,7 +13,7 @@ const MAX_ANNOUNCED = 16
  * Decides where the node listens on libp2p, and returns the addresses that its document lists. It leaves both in
  * the settings. Peers keep those addresses, so they must be the same at the next start.
  */
-export async function settleP2p(settings: Settings, home: Home, _isNew: boolean): Promise<string[]> {
+export async function settleP2p(settings: Settings, home: Home, _isNew?: boolean): Promise<string[]> {
   const { p2p, hub } = settings
   if (p2p.listen.length === 0 && hub.allow.length > 0)
     p2p.listen = [hostOf(settings) === 'localhost' ? '/ip4/127.0.0.1/tcp/0' : `/ip4/0.0.0.0/tcp/${HUB_PORT}`]

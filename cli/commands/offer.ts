@@ -129,8 +129,9 @@ export function addOffer(program: Command): void {
             outputSchema === undefined ? undefined : await readJsonFile(outputSchema, '--output-schema'),
         })
         if (added.allow.length === 0) note('Nobody may call this offer yet. Add it again with --allow WHO.')
-        if ((await client.node.status()).url === null)
-          note('A did:key node has no address, so nobody can reach this offer.')
+        const { url, multiaddrs } = await client.node.status()
+        if (url === null && multiaddrs.length === 0)
+          note('A did:key node has no address, so nobody can reach this offer. Start it with --p2p.')
         print(added, offerText)
       }),
     )

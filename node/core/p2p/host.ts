@@ -23,7 +23,7 @@ export interface HostOptions extends Pick<StackOptions, 'key' | 'ca'>, Pick<Dial
   traffic: Traffic | undefined
   /** Streams wait for this. */
   started: Promise<void>
-  isTenant(peerId: string): boolean
+  isTenant: (peerId: string) => boolean
   /** `isLocal` is whether the peer is on this machine. */
   onHello(peerId: string, hello: Hello, isLocal: boolean): Promise<void>
 }
