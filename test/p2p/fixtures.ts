@@ -142,7 +142,7 @@ export class Cable {
       from.on('error', () => {})
       from.on('close', () => {
         this.#sockets.delete(from)
-        if (!isDead) to.end()
+        if (!isDead) to.resume().destroySoon()
       })
       from.on('drain', () => to.resume())
       from.on('data', (bytes) => {

@@ -1,14 +1,18 @@
 import { describe, expect, test, vi } from 'vitest'
+import { failureOf, IMPATIENT, type Live, start, startKey, startWired } from '../p2p/fixtures.ts'
 import { until } from '../support/processes.ts'
-import { failureOf, type Live, start } from './fixtures.ts'
 
 const startHub = (hub = {}) => start({ hub: { allow: ['anyone'], ...hub } })
-const startTenant = async (hub: Live) => {
-  const tenant = await start({ via: hub.node.url })
+const startTenant = async (hub: Live, settings = {}) => {
+  const tenant = await start({ ...settings, via: hub.node.url })
   await until(() => tenant.core.p2p.relayTrouble === undefined)
   return tenant
 }
 const troublesOf = async ({ node }: Live) => (await node.api.node.status()).troubles
+
+async function* endless() {
+  for (;;) yield Buffer.alloc(65_536)
+}
 
 describe.concurrent('a relay', () => {
   test('that restarts is found again unaided, also by a tenant that started while it was down', async () => {
@@ -81,4 +85,60 @@ describe.concurrent('a relay', () => {
     await until(() => tenant.core.p2p.relayTrouble?.includes('does not count it among its tenants'))
     expect(hub.core.p2p.usageOf(peerId)).toMatchObject({ isConnected: false, circuits: 0 })
   })
+})
+
+test('a relay frees the places and circuits of peers that reconnect 50 times', async () => {
+  const { live: hub, p2p: cable } = await startWired({ hub: { allow: ['anyone'], tenantCircuits: 2 } })
+  const [tenant, caller] = await Promise.all([startTenant(hub), start()])
+  const { peerId } = tenant
+  for (let round = 0; round < 50; round++) {
+    await until(() => caller.ask(tenant.did).catch(() => undefined))
+    expect(hub.core.p2p.usageOf(peerId)).toMatchObject({ isConnected: true, circuits: 1 })
+    cable.snap()
+    await until(() => hub.core.p2p.usageOf(peerId).circuits === 0)
+    tenant.core.p2p.reserveNow()
+  }
+  expect(cable.connections).toBeGreaterThanOrEqual(100)
+})
+
+test('connections that die without a word are noticed at both ends, in mid-transfer too, and replaced', async () => {
+  const { live: hub, p2p: cable } = await startWired({ ...IMPATIENT, hub: { allow: ['anyone'] } })
+  const [tenant, caller] = await Promise.all([startTenant(hub, IMPATIENT), startTenant(hub, IMPATIENT)])
+  const { peerId } = tenant
+  tenant.core.serveTransfer = async () => ({ status: 200, headers: {}, body: endless() })
+  const { signal } = new AbortController()
+  const uri = `libp2p://${peerId}/attachments/x`
+  const { body = [] } = await caller.core.wire.transfer(tenant.did, {
+    method: 'GET',
+    uri,
+    headers: {},
+    signal,
+  })
+  const reading = async () => {
+    for await (const _chunk of body) cable.state = 'silent'
+  }
+  expect(await failureOf(reading())).toMatchObject({
+    code: 'unreachable',
+    message: expect.not.stringContaining('moved'),
+  })
+  await until(() => !hub.core.p2p.usageOf(peerId).isConnected && tenant.core.p2p.relayTrouble !== undefined)
+  expect(hub.core.p2p.usageOf(peerId).circuits).toBe(0)
+  cable.state = 'whole'
+  await until(() => caller.ask(tenant.did).catch(() => undefined))
+})
+
+test('a transfer that stands still on a live connection is given up', async () => {
+  const [a, b] = await Promise.all([startKey([], IMPATIENT), startKey()])
+  b.core.serveTransfer = () => new Promise(() => {})
+  const { signal } = new AbortController()
+  const transfer = { method: 'GET', uri: `libp2p://${b.peerId}/x`, headers: {}, signal } as const
+  await a.meet(b.multiaddr)
+  const failures = [transfer, { ...transfer, method: 'PUT' as const, body: endless() }].map((one) =>
+    failureOf(a.core.wire.transfer(b.did, one)).then(({ message }) => message),
+  )
+  expect(await Promise.all(failures)).toEqual([
+    expect.stringContaining('no answer came'),
+    expect.stringContaining('nothing moved'),
+  ])
+  await a.ask(b.did)
 })

@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest'
-import { failureOf, IMPATIENT, start, startWired, TCP } from './fixtures.ts'
+import { failureOf, IMPATIENT, start, startWired, TCP } from '../p2p/fixtures.ts'
 
 /** A requester that listens on libp2p tries that first, and any other tries HTTPS first. */
 async function startPair(first: string, settings = {}) {

@@ -17,8 +17,8 @@ import { MAX_IN_FLIGHT } from '../../node/core/p2p/envelopes.ts'
 import { ENVELOPES, headerOf, Kind, readHeader, writeHead } from '../../node/core/p2p/frames.ts'
 import { Pipe } from '../../node/core/p2p/pipe.ts'
 import { HOP, HopType, parley, STOP, Status, StopType } from '../../node/core/p2p/relay/messages.ts'
+import { failureOf, start, startKey, TCP, WS } from '../p2p/fixtures.ts'
 import { until } from '../support/processes.ts'
-import { failureOf, start, startKey, TCP, WS } from './fixtures.ts'
 
 vi.stubGlobal('WebSocket', WebSocket)
 const running: Libp2p[] = []
