@@ -445,7 +445,7 @@ describe('another implementation', () => {
     return {
       slot,
       submit: (body: JsonObject) => call(SUBMIT, { task_id: 't1', capability: 'echo', input: null, ...body }),
-      async upload(body: string) {
+      upload: async (body: string) => {
         const { upload_uri: uri, upload_headers: headers } = (await slot()).result
         await net.clock.run(
           (worker.process as AnpNode).fetch(new Request(uri, { method: 'PUT', headers, body })),
