@@ -2,7 +2,7 @@
 import { constants } from 'node:os'
 import type { Command } from 'commander'
 import type { Task } from '../client/delegate.ts'
-import type { TaskFile, TaskFileCalls } from '../client/task-files.ts'
+import { type TaskFile, type Uploads, withUploads } from '../client/task-files.ts'
 import { advise } from './advice.ts'
 import { collect } from './arguments.ts'
 import type { Context } from './context.ts'
@@ -37,13 +37,17 @@ export function withOutFlag(command: Command): Command {
   return command.option('--out <dir>', 'write the files that come back into this folder; none is overwritten')
 }
 
-export async function uploadFiles(
+/** Makes a request with the files of --file. */
+export function withFiles<T>(
   { client }: Context,
   paths: string[] | undefined,
-): Promise<Awaited<ReturnType<TaskFileCalls['upload']>> | undefined> {
-  if (paths === undefined) return undefined
+  request: (files: Uploads | undefined) => Promise<T>,
+): Promise<T> {
   const slow = setTimeout(() => note('storing the files on this node'), QUIET_MS)
-  return client.files.upload(paths).finally(() => clearTimeout(slow))
+  return withUploads(client, paths, (files) => {
+    clearTimeout(slow)
+    return request(files)
+  }).finally(() => clearTimeout(slow))
 }
 
 export async function saveFiles(

@@ -1,6 +1,12 @@
 import type { Calls, InputOf, OutputOf } from './calls.ts'
 import { ApiError } from './http.ts'
-import { type FileSource, prepareFolder, type TaskFileCalls } from './task-files.ts'
+import {
+  type FileSource,
+  prepareFolder,
+  type TaskFileCalls,
+  type Uploads,
+  withUploads,
+} from './task-files.ts'
 
 export type Task = OutputOf<'tasks.get'>
 
@@ -27,7 +33,7 @@ export function hasEnded({ state }: Task): boolean {
 }
 
 export async function delegateWith(
-  { tasks, files }: Calls & { files: TaskFileCalls },
+  { tasks, attachments, files }: Calls & { files: TaskFileCalls },
   request: { peer: string; capability: string; input: unknown },
   { detach, answer, signal, files: sources, out, onTransfer, ...terms }: DelegateOptions = {},
 ): Promise<Task> {
@@ -41,14 +47,10 @@ export async function delegateWith(
     await prepareFolder(out)
   }
   const wait = onTransfer === undefined ? WAIT : '1s'
-  const uploads = sources?.length ? await files.upload(sources, { signal }) : undefined
-  const wanted = {
-    wait: detach ? undefined : wait,
-    ...request,
-    ...terms,
-    files: uploads,
-  } as InputOf<'tasks.create'>
-  let task = await tasks.create(wanted, { signal })
+  const wanted = { wait: detach ? undefined : wait, ...request, ...terms } as InputOf<'tasks.create'>
+  const create = (uploads: Uploads | undefined): Promise<Task> =>
+    tasks.create({ ...wanted, files: uploads }, { signal })
+  let task = await withUploads({ attachments, files }, sources, create, { signal })
   while (!detach && !hasEnded(task)) {
     signal?.throwIfAborted()
     const { id, question, transfer } = task

@@ -3,6 +3,7 @@ import { constants, createReadStream, rmSync } from 'node:fs'
 import { access, link, lstat, mkdir, open, rename, rm, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, join, parse, resolve } from 'node:path'
 import { type AttachmentCalls, downloadChecked } from './attachments.ts'
+import type { Calls } from './calls.ts'
 import { ApiError, type Connection } from './http.ts'
 
 /** A path that this process reads, or a name with its bytes. */
@@ -16,15 +17,14 @@ export interface TaskFile {
   digest: string
 }
 
+export type Uploads = { id: string; name: string; mediaType?: string | undefined }[]
+
 type Options = { signal?: AbortSignal | undefined }
 type ReadFile = (taskId: string, file: TaskFile, options?: Options) => AsyncGenerator<Uint8Array>
 
 export interface TaskFileCalls {
   /** Stores files on the node. The result is the `files` of `tasks.create` or `work.complete`. */
-  upload(
-    files: readonly FileSource[],
-    options?: Options,
-  ): Promise<{ id: string; name: string; mediaType?: string | undefined }[]>
+  upload(files: readonly FileSource[], options?: Options): Promise<Uploads>
   /** One of a task's files. It throws at the end unless the bytes match the digest. */
   read: ReadFile
   /**
@@ -47,8 +47,6 @@ export function taskFileCalls(attachments: AttachmentCalls, read: ReadFile): Tas
   return {
     read,
     async upload(files, { signal } = {}) {
-      // A mistake in the last path should not cost the upload of the first.
-      for (const file of files) if (typeof file === 'string') await checkReadable(file)
       const uploads = []
       for (const file of files) {
         if (typeof file === 'string') uploads.push(await uploadPath(attachments, file, signal))
@@ -68,6 +66,26 @@ export function taskFileCalls(attachments: AttachmentCalls, read: ReadFile): Tas
       }
       return paths
     },
+  }
+}
+
+/** Uploads files for one request. If that fails they are erased, since no later request would name them. */
+export async function withUploads<T>(
+  { attachments, files }: Pick<Calls, 'attachments'> & { files: TaskFileCalls },
+  sources: readonly FileSource[] = [],
+  request: (uploads: Uploads | undefined) => Promise<T>,
+  options?: Options,
+): Promise<T> {
+  // A mistake in the last path should not cost the upload of the first.
+  for (const source of sources) if (typeof source === 'string') await checkReadable(source)
+  const uploads: Uploads = []
+  try {
+    for (const source of sources) uploads.push(...(await files.upload([source], options)))
+    return await request(uploads.length === 0 ? undefined : uploads)
+  } catch (error) {
+    // The node keeps any that a task holds, and erases the rest after a day if this fails too.
+    for (const { id } of uploads) await attachments.discard({ id }).catch(() => {})
+    throw error
   }
 }
 
@@ -96,6 +114,7 @@ async function uploadPath(
   path: string,
   signal: AbortSignal | undefined,
 ): Promise<{ id: string; name: string }> {
+  await checkReadable(path)
   const file = await open(path)
   const bytes = file.createReadStream({ highWaterMark: READ_BYTES })
   try {

@@ -7,7 +7,7 @@ import { action } from '../context.ts'
 import { CliError, toProblem, UsageError } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
 import { type Actions, actions } from '../grant-text.ts'
-import { saveOutputs, uploadFiles, withFileFlag, withOutFlag } from '../task-files.ts'
+import { saveOutputs, withFileFlag, withFiles, withOutFlag } from '../task-files.ts'
 
 interface Flags extends ValueFlags {
   file?: string[]
@@ -76,20 +76,21 @@ export function addDelegate(program: Command): void {
           peer,
           capability,
           input,
-          files: await uploadFiles(context, file),
           key,
           maxPrice,
           deadline,
           require,
           share,
         }
-        const task = await context.client.tasks
-          .create({ ...request, wait: detach ? undefined : QUIET_WAIT })
-          .catch((error: unknown) => {
-            if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
-            const hint = `The task may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
-            throw new CliError(toProblem(error).code, 'the node stopped before it answered', hint)
-          })
+        const task = await withFiles(context, file, (files) =>
+          context.client.tasks
+            .create({ ...request, files, wait: detach ? undefined : QUIET_WAIT })
+            .catch((error: unknown) => {
+              if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
+              const hint = `The task may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
+              throw new CliError(toProblem(error).code, 'the node stopped before it answered', hint)
+            }),
+        )
         if (!detach)
           return printOutcome(context, await saveOutputs(context, await follow(context, task), out))
         if (hasEnded(task) && task.state !== 'completed') return printOutcome(context, task)

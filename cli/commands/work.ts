@@ -6,7 +6,7 @@ import { UsageError } from '../errors.ts'
 import { printValue } from '../follow.ts'
 import { sharedText } from '../grant-text.ts'
 import { fields, printJson } from '../print.ts'
-import { filesText, saveFiles, uploadFiles, withFileFlag } from '../task-files.ts'
+import { filesText, saveFiles, withFileFlag, withFiles } from '../task-files.ts'
 
 const ANSWER_WAIT = '30s'
 
@@ -80,7 +80,7 @@ export function addWork(program: Command): void {
     action(async (context, flags: LeaseFlags & ValueFlags & { file?: string[] }) => {
       const ending = { lease: leaseOf(flags), output: await readValue(flags) }
       context.print(
-        await context.client.work.complete({ ...ending, files: await uploadFiles(context, flags.file) }),
+        await withFiles(context, flags.file, (files) => context.client.work.complete({ ...ending, files })),
         ({ state }) => state,
       )
     }),

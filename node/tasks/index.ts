@@ -1,5 +1,6 @@
 import type { Attachments } from '../attachments/index.ts'
 import type { Core } from '../core/core.ts'
+import { Serial } from '../core/serial.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Spaces } from '../spaces/index.ts'
 import type { Trust } from '../trust/index.ts'
@@ -74,6 +75,7 @@ export async function addTasks(
     open: new OpenTasks(core),
     objects: new SharedObjects(store),
     terms: new TermsBook(core),
+    checks: new Serial(),
   } as Tasks
   tasks.runner = new Runner(tasks)
   tasks.reporter = new Reporter(tasks)

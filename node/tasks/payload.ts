@@ -83,12 +83,21 @@ export async function readValue(tasks: Tasks, file: StoredFile): Promise<Json> {
   return JSON.parse((await readBytes(tasks, file)).toString()) as Json
 }
 
-/** A peer's value. Only canonical text has the digest that the evidence will be checked by. */
-export async function readPeerValue(tasks: Tasks, side: Side, file: StoredFile): Promise<Json> {
+/** Refuses a peer's attached value unless it meets the task's schema, and is the canonical text that has its digest. */
+export function checkPeerValue(
+  tasks: Tasks,
+  task: TaskRecord,
+  side: Side,
+  file: StoredFile,
+  schemaDigest: string | undefined,
+): Promise<void> {
   const { limits } = tasks.core.settings
-  const { value, digest } = toPayload(parseJson(await readBytes(tasks, file), limits.depth), side, limits)
-  if (digest === file.digest) return value
-  throw new Refusal(`invalid_${side}`, `the attachment that holds the ${side} is not canonical JSON`)
+  return tasks.checks.run(async () => {
+    const { value, digest } = toPayload(parseJson(await readBytes(tasks, file), limits.depth), side, limits)
+    if (digest !== file.digest)
+      throw new Refusal(`invalid_${side}`, `the attachment that holds the ${side} is not canonical JSON`)
+    checkSchema(side, value, await tasks.objects.get(task, schemaDigest), schemaDigest)
+  })
 }
 
 /** The body of the task's submit, once that has been signed. */

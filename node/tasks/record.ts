@@ -105,7 +105,7 @@ export interface WorkerTask extends Common {
     | undefined
   /** The latest attempt's token. It outlasts the lease, so that its holder can be told how that ended. */
   token?: { lease: string; hash: string } | undefined
-  /** The name of the token that last claimed it, which may use its grants. */
+  /** The name of the token that last claimed it, which may use its grants and read its files. */
   claimedBy?: string | undefined
   /** The lease under which the agent ended the task, so that it may safely say so twice. */
   endedUnder?: string | undefined
@@ -117,6 +117,8 @@ export interface RequesterTask extends Common {
   address: string
   /** The rules of the token that asked, which the DID behind a URL must still meet. */
   reach?: string[] | undefined
+  /** The name of the agent token that asked, if one did. */
+  by?: string | undefined
   /** Rules that the worker must meet, each of them. */
   require?: string[] | undefined
   maxPrice?: string | undefined

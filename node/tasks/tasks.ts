@@ -1,5 +1,6 @@
 import type { Attachments } from '../attachments/index.ts'
 import type { Core } from '../core/core.ts'
+import type { Serial } from '../core/serial.ts'
 import type { Description, Peers } from '../identity/index.ts'
 import type { Spaces } from '../spaces/index.ts'
 import type { Trust } from '../trust/index.ts'
@@ -28,6 +29,8 @@ export interface Tasks {
   open: OpenTasks
   objects: SharedObjects
   terms: TermsBook
+  /** Peers' large values are checked one at a time, so that many at once take no more memory than one. */
+  checks: Serial
   runner: Runner
   reporter: Reporter
   plans: Plans

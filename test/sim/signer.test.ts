@@ -65,6 +65,21 @@ test('an outcome waits for the signer across a crash, past the deadline and agai
   expect(Date.parse(finishedAt) - Date.parse(startedAt)).toBeLessThan(3000)
 })
 
+test('files and a large output wait for the signer across a crash', async () => {
+  await using net = createTestNetwork({ seed: 29 })
+  const large = 'x'.repeat(2 ** 20)
+  const { requester, worker, id, expectEnd } = await unsignedTask(net, async (_input, task) => {
+    await task.attach('a.txt', 'one')
+    return takes(net, 2000)(large, task)
+  })
+  await worker.restart()
+  device.isUp = true
+  await expectEnd('completed')
+
+  const { output, outputFiles } = await requester.task(id)
+  expect([output === large, outputFiles]).toMatchObject([true, [{ name: 'a.txt', size: 3 }]])
+})
+
 test('a cancel that is first to find the signer back does not replace the outcome', async () => {
   await using net = createTestNetwork({ seed: 29 })
   const { worker, id, expectEnd } = await unsignedTask(net)

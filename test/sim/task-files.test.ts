@@ -298,14 +298,15 @@ describe('files', () => {
       })
   })
 
-  test("over the worker's limit are refused before a task exists", async () => {
+  test("over the worker's limit are refused before a task exists, and not kept", async () => {
     await using net = createTestNetwork({ seed: 12 })
-    const { delegate } = await pair(net, { worker: { attachments: { size: '1MiB' } } })
+    const { requester, delegate } = await pair(net, { worker: { attachments: { size: '1MiB' } } })
 
     await expect(delegate('hi', { files: FILES })).rejects.toMatchObject({
       code: 'too_large',
       message: expect.stringContaining('"data.bin" is larger than the 1MiB'),
     })
+    expect(requester.keys('attachment/')).toEqual([])
   })
 
   test("over the requester's limit fail its task, and the worker lets them go", async () => {

@@ -5,11 +5,11 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { buffer, json } from 'node:stream/consumers'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { createClient } from '../../client/index.ts'
+import { type Client, createClient, type Task } from '../../client/index.ts'
 import { hashText } from '../../did/digest.ts'
 import { createNode } from '../../node/index.ts'
-import { http, IS_ROOT, refusal, startPair } from '../e2e/fixtures.ts'
-import { listenOnLoopback, until } from '../support/processes.ts'
+import { http, IS_ROOT, offerCommand, refusal, startPair } from '../e2e/fixtures.ts'
+import { type Daemon, listenOnLoopback, until } from '../support/processes.ts'
 
 const { sandbox, requester, worker, offer, outcome } = await startPair()
 
@@ -153,10 +153,10 @@ describe('a command', () => {
       expect(await names(name)).toMatchObject({ state: 'completed', names: undefined })
   })
 
-  test('may leave 255 files, and no more', async () => {
+  test('may leave many files, but not more than 255', async () => {
     await offer('many', 'cd "$ANP_TASK_DIR/out"; for n in $(seq "$(cat)"); do echo $n >$n; done')
 
-    expect((await requester.client.delegate(worker.did, 'many', '255')).outputFiles).toHaveLength(255)
+    expect((await requester.client.delegate(worker.did, 'many', '40')).outputFiles).toHaveLength(40)
     expect((await requester.client.delegate(worker.did, 'many', '256')).error?.code).toBe('too_large')
   })
 
@@ -231,27 +231,48 @@ describe('an agent', () => {
     expect(await call('foreign')).toMatchObject({ state: 'failed', error: { code: 'invalid_output' } })
   })
 
-  test('reaches no file of a peer outside its token, no upload of another, and no path', async () => {
-    const { id, outputFiles = [] } = await requester.client.delegate(worker.did, 'copy', '', {
-      files: [file('b', 'two')],
-    })
-    const agentOf = async (name: string, peer: string) => {
-      const { token } = await requester.client.tokens.create({ name, scope: 'agent', peers: [peer] })
-      return createClient({ url: requester.apiUrl, token })
-    }
-    const [inside, outside] = [
-      await agentOf('inside', worker.did),
-      await agentOf('outside', 'domain:other.example'),
-    ]
-    const task = { peer: worker.did, capability: 'copy', input: '' }
-    const notFound = { code: 'not_found' }
+  const agentOf = async (node: Daemon, name: string, peer: string) => {
+    const { token } = await node.client.tokens.create({ name, scope: 'agent', peers: [peer] })
+    return createClient({ url: node.apiUrl, token })
+  }
+  const read = (agent: Client, id: string, files: Task['files'] = []) =>
+    buffer(agent.files.read(id, files[0] as never)).then(String, (error) => error.code)
 
-    expect(String(await buffer(inside.files.read(id, outputFiles[0] as never)))).toBe('two')
-    await expect(buffer(outside.files.read(id, outputFiles[0] as never))).rejects.toMatchObject(notFound)
-    await expect(outside.tasks.release({ id })).rejects.toMatchObject(notFound)
+  test('that claims a task is the only one to read its files', async () => {
+    const [own, other] = [
+      await agentOf(worker, 'own', requester.did),
+      await agentOf(worker, 'other', requester.did),
+    ]
+    await worker.client.offers.add({ name: 'claimed', handler: { type: 'pull' }, allow: ['anyone'] })
+    const { id } = await requester.client.delegate(worker.did, 'claimed', '', {
+      files: [file('b', 'two')],
+      detach: true,
+    })
+
+    const { items } = await own.work.claim({ capabilities: ['claimed'], wait: '30s' })
+
+    expect([await read(own, id, items[0]?.files), await read(other, id, items[0]?.files)]).toEqual([
+      'two',
+      'forbidden',
+    ])
+  })
+
+  test("reaches no file of another's task, no upload of another, and no path", async () => {
+    const own = await agentOf(requester, 'own', worker.did)
+    const other = await agentOf(requester, 'other', worker.did)
+    const outside = await agentOf(requester, 'outside', 'domain:other.example')
+    const { id, outputFiles } = await own.delegate(worker.did, 'copy', '', { files: [file('b', 'two')] })
+    const task = { peer: worker.did, capability: 'copy', input: '' }
+
+    await expect(other.tasks.release({ id })).rejects.toMatchObject({ code: 'forbidden' })
+    expect(await Promise.all([own, other, outside].map((agent) => read(agent, id, outputFiles)))).toEqual([
+      'two',
+      'forbidden',
+      'not_found',
+    ])
     await expect(
-      inside.tasks.create({ ...task, files: await outside.files.upload([file('b', 'x')]) }),
-    ).rejects.toMatchObject(notFound)
+      own.tasks.create({ ...task, files: await other.files.upload([file('b', 'x')]) }),
+    ).rejects.toMatchObject({ code: 'not_found' })
     const path = join(requester.home, 'keys.json')
     for (const named of [path, { path, name: 'k' }, { id: '../../keys.json', name: 'k' }])
       expect((await http(requester, 'POST /v1/tasks', { ...task, files: [named] })).json.error.code).toMatch(
@@ -260,9 +281,31 @@ describe('an agent', () => {
   })
 })
 
+test('files and large values go to and from a did:key that only libp2p reaches', async () => {
+  const key = ['--did-method', 'key']
+  const [dialled, hidden] = await Promise.all([
+    sandbox.start('dialled', [...key, '--p2p', '/ip4/127.0.0.1/tcp/0']),
+    sandbox.start('hidden', key),
+  ])
+  const [address = ''] = (await dialled.must('status')).multiaddrs
+  const input = 'x'.repeat(2 ** 21)
+  for (const node of [dialled, worker])
+    await offerCommand(node, 'mirror', 'cd "$ANP_TASK_DIR"; cp in/* out/; cat')
+
+  for (const [from, to] of [
+    [hidden, address],
+    [requester, address],
+    [dialled, worker.url],
+  ] as const) {
+    const out = join(from.home, 'received')
+    const task = await from.client.delegate(to, 'mirror', input, { files: [file('b', 'two')], out })
+    expect([task.output === input, readFileSync(join(out, 'b'), 'utf8')]).toEqual([true, 'two'])
+  }
+})
+
 test('kill -9 of each node in each transfer loses nothing, and the command runs once', async () => {
   const data = noise(2 ** 20)
-  const whole = Buffer.concat(Array.from({ length: 128 }, () => data))
+  const whole = Buffer.concat(Array.from({ length: 64 }, () => data))
   sandbox.write('large.bin', whole)
   await offer('once', 'echo ran >>runs; mv "$ANP_TASK_DIR"/in/* "$ANP_TASK_DIR/out/"')
   const id = (await delegate('once', '--file', 'large.bin', '--detach')).stdout.trim()

@@ -2,13 +2,16 @@
 import { constants } from 'node:fs'
 import { chown, lstat, open, readdir } from 'node:fs/promises'
 import { join } from 'node:path'
-import { codeOf, quote, Refusal } from '../../../did/refusal.ts'
+import { codeOf, messageOf, quote, Refusal } from '../../../did/refusal.ts'
+import { backoffMs, sleep } from '../../core/world.ts'
 import { MAX_TASK_FILES, untilAborted } from '../files.ts'
 import { noteProgress } from '../worker/leases.ts'
 import type { Run } from './handler.ts'
 import type { Account } from './workspace.ts'
 
 const READ_BYTES = 2 ** 20
+const FIRST_PAUSE_MS = 1000
+const LONGEST_PAUSE_MS = 60_000
 // Folders and links count too, so that a tree of them cannot keep the node walking.
 const MAX_ENTRIES = 4 * MAX_TASK_FILES
 
@@ -39,7 +42,7 @@ export async function collectOut(run: Run, folder: string, account: Account | un
         await visit(Buffer.concat([path, Buffer.from('/'), name]), [...names, name.toString()])
     } else if (
       !found.isFile() ||
-      !(await tasks.core.jobs.persist(() => attach(run, path, names.join('_'), account)))
+      !(await whenThereIsRoom(run, () => attach(run, path, names.join('_'), account)))
     )
       skipped.push(['out', ...names].join('/'))
   }
@@ -55,6 +58,21 @@ export async function collectOut(run: Run, folder: string, account: Account | un
   const message = `left out, since only the command's own regular files go back: ${skipped.map((one) => quote(one)).join(', ')}`
   tasks.core.log.warn('handler.files', { task: assignment.id, files: skipped.length, effect: 'not sent' })
   await noteProgress(tasks, assignment.lease, message).catch(() => {})
+}
+
+/** The work has been done, so a full disk is waited out for as long as the attempt may last. */
+async function whenThereIsRoom<T>(run: Run, store: () => Promise<T>): Promise<T> {
+  const { clock, random, log } = run.tasks.core
+  for (let failures = 1; ; failures++) {
+    run.signal().throwIfAborted()
+    try {
+      return await store()
+    } catch (error) {
+      if (codeOf(error) !== 'unavailable') throw error
+      if (failures === 1) log.warn('handler.no_room', { task: run.assignment.id, reason: messageOf(error) })
+      await sleep(clock, backoffMs(random, failures, FIRST_PAUSE_MS, LONGEST_PAUSE_MS), run.signal())
+    }
+  }
 }
 
 async function attach(run: Run, path: Buffer, name: string, account: Account | undefined): Promise<boolean> {

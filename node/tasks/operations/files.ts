@@ -1,13 +1,26 @@
 import { z } from 'zod'
 import { quote, Refusal } from '../../../did/refusal.ts'
 import { isFinal } from '../../../protocol/task.ts'
-import { requireScope } from '../../core/api/api.ts'
-import { defineOperation } from '../../core/api/operation.ts'
+import { defineOperation, type Principal } from '../../core/api/operation.ts'
 import { letGo } from '../files.ts'
 import { type TaskRecord, taskKey } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { requireVisible, Task, viewOf } from '../view.ts'
 import { Id } from './tasks.ts'
+
+/** An agent sees more tasks than are its own: those that it delegated, and those that it holds a lease on. */
+async function requireOwn(tasks: Tasks, principal: Principal, id: string): Promise<TaskRecord> {
+  const task = await requireVisible(tasks, principal, id)
+  const owner = task.role === 'requester' ? task.by : task.lease && task.claimedBy
+  if (principal.scope !== 'agent' || principal.name === owner) return task
+  throw new Refusal(
+    'forbidden',
+    'an agent token reaches the files only of tasks that it delegated, or has claimed',
+    {
+      hint: 'Use that token, or an admin token.',
+    },
+  )
+}
 
 export function addFileRoute(tasks: Tasks): void {
   tasks.core.api.addBytes('tasks.file', {
@@ -16,7 +29,7 @@ export function addFileRoute(tasks: Tasks): void {
     scope: 'attempt',
     input: z.strictObject({ id: Id, file: z.string().max(64).describe("The file's id") }),
     async send({ id, file: fileId }, principal) {
-      const { state, inputs, outputs } = await requireVisible(tasks, principal, id)
+      const { state, inputs, outputs } = await requireOwn(tasks, principal, id)
       for (const cargo of state === 'completed' ? [outputs, inputs] : [inputs]) {
         const file = cargo?.files.find((one) => one.id === fileId)
         if (file === undefined) continue
@@ -40,9 +53,7 @@ export const fileOperations = {
     input: z.strictObject({ id: Id }),
     output: Task,
     async handle({ id }, { principal }, tasks: Tasks) {
-      const known = await requireVisible(tasks, principal, id)
-      // On a worker they are what the requester has yet to fetch.
-      if (known.role === 'worker') requireScope(principal, 'admin')
+      const known = await requireOwn(tasks, principal, id)
       const released = await tasks.core.transact(async (work) => {
         const task = (await work.get<TaskRecord>(taskKey(id))) ?? known
         if (!isFinal(task.state)) {

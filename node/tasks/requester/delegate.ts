@@ -95,6 +95,7 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
       role: 'requester',
       peer,
       ...wish,
+      by: principal.scope === 'agent' ? principal.name : undefined,
       share,
       state: 'queued',
       attempt: 0,

@@ -1,11 +1,10 @@
-import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import type { Work } from '../../core/work.ts'
 import { sleep } from '../../core/world.ts'
 import { allOf } from '../files.ts'
-import { checkSchema, readPeerValue } from '../payload.ts'
+import { checkPeerValue } from '../payload.ts'
 import { type RequesterTask, readOpen, save } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { askToCancel, conclude } from './letters.ts'
@@ -80,12 +79,9 @@ export class Mover {
   }
 
   async #fetch(task: RequesterTask, signal: AbortSignal): Promise<void> {
-    const { attachments, objects } = this.#tasks
-    const { outputs, outputSchemaDigest: digest } = task
-    await attachments.fetch(allOf(outputs), signal)
-    if (outputs?.value === undefined) return
-    const output = await readPeerValue(this.#tasks, 'output', outputs.value)
-    checkSchema('output', output, await objects.get<Json>(task, digest), digest)
+    const { outputs, outputSchemaDigest } = task
+    await this.#tasks.attachments.fetch(allOf(outputs), signal)
+    if (outputs?.value) await checkPeerValue(this.#tasks, task, 'output', outputs.value, outputSchemaDigest)
   }
 
   async #record(work: Work, task: RequesterTask, fault: Refusal | undefined): Promise<void> {

@@ -1,12 +1,12 @@
 // An accepted task waits here until its attachments have come and been checked.
 import type { Json } from '../../../did/json.ts'
-import { Refusal } from '../../../did/refusal.ts'
+import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import type { SubmitBody } from '../../../protocol/task.ts'
 import type { FileFailure } from '../../attachments/index.ts'
 import type { Work } from '../../core/work.ts'
 import { allOf, HOLDER_PREFIX, toCargo } from '../files.ts'
 import type { Offer } from '../offers.ts'
-import { checkSchema, maxValueBytes, readPeerValue, tooLarge } from '../payload.ts'
+import { checkPeerValue, maxValueBytes, tooLarge } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { readOpen, save, type TaskRecord, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
@@ -58,13 +58,20 @@ export async function noteArrival(
 
 /** Checks an input that came as an attachment, as a submit's own is checked. */
 export async function checkInput(tasks: Tasks, work: Work, task: WorkerTask): Promise<void> {
-  const { inputs, inputSchemaDigest: digest } = task
+  const { id, inputs, inputSchemaDigest } = task
   try {
-    const input = inputs?.value && (await readPeerValue(tasks, 'input', inputs.value))
-    checkSchema('input', input as Json, await tasks.objects.get(task, digest), digest)
+    if (inputs?.value) await checkPeerValue(tasks, task, 'input', inputs.value, inputSchemaDigest)
   } catch (error) {
-    if (!(error instanceof Refusal) || error.code === 'unavailable') throw error
-    return finish(tasks, work, task, failure('invalid_input', error.message))
+    if (codeOf(error) === 'unavailable') throw error
+    if (error instanceof Refusal && !error.retryable)
+      return finish(tasks, work, task, failure('invalid_input', error.message))
+    tasks.core.log.error('task.unreadable', { task: id, reason: messageOf(error) })
+    return finish(
+      tasks,
+      work,
+      task,
+      failure('handler_failed', "the input could not be read; the worker's log says why"),
+    )
   }
   task.awaits = undefined
   save(work, task)
