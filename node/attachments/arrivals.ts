@@ -84,10 +84,10 @@ export class Arrivals {
     const row = await this.#book.find(id)
     if (row?.state !== 'waiting') return void this.#parts.delete(id)
     const { file } = part
-    if (file.size === 0) {
-      await file.catchUp(row.size, () => dog.moved())
-      part.isInherited = file.size > 0
-    }
+    await file.catchUp(row.size, () => {
+      part.isInherited = true
+      dog.moved()
+    })
     let isTooLong = false
     if (file.size < row.size) {
       const { start, chunks } = await open(file.size)
@@ -98,6 +98,7 @@ export class Arrivals {
     const isRight = !isTooLong && file.digest === row.digest
     if (!isRight && part.isInherited) {
       await file.empty()
+      part.isInherited = false
       throw new Refusal(
         'unavailable',
         'what had come before the node restarted was damaged, and must come again',

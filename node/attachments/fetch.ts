@@ -33,7 +33,7 @@ export async function fetchFile(
       const ask = askTicket ?? ((): Promise<Json> => askFor(files, from))
       await persist(
         files,
-        { id, peer: from.peer, signal: over.signal, waitMs: row.waitMs },
+        { id, peer: from.peer, signal: over.signal, waitMs: row.waitMs, lane: row.account },
         async (reached) => {
           try {
             await download(files, id, from, over.signal, ask)

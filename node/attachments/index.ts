@@ -58,7 +58,7 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
   })
   return {
     start: () => shelf.start(),
-    receive: (bytes, options = {}) => shelf.receive(bytes, options),
+    receive: (bytes, options = {}) => shelf.receive(copied(bytes), options),
     claim: (work, inputs, by) => book.claim(work, inputs, by),
     async release(work, held) {
       for (const { id } of held) await book.release(work, id)
@@ -88,6 +88,11 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
     lenders: files.lenders,
     ticketFor: (pass) => ticketFor(files, pass),
   }
+}
+
+/** A handler may fill one buffer again and again, while the last chunk still waits to be written. */
+async function* copied(chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  for await (const chunk of chunks) yield Buffer.from(chunk)
 }
 
 async function progressOf({ book, arrivals, sent, troubles }: Files, id: string): Promise<FileProgress> {

@@ -15,6 +15,15 @@ const FIRST_PAUSE_MS = 250
 const LONGEST_PAUSE_MS = 30_000
 const MAX_REFUSAL_BYTES = 8192
 
+interface Course {
+  id: string
+  peer: string
+  signal: AbortSignal
+  waitMs?: number | undefined
+  /** Strangers share one, since their DIDs are free. */
+  lane?: string | undefined
+}
+
 /** Runs all at once. The first final failure, the signal or the node's stopping ends the rest. */
 export async function together<Item>(
   { core }: Files,
@@ -41,12 +50,7 @@ export async function together<Item>(
  */
 export async function persist(
   files: Files,
-  {
-    id,
-    peer,
-    signal,
-    waitMs,
-  }: { id: string; peer: string; signal: AbortSignal; waitMs?: number | undefined },
+  { id, peer, signal, waitMs, lane = peer }: Course,
   go: (reached: (offset: number) => void) => Promise<void>,
 ): Promise<void> {
   const { clock, random, settings, log } = files.core
@@ -58,7 +62,7 @@ export async function persist(
   }
   for (;;) {
     try {
-      await files.lanes.run(peer, signal, () => go(reached))
+      await files.lanes.run(lane, signal, () => go(reached))
       return void files.troubles.delete(id)
     } catch (error) {
       signal.throwIfAborted()

@@ -117,13 +117,13 @@ export class GrowingFile {
 
   /** Takes in what the file already holds, up to `maxBytes`. */
   async catchUp(maxBytes: number, onChunk: () => void): Promise<void> {
-    try {
-      for await (const chunk of readRange(this.#path, this.size, maxBytes)) {
-        this.#take(chunk)
-        onChunk()
-      }
-    } catch (error) {
-      if (codeOf(error) !== 'ENOENT') throw error
+    const length = Math.min(maxBytes, await lengthAt(this.#path))
+    // Writing on would leave a hole that the hash knows nothing of.
+    if (length < this.size) this.#forget()
+    if (length === this.size) return
+    for await (const chunk of readRange(this.#path, this.size, length)) {
+      this.#take(chunk)
+      onChunk()
     }
   }
 

@@ -30,6 +30,7 @@ export function flatHeaders(headers: Record<string, string | string[] | undefine
 }
 
 const AHEAD_BYTES = 2 ** 19
+const AHEAD_CHUNKS = 256
 
 /**
  * A stream's chunks as they came. Its own iterator copies those that wait into one, and destroys the stream when its
@@ -42,7 +43,7 @@ export async function* chunksOf(stream: Readable): AsyncGenerator<Uint8Array> {
   let wake = (): void => {}
   const take = (chunk: Uint8Array): void => {
     waiting.push(chunk)
-    if ((bytes += chunk.length) > AHEAD_BYTES) stream.pause()
+    if ((bytes += chunk.length) > AHEAD_BYTES || waiting.length > AHEAD_CHUNKS) stream.pause()
     wake()
   }
   const unwatch = finished(stream, { writable: false }, (error) => {

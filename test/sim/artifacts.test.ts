@@ -223,6 +223,8 @@ describe('writing', () => {
     expect([bytesCarried(net), filesOn(holder).length, filesOn(owner).length]).toEqual([MIB, 0, 1])
     await owner.api.memory.forget({ space, keys: [key] })
     expect([...filesOn(owner), ...traces(owner, digestOf(bytes))]).toEqual([])
+    expect(await send(bytes, { key: 'artifact/again' })).toMatchObject({ code: 'forgotten' })
+    expect([bytesCarried(net), filesOn(owner), filesOn(holder)]).toEqual([MIB, [], []])
   })
 
   test('a peer cannot name bytes that it did not send, other than those that the record has', async () => {

@@ -1,4 +1,4 @@
-import { rmSync, statSync, writeFileSync } from 'node:fs'
+import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { PassThrough } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
 import { describe, expect, onTestFinished, test } from 'vitest'
@@ -144,6 +144,19 @@ describe.each(WAYS)('by $way', ({ way, method }) => {
     await run(of(receiver).receive([]))
     writeFileSync(of(receiver).pathOf(file.theirs), Buffer.alloc(KIB))
     await run(file.move(way))
+    expect(await file.read()).toBe(digestOf(bytes))
+  })
+
+  test('a beginning that has gone from the disk comes again', async () => {
+    await using net = createTestNetwork({ seed: 3 })
+    const { receiver, run, of, send } = await setUp(net)
+    const bytes = bytesOf(64 * KIB)
+    const file = await send(bytes)
+    net.tap({ method }, cutAfter(KIB), 1)
+    const moved = file.move(way)
+    await net.clock.advance(100)
+    rmSync(of(receiver).pathOf(file.theirs))
+    await run(moved)
     expect(await file.read()).toBe(digestOf(bytes))
   })
 
@@ -382,8 +395,21 @@ describe('who may', () => {
         }),
       )
     await expect(claim('other')).rejects.toMatchObject({ code: 'not_found' })
+    const discard = async (upload: string) => (await sender.api.attachments.discard({ id: upload })).erased
+    await expect(discard(id)).rejects.toMatchObject({ code: 'not_found' })
     expect(await claim('one')).toMatchObject([{ name: 'a', mediaType: 'application/octet-stream' }])
   })
+})
+
+test('a source may fill one buffer again and again', async () => {
+  await using net = createTestNetwork({ seed: 18 })
+  const { sender, run, of } = await setUp(net)
+  const one = Buffer.alloc(1)
+  function* source() {
+    for (const letter of 'abc') yield one.fill(letter)
+  }
+  const file = await run(of(sender).receive(source()))
+  expect(readFileSync(of(sender).pathOf(file), 'utf8')).toBe('abc')
 })
 
 describe('bounds', () => {

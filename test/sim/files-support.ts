@@ -33,7 +33,7 @@ export function openUp() {
 }
 
 /** The files under a node's blobs. */
-export function filesOn({ home }: TestNode) {
+export function filesOn({ home }: { home: string }) {
   const blobs = join(home, 'blobs')
   const paths = existsSync(blobs) ? readdirSync(blobs, { recursive: true, encoding: 'utf8' }) : []
   return paths

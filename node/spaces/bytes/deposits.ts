@@ -1,23 +1,24 @@
 // The owner's side of writing an artifact. Its bytes are pushed as an attachment, screened, and then may be named.
 import { formatSize } from '../../../config/units.ts'
 import { hashText } from '../../../did/digest.ts'
-import type { JsonObject } from '../../../did/json.ts'
 import { Refusal, type RefusalCode } from '../../../did/refusal.ts'
-import { DepositBody, SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
-import { type FileFailure, STRANGERS } from '../../attachments/index.ts'
+import type { DepositBody } from '../../../protocol/spaces/wire.ts'
+import { type FileFailure, STRANGERS, type StoredFile } from '../../attachments/index.ts'
 import { untilWritten } from '../../core/bell.ts'
 import { Coalescer } from '../../core/coalesce.ts'
-import { type Call, defineMethod } from '../../core/gate/method.ts'
+import type { Call } from '../../core/gate/method.ts'
+import { readJson } from '../../core/store/store.ts'
 import { Table } from '../../core/store/table.ts'
 import type { Work } from '../../core/work.ts'
 import { admit, findLapse, readChain, requireChain } from '../grants/access.ts'
 import { type GrantRow, usageKey } from '../grants/book.ts'
+import { readForgotten } from '../indexes.ts'
 import { type Space, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import type { Turn } from '../turn.ts'
 import { manifestOf } from './manifest.ts'
 import { screen } from './screen.ts'
 
-/** It names no digest once it is over, since it may outlast the record. */
 interface Deposit {
   name: string
   space: string
@@ -26,20 +27,29 @@ interface Deposit {
   /** The counter that has been charged its size. */
   usage: string
   size: number
-  state: 'awaited' | 'screening' | 'stored' | 'refused'
-  file?: { id: string; digest: string } | undefined
-  error?: FileFailure | undefined
-  endedAt?: number
+  account: string
+  state: 'awaited' | 'screening'
+  file: { id: string; digest: string }
 }
+
+/** How a deposit ended. It names no digest, since it may outlast the record. */
+interface Ended {
+  error?: FileFailure | undefined
+}
+
+type Place = { attachment_id: string; message_id: string }
 
 const HOLDER = 'artifact-deposit/'
 // Shorter than the day for which bytes that no record names are kept.
 const REMEMBERED_MS = 6 * 3_600_000
+const MAX_OPEN = 256
 const PATIENCE_MS = 2000
 /** About what a commit takes, which must still fit under the grant. */
 const RECORD_BYTES = 8000
 
 const nameOf = ({ sid }: Space, peer: string, digest: string): string => hashText(`${sid} ${peer} ${digest}`)
+
+const endedKey = (name: string): string => `artifact-deposited/${name}`
 
 export class Deposits {
   readonly table = new Table<Deposit>(HOLDER)
@@ -73,11 +83,12 @@ export class Deposits {
 
   /** Whether the peer has shown that it has these bytes. Knowing a digest must not be enough to name it. */
   async isFrom(work: Work, space: Space, peer: string, digest: string): Promise<boolean> {
-    return (await work.get<Deposit>(this.table.keyOf(nameOf(space, peer, digest))))?.state === 'stored'
+    const ended = await work.get<Ended>(endedKey(nameOf(space, peer, digest)))
+    return ended !== undefined && ended.error === undefined
   }
 
-  /** Makes a place for the bytes, or says how far they are. Gives the key of its row. */
-  async open(work: Work, call: Call<DepositBody>): Promise<string> {
+  /** Makes a place for the bytes, unless they have one or have come. Gives the names that a push goes by. */
+  async open(work: Work, call: Call<DepositBody>): Promise<Place> {
     const spaces = this.#spaces
     const { core, attachments, artifacts } = spaces
     const { caller, known, input } = call
@@ -86,10 +97,21 @@ export class Deposits {
     const { space } = await admit(spaces, work, call, 'write')
     const name = nameOf(space, peer, digest)
     const key = this.table.keyOf(name)
-    const earlier = await work.get<Deposit>(key)
-    if (earlier?.file !== undefined) return key
-    if (earlier?.state === 'stored' && (await artifacts.sizeOf(work, space, digest)) !== undefined) return key
-    if (earlier?.state === 'refused' && !input.again) return key
+    const place = { attachment_id: name, message_id: space.sid }
+    if ((await work.get(key)) !== undefined) return place
+    const ended = await work.get<Ended>(endedKey(name))
+    const holds =
+      ended?.error === undefined ? (await artifacts.sizeOf(work, space, digest)) !== undefined : !input.again
+    if (ended !== undefined && holds) return place
+    const turn = { work, space, row: spaces.table.get(space.name) } as Turn
+    if ((await readForgotten(turn, { body: { digest, size } })) !== undefined)
+      throw new Refusal(
+        'forgotten',
+        'those bytes have been forgotten here, and others cannot bring them back',
+      )
+    const account = known ? peer : STRANGERS
+    if (this.table.all().filter((row) => row.account === account).length >= MAX_OPEN)
+      throw new Refusal('rate_limited', `${MAX_OPEN} artifacts are awaited already`, { retryAfterMs: 30_000 })
     core.intake.check()
     core.blobs.checkSize(size)
     const usage = usageKey(((await requireChain(spaces, work, peer, grant)).at(-1) as GrantRow).id)
@@ -102,19 +124,35 @@ export class Deposits {
     const from = {
       peer,
       messageId: space.sid,
-      account: known ? peer : STRANGERS,
+      account,
       holder: key,
       hasOwnLimit: true,
     }
-    const [file] = await attachments.expect(work, [manifestOf(name, input)], from)
-    const row = { name, space: space.name, peer, grant, usage, size, file: file && { id: file.id, digest } }
+    const [{ id }] = (await attachments.expect(work, [manifestOf(name, input)], from)) as [StoredFile]
+    const row = { name, space: space.name, peer, grant, usage, size, account, file: { id, digest } }
     work.put(key, { ...row, state: 'awaited' } satisfies Deposit)
-    return key
+    return place
+  }
+
+  /** Waits a little for a screening, which is soon over unless the file is large. */
+  async stateOf(name: string): Promise<'awaited' | 'screening' | 'stored'> {
+    const { core } = this.#spaces
+    await untilWritten(
+      core,
+      this.table.keyOf(name),
+      () => this.table.get(name)?.state !== 'screening',
+      PATIENCE_MS,
+    )
+    const open = this.table.get(name)
+    if (open !== undefined) return open.state
+    const { error } = (await readJson<Ended>(core.store, endedKey(name))) ?? {}
+    if (error === undefined) return 'stored'
+    throw new Refusal(error.code as RefusalCode, error.message)
   }
 
   async #store({ name, space, peer, file, size }: Deposit): Promise<void> {
     const { core, attachments, artifacts } = this.#spaces
-    if (file === undefined || this.table.get(name)?.file?.id !== file.id) return
+    if (this.table.get(name)?.file.id !== file.id) return
     let failure: FileFailure | undefined
     try {
       for await (const _chunk of screen((await attachments.read(file)).chunks))
@@ -131,21 +169,20 @@ export class Deposits {
   async #end(work: Work, name: string, error: FileFailure | undefined): Promise<void> {
     const key = this.table.keyOf(name)
     const row = await work.get<Deposit>(key)
-    if (row?.file === undefined) return
+    if (row === undefined) return
     await this.#spaces.attachments.release(work, [row.file])
     if (error !== undefined) work.add(row.usage, -row.size)
-    const state = error === undefined ? 'stored' : 'refused'
-    work.put(key, { ...row, state, error, file: undefined, endedAt: work.now } satisfies Deposit)
+    work.delete(key)
+    work.keep(endedKey(name), { error } satisfies Ended, REMEMBERED_MS)
   }
 
-  /** Ends those whose grant has, and drops those that are long over. */
+  /** Ends those whose grant has. */
   async #sweep(): Promise<void> {
     const spaces = this.#spaces
     for (const { name } of this.table.all()) {
       await spaces.core.transact(async (work) => {
         const row = await work.get<Deposit>(this.table.keyOf(name))
-        if (row?.endedAt !== undefined && row.endedAt < work.now - REMEMBERED_MS)
-          work.delete(this.table.keyOf(name))
+
         if (row?.state !== 'awaited') return
         const chain = await readChain(spaces, work, row.grant)
         const lapse = chain
@@ -156,19 +193,3 @@ export class Deposits {
     }
   }
 }
-
-export const deposit = defineMethod({
-  name: 'anpnode.space.deposit',
-  profile: SPACE_PROFILE,
-  input: DepositBody,
-  changesState: false,
-  handle: (call, work, { deposits }: Spaces) => deposits.open(work, call),
-  async answer(_call, key, { core }) {
-    const read = async (): Promise<Deposit> => JSON.parse((await core.store.get(key)) ?? '{}') as Deposit
-    await untilWritten(core, key, async () => (await read()).state !== 'screening', PATIENCE_MS)
-    const { state, name, space, error } = await read()
-    if (error !== undefined) throw new Refusal(error.code as RefusalCode, error.message)
-    const answer: JsonObject = { state, attachment_id: name, message_id: spaceNamed(space).sid }
-    return JSON.stringify(answer)
-  },
-})

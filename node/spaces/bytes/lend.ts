@@ -1,13 +1,10 @@
 // The owner's side of reading an artifact's bytes. A peer gets those of a record that it may read, and no others.
-import type { Json, JsonObject } from '../../../did/json.ts'
+import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { findLack } from '../../../protocol/spaces/checks.ts'
-import { ArtifactTicketBody, SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
+import type { ArtifactTicketBody } from '../../../protocol/spaces/wire.ts'
 import type { Lender } from '../../attachments/index.ts'
-import { lengthAt } from '../../core/disk.ts'
-import { defineMethod } from '../../core/gate/method.ts'
 import { Work } from '../../core/work.ts'
-import { randomHex } from '../../core/world.ts'
 import { findLapse, proveChain, requireChain } from '../grants/access.ts'
 import { artifactIn } from '../install.ts'
 import { dueOf, readHead, readRevision } from '../records.ts'
@@ -20,7 +17,7 @@ export const LENDER = 'artifact'
 /** Credentials cost signatures to check, so a download does that less often than the rest. */
 const PROVE_EVERY_MS = 1000
 
-const lacking = (key: string): Refusal =>
+export const lacking = (key: string): Refusal =>
   new Refusal('gone', `the writer of the space does not have the bytes of ${key}`)
 
 async function spaceFor(
@@ -45,7 +42,7 @@ async function spaceFor(
   return spaceNamed(name)
 }
 
-async function find(
+export async function findLent(
   spaces: Spaces,
   work: Work,
   peer: string,
@@ -67,30 +64,14 @@ async function find(
   return { space, ...artifact }
 }
 
-export const artifact = defineMethod({
-  name: 'anpnode.space.artifact',
-  profile: SPACE_PROFILE,
-  input: ArtifactTicketBody,
-  changesState: false,
-  async handle({ caller: { did: peer }, input }, work, spaces: Spaces): Promise<JsonObject> {
-    const { credentials, ...claim } = input
-    const { space, digest, size } = await find(spaces, work, peer, claim, { credentials })
-    const { grant, handoff, key, revision } = claim
-    if ((await lengthAt(spaces.core.blobs.pathOf(space.sid, digest))) !== size) throw lacking(key)
-    work.audit('artifact.read', { space: space.name, peer, grant, handoff, key, revision, size })
-    const id = randomHex(spaces.core.random, 16)
-    return spaces.attachments.ticketFor({ id, peer, lender: LENDER, claim: claim as Json })
-  },
-})
-
 export function lendArtifacts(spaces: Spaces): Lender {
   const { store, clock, blobs } = spaces.core
   return async (peer, claim) => {
     let provenAtMs = Number.NEGATIVE_INFINITY
-    const check = (): ReturnType<typeof find> => {
+    const check = (): ReturnType<typeof findLent> => {
       const isDue = clock.monotonic() - provenAtMs >= PROVE_EVERY_MS
       if (isDue) provenAtMs = clock.monotonic()
-      return find(spaces, new Work(store, clock.now()), peer, claim as Claim, isDue ? {} : undefined)
+      return findLent(spaces, new Work(store, clock.now()), peer, claim as Claim, isDue ? {} : undefined)
     }
     const { space, digest, size } = await check()
     return { path: blobs.pathOf(space.sid, digest), size, check }

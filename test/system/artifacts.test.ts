@@ -1,0 +1,80 @@
+import { readFileSync } from 'node:fs'
+import { connect, createServer } from 'node:net'
+import { join } from 'node:path'
+import { expect, onTestFinished, test } from 'vitest'
+import { bytesOf, digestOf, filesOn, MIB } from '../sim/files-support.ts'
+import { createSandbox, listenOnLoopback, until } from '../support/processes.ts'
+
+const SIZE = 24 * MIB
+
+/** Stands before a node's port. It counts what crosses, and stands still at `stopAt`. */
+async function createProxy() {
+  const free = await listenOnLoopback(createServer())
+  await free.close()
+  const state = { bytes: 0, stopAt: Number.POSITIVE_INFINITY }
+  const server = createServer((outer) => {
+    const inner = connect(free.port, '127.0.0.1')
+    for (const [from, to] of [
+      [outer, inner],
+      [inner, outer],
+    ] as const) {
+      from.on('data', (chunk) => {
+        if (state.bytes >= state.stopAt) return
+        state.bytes += chunk.length
+        to.write(chunk)
+      })
+      from.on('error', () => {}).on('close', () => to.destroySoon())
+    }
+  })
+  const { port, close } = await listenOnLoopback(server)
+  onTestFinished(close)
+  return { state, flags: ['--url', `http://localhost:${port}`, '--port', String(free.port)] }
+}
+
+test('an artifact is written to a peer, read, copied and handed over, and resumes after kill -9', async () => {
+  const sandbox = createSandbox()
+  const { state, flags } = await createProxy()
+  const [owner, holder] = await Promise.all([sandbox.start('owner', flags), sandbox.start('holder')])
+  await owner.client.peers.add({ name: 'holder', peer: holder.url })
+  await holder.client.peers.add({ name: 'owner', peer: owner.url })
+  await owner.client.memory.add({ space: 'plans', body: 'The plans are here' })
+  await owner.client.memory.share({ space: 'plans', peer: 'holder', actions: ['read', 'write', 'export'] })
+  const bytes = bytesOf(SIZE)
+  sandbox.write('plan.bin', bytes)
+  const digestAt = (name: string) => digestOf(readFileSync(join(sandbox.folder, name)))
+
+  /** Kills the owner in mid-transfer, and gives how many bytes the whole then took. */
+  async function killedHalfway(args: string[], finish: () => Promise<unknown> = async () => {}) {
+    Object.assign(state, { bytes: 0, stopAt: SIZE / 2 })
+    const running = holder.run(args)
+    await until(() => state.bytes >= state.stopAt, 'half of the file')
+    await owner.kill()
+    state.stopAt = Number.POSITIVE_INFINITY
+    await owner.start(flags)
+    const result = await running
+    await finish()
+    // What lay in the sockets at the kill is lost.
+    expect(state.bytes).toBeLessThan(SIZE * 1.4)
+    return result
+  }
+
+  const key = 'artifact/plan'
+  await killedHalfway(['artifact', 'add', 'plan.bin', '--to', 'owner', '--key', key], () =>
+    until(() => owner.client.state.get({ space: 'plans', key }).catch(() => undefined), 'the record'),
+  )
+  const got = await killedHalfway(['artifact', 'get', key, '--from', 'owner', '--out', 'got.bin'])
+  expect([got.status, digestAt('got.bin')], got.stderr).toEqual([0, digestOf(bytes)])
+  await until(() => filesOn(holder).length === 0, 'the holder to keep nothing')
+
+  sandbox.write('note.txt', 'A note')
+  expect(await holder.must('artifact', 'add', 'note.txt', '--to', 'owner')).toMatchObject({
+    disposition: 'commit',
+    size: 6,
+  })
+  await holder.must('memory', 'follow', 'owner', 'plans')
+  expect(filesOn(holder)).toHaveLength(2)
+  await owner.must('state', 'handoff', 'holder', '--space', 'plans')
+  await owner.kill()
+  await holder.must('artifact', 'get', key, '--space', 'plans', '--out', 'taken.bin')
+  expect(digestAt('taken.bin')).toBe(digestOf(bytes))
+})
