@@ -62,6 +62,8 @@ export async function open(
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const sent = request(isSocket ? 'http://localhost' : url, options, resolve)
     sent.on('error', (error) => reject(signal?.aborted ? signal.reason : unreachable(url, error)))
+    // A refusal may come long before the end. The rest is not worth sending, and its failure would go uncaught.
+    sent.on('response', (answer) => answer.on('end', () => sent.writableFinished || sent.destroy()))
     if (typeof body !== 'object' || body instanceof Uint8Array) sent.end(body)
     else stream(body, sent, reject)
   })
@@ -82,11 +84,7 @@ function stream(body: AsyncIterable<Uint8Array>, sent: ClientRequest, fail: (err
     sent.destroy()
   })
   sent.on('close', () => source.destroy())
-  // A refusal may come long before the end, and the rest is then not worth sending.
-  sent.on('response', (response) => {
-    source.unpipe(sent)
-    response.on('end', () => sent.writableEnded || sent.destroy())
-  })
+  sent.on('response', () => source.unpipe(sent))
   source.pipe(sent)
 }
 

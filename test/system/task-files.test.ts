@@ -307,27 +307,26 @@ test('kill -9 of each node in each transfer loses nothing, and the command runs 
   const data = noise(2 ** 20)
   const whole = Buffer.concat(Array.from({ length: 64 }, () => data))
   sandbox.write('large.bin', whole)
-  await offer('once', 'echo ran >>runs; mv "$ANP_TASK_DIR"/in/* "$ANP_TASK_DIR/out/"')
+  // Nothing can run the task until the first two kills are over, however quick the transfer is.
+  await offer('once', '', { handler: { type: 'pull' } })
   const id = (await delegate('once', '--file', 'large.bin', '--detach')).stdout.trim()
-  const isPast = async (leg: string, share: number) => {
-    const { transfer, state } = await requester.client.tasks.get({ id })
-    return (
-      state === 'completed' ||
-      (transfer?.of === leg && transfer.bytes >= transfer.size * share) ||
-      (leg === 'inputs' && transfer?.of === 'outputs')
-    )
+  const killInTurn = async (leg: string, isOver: (task: Task) => boolean) => {
+    for (const [share, node] of [
+      [0.01, worker],
+      [0.2, requester],
+    ] as const) {
+      await until(async () => {
+        const task = await requester.client.tasks.get({ id })
+        return isOver(task) || (task.transfer?.of === leg && task.transfer.bytes >= whole.length * share)
+      }, `the ${leg} to pass ${share}`)
+      await node.kill()
+      await node.start()
+    }
   }
 
-  for (const [leg, share, node] of [
-    ['inputs', 0.01, worker],
-    ['inputs', 0.2, requester],
-    ['outputs', 0.01, worker],
-    ['outputs', 0.2, requester],
-  ] as const) {
-    await until(() => isPast(leg, share), `${leg} to pass ${share}`)
-    await node.kill()
-    await node.start()
-  }
+  await killInTurn('inputs', ({ state, transfer }) => state === 'accepted' && transfer === undefined)
+  await offer('once', 'echo ran >>runs; mv "$ANP_TASK_DIR"/in/* "$ANP_TASK_DIR/out/"')
+  await killInTurn('outputs', ({ state }) => state === 'completed')
 
   await requester.must('task', 'wait', id, '--out', 'survived')
   expect(isSame('survived/large.bin', whole)).toBe(true)
