@@ -55,10 +55,13 @@ test('a key keeps its file unless told otherwise, and a damaged file is not writ
   expect(existsSync(join(sandbox.folder, 'notes.out'))).toBe(false)
 })
 
-test('OpenAPI has both routes, and the Idempotency-Key header only for a new task', async () => {
+test('OpenAPI has both routes, and the Idempotency-Key header only for a new task or message', async () => {
   const { paths } = (await (await fetch(`${node.apiUrl}/v1/openapi.json`)).json()) as any
   expect(paths['/v1/artifacts'].put).toMatchObject({
-    parameters: [{ name: 'space', in: 'query' }],
+    parameters: [
+      { name: 'space', in: 'query' },
+      { name: 'to', in: 'query' },
+    ],
     requestBody: { content: { 'application/octet-stream': {} } },
   })
   expect(paths['/v1/artifacts/{digest}'].get.responses[200].content).toEqual({
@@ -67,7 +70,7 @@ test('OpenAPI has both routes, and the Idempotency-Key header only for a new tas
   const keyed = Object.keys(paths).filter((path) =>
     JSON.stringify(paths[path]).includes('"name":"Idempotency-Key"'),
   )
-  expect(keyed).toEqual(['/v1/tasks'])
+  expect(keyed).toEqual(['/v1/tasks', '/v1/messages'])
 })
 
 test("a file takes a record's metadata, and is found by its name and forgotten by its scope", async () => {

@@ -3,12 +3,13 @@ import { Readable } from 'node:stream'
 import { describe, expect, test } from 'vitest'
 import type { InputOf } from '../../client/calls.ts'
 import type { SettingsInput } from '../../config/settings.ts'
+import type { Principal } from '../../node/core/api/operation.ts'
 import { outgoingTo } from '../../node/spaces/bytes/shipper.ts'
 import { createTestNetwork, cutAfter, type Tap, type TestNetwork, type TestNode } from '../support/network.ts'
 import { byteRoutes, bytesCarried, bytesOf, digestOf, filesOn, KIB, MIB, openUp } from './files-support.ts'
 import { handOver, stateOn, untilRest } from './handoff-support.ts'
 import { lenders, SPACE as space, traces, write } from './sharing-support.ts'
-import { callerOf, MINUTE } from './support.ts'
+import { callerOf, DAY, MINUTE } from './support.ts'
 
 const key = 'artifact/plan'
 
@@ -93,6 +94,24 @@ describe('reading', () => {
     expect(filesOn(holder)).toEqual([])
   })
 
+  test("a handler reads under its task's grant, and no token reads what another has fetched", async () => {
+    await using net = createTestNetwork({ seed: 11 })
+    const { owner, holder, at, add } = await setUp(net, ['read'])
+    const { digest } = await add(bytesOf(KIB))
+    await holder.api.offers.add({ name: 'work', handler: { type: 'pull' }, allow: [owner.did] })
+    await owner.delegate(holder.did, 'work', '', { share: [space] })
+    const [task] = (await holder.api.work.claim({ wait: '10s' })).items
+    await holder.api.artifacts.fetch({ from: owner.did, key, wait: '1s' })
+    const get = (by: Principal) => at(holder).download({ digest, from: owner.did, key }, by)
+    const attempt = { scope: 'attempt', name: 'handler', lease: '' } as const
+    for (const by of [
+      { ...attempt, taskId: 'another' },
+      { scope: 'agent', name: 'agent', peers: ['domain:other.test'] },
+    ] as Principal[])
+      await expect(get(by)).rejects.toMatchObject({ code: 'forbidden' })
+    expect(await get({ ...attempt, taskId: task?.id })).toBe(digest)
+  })
+
   test('no ticket is given for an earlier revision, nor without the action', async () => {
     await using net = createTestNetwork({ seed: 3 })
     const { owner, holder, add, grant } = await setUp(net, ['read'])
@@ -160,6 +179,9 @@ describe('a copy', () => {
     await holder.restart({ limits: { replica: '2MiB' } })
     await net.clock.advance(1000)
     expect(await at(holder).download({ space, digest })).toBe(digest)
+    // Its grant has expired, and it has not been erased yet.
+    holder.skewMs = 8 * DAY
+    await expect(at(holder).download({ space, digest })).rejects.toMatchObject({ code: 'grant_expired' })
   })
 })
 

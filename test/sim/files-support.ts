@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { Readable } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
 import { vi } from 'vitest'
+import type { Principal } from '../../node/core/api/operation.ts'
 import { OPERATOR } from '../../node/core/api/tokens.ts'
 import { Gate } from '../../node/core/gate/gate.ts'
 import type { Spaces } from '../../node/spaces/index.ts'
@@ -49,10 +50,10 @@ export function byteRoutes(net: TestNetwork, { core }: Spaces) {
   return {
     upload: (bytes: Uint8Array, input: object): Promise<{ digest: string; size: number }> =>
       net.clock.run(routeOf('artifacts.upload').receive(input, OPERATOR, { chunks: Readable.from([bytes]) })),
-    download: (input: object): Promise<string> =>
+    download: (input: object, by: Principal = OPERATOR): Promise<string> =>
       net.clock.run(
         routeOf('artifacts.download')
-          .send(input, OPERATOR)
+          .send(input, by)
           .then(async ({ chunks }: any) => digestOf(await buffer(chunks))),
       ),
   }

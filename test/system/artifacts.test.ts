@@ -14,12 +14,14 @@ async function createProxy() {
   const state = { bytes: 0, stopAt: Number.POSITIVE_INFINITY }
   const server = createServer((outer) => {
     const inner = connect(free.port, '127.0.0.1')
+    // For good, or what came later would follow a gap.
+    let isStopped = false
     for (const [from, to] of [
       [outer, inner],
       [inner, outer],
     ] as const) {
       from.on('data', (chunk) => {
-        if (state.bytes >= state.stopAt) return
+        if ((isStopped ||= state.bytes >= state.stopAt)) return
         state.bytes += chunk.length
         to.write(chunk)
       })
@@ -63,7 +65,8 @@ test('an artifact is written to a peer, read, copied and handed over, and resume
     until(() => owner.client.state.get({ space: 'plans', key }).catch(() => undefined), 'the record'),
   )
   const got = await killedHalfway(['artifact', 'get', key, '--from', 'owner', '--out', 'got.bin'])
-  expect([got.status, digestAt('got.bin')], got.stderr).toEqual([0, digestOf(bytes)])
+  expect(got.status, got.stderr).toBe(0)
+  expect(digestAt('got.bin')).toBe(digestOf(bytes))
   await until(() => filesOn(holder).length === 0, 'the holder to keep nothing')
 
   sandbox.write('note.txt', 'A note')
@@ -71,10 +74,19 @@ test('an artifact is written to a peer, read, copied and handed over, and resume
     disposition: 'commit',
     size: 6,
   })
+  Object.assign(state, { bytes: 0, stopAt: SIZE / 2 })
+  await holder.client.memory.follow({ peer: 'owner', space: 'plans' })
+  await until(() => state.bytes >= state.stopAt, 'half of the file')
+  expect((await holder.run(['space', 'show', 'plans'])).stdout).toMatch(/^artifacts +\d still to come/m)
+  await holder.kill('SIGTERM')
+  state.stopAt = Number.POSITIVE_INFINITY
+  await holder.start()
   await holder.must('memory', 'follow', 'owner', 'plans')
+  expect(state.bytes).toBeLessThan(SIZE * 1.4)
   expect(filesOn(holder)).toHaveLength(2)
   await owner.must('state', 'handoff', 'holder', '--space', 'plans')
   await owner.kill()
+  expect(owner.log + holder.log).not.toContain('"level":"error"')
   await holder.must('artifact', 'get', key, '--space', 'plans', '--out', 'taken.bin')
   expect(digestAt('taken.bin')).toBe(digestOf(bytes))
 })
