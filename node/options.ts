@@ -16,7 +16,7 @@ export interface NodeOptions {
   env?: NodeJS.ProcessEnv | undefined
   /** Takes each line of the log, in place of standard error. */
   log?: ((line: string) => void) | undefined
-  /** With `false` no port is bound, and the program hands public requests to `node.fetch` itself. */
+  /** With `false` no HTTP port is bound, and the program hands public requests to `node.fetch` itself. */
   listen?: boolean | undefined
   clock?: Clock | undefined
   random?: Random | undefined

@@ -196,6 +196,11 @@ describe('a did:key node', () => {
     await a.meet(b.multiaddr)
     await b.restart()
     expect((await failureOf(b.ask(a.did))).code).toBe('forbidden')
+    await b.node.api.peers.add({ name: 'a', peer: a.did })
+    expect(await failureOf(b.ask(a.did))).toMatchObject({
+      code: 'unreachable',
+      hint: expect.stringContaining('network.allow'),
+    })
     expect(trap.connections).toBe(0)
   })
 

@@ -102,7 +102,7 @@ export const startKey = (listen: string[] = [TCP], settings: SettingsInput = {},
 /** A TCP proxy that can go wrong. */
 export class Cable {
   /** `silent` swallows all that is sent. `deaf` delivers requests, and breaks in place of the answer. */
-  state: 'whole' | 'silent' | 'deaf' | 'cut' = 'whole'
+  state: 'whole' | 'silent' | 'deaf' | 'garbling' | 'cut' = 'whole'
   to = 0
   port = 0
   unplug!: () => Promise<void>
@@ -148,6 +148,7 @@ export class Cable {
       from.on('data', (bytes) => {
         this.bytes += bytes.length
         isDead ||= this.state === 'silent'
+        if (this.state === 'garbling' && bytes.length > 200) bytes[100] = ~(bytes[100] as number)
         // Anything smaller is the multiplexer's own.
         if (this.state === 'deaf' && from === far && bytes.length > 200) this.snap()
         else if (!isDead && !to.write(bytes)) from.pause()

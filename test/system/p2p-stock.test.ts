@@ -17,7 +17,7 @@ import { MAX_IN_FLIGHT } from '../../node/core/p2p/envelopes.ts'
 import { ENVELOPES, headerOf, Kind, readHeader, writeHead } from '../../node/core/p2p/frames.ts'
 import { Pipe } from '../../node/core/p2p/pipe.ts'
 import { HOP, HopType, parley, STOP, Status, StopType } from '../../node/core/p2p/relay/messages.ts'
-import { failureOf, start, startKey, TCP, WS } from '../p2p/fixtures.ts'
+import { Cable, failureOf, start, startKey, TCP, WS } from '../p2p/fixtures.ts'
 import { until } from '../support/processes.ts'
 
 vi.stubGlobal('WebSocket', WebSocket)
@@ -102,6 +102,16 @@ test("a relay that puts another node in a tenant's place is refused", async () =
 })
 
 describe('a node', () => {
+  test('ends a connection on which a byte was changed, and its gate sees nothing', async () => {
+    const [a, b, cable] = await Promise.all([startKey([]), startKey(), Cable.lay()])
+    cable.to = b.p2pPort
+    await a.meet(`/ip4/127.0.0.1/tcp/${cable.port}`)
+    const received = vi.spyOn(b.core.gate, 'receive')
+    cable.state = 'garbling'
+    expect((await failureOf(a.ask(b.did))).message).toContain('broke')
+    expect(received).not.toHaveBeenCalled()
+  })
+
   test('takes circuits from no one but its hub', async () => {
     const live = await startKey()
     const stop = parley(await (await dial(live.multiaddr)).newStream(STOP), STOP, signal())

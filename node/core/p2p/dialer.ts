@@ -21,7 +21,7 @@ const CAUSES: [pattern: RegExp, reason: string][] = [
   [/UnsupportedProtocolError/, 'the node there is not a hub'],
 ]
 
-export class WrongPeer extends Error {}
+class WrongPeer extends Error {}
 
 export interface DialerOptions {
   timeoutMs: number

@@ -108,6 +108,12 @@ export class Host {
     return sendTransfer(pipe, transfer, name, this.#limits.stallMs)
   }
 
+  /** At a tenant: the link on which it has its place at this hub. Moving to another would end its circuits. */
+  placeAt(hub: string): Link | undefined {
+    const link = this.#hub?.status === 'open' ? this.links.of(this.#hub) : undefined
+    return link?.peerId === hub ? link : undefined
+  }
+
   async reserveAt({ connection }: Link): Promise<void> {
     if (this.#hub !== connection) this.leaveHub()
     this.#hub = connection
@@ -143,8 +149,12 @@ export class Host {
     return { did: this.#core.self.did, multiaddrs: this.#core.settings.p2p.announce }
   }
 
-  async #hear({ peerId, connection }: Link, pipe: Pipe): Promise<Hello> {
+  async #hear(link: Link, pipe: Pipe): Promise<Hello> {
+    const { peerId, connection } = link
     const hello = await readHead(pipe, Hello, this.#core.settings.network.timeout)
+    // It may cost a write, and a new stream costs the peer nothing.
+    if (link.isGreeted) return hello
+    link.isGreeted = true
     // A WebSocket from this machine may be a proxy's, on behalf of anyone.
     const isProxied = connection.direction === 'inbound' && connection.remoteAddr.toString().includes('/ws')
     await this.#options.onHello(peerId, hello, this.#placeOf(connection) === 'local' && !isProxied)

@@ -13,6 +13,7 @@ export interface Link {
   asking?: Stream | undefined
   /** Whether this node has had a request of its own for the peer. */
   isKnown: boolean
+  isGreeted?: boolean
   usedAtMs: number
 }
 

@@ -1,10 +1,24 @@
 import { yamux } from '@chainsafe/libp2p-yamux'
-import type { StreamMuxerFactory } from '@libp2p/interface'
+import type { MessageStream, StreamMuxerFactory } from '@libp2p/interface'
+import { holdWindowUpdates } from './thrift.ts'
 
-/** What a peer may send on one stream before any of it is read. It bounds both memory and speed over a distance. */
-const WINDOW_BYTES = 4 * 2 ** 20
+/** What a peer may send on one stream before any of it is read. On a slow line, an envelope waits behind this much. */
+const WINDOW_BYTES = 2 ** 20
 const MAX_UNSENT_BYTES = 64 * 2 ** 20
 const SILENT_BEATS = 4
+
+/** yamux also writes from timers, where the error of a connection that is closing would end the process. */
+function dropLateWrites(connection: MessageStream): void {
+  const send = connection.send.bind(connection)
+  connection.send = (data) => {
+    try {
+      return send(data)
+    } catch (error) {
+      connection.abort(error as Error)
+      return false
+    }
+  }
+}
 
 /**
  * yamux, with what it lacks: a bound on a frame that has not all come, and an end to a connection on which nothing
@@ -21,6 +35,8 @@ export function watchedYamux(beatMs: number, maxStreams: number): () => StreamMu
   return () => ({
     protocol: factory.protocol,
     createStreamMuxer(connection) {
+      dropLateWrites(connection)
+      holdWindowUpdates(connection)
       const muxer = factory.createStreamMuxer(connection)
       const { decoder } = muxer as unknown as { decoder: { buffer: { byteLength: number } } }
       connection.maxWriteBufferLength = MAX_UNSENT_BYTES

@@ -290,7 +290,9 @@ export class P2p implements Transport {
     const { routes, sources } = await directions.to(peer, place)
     return host.dialer.connect(place.peerId, routes, peer.did).catch((error: unknown) => {
       for (const did of sources) directions.recheck(did)
-      throw error
+      // A did:key that cannot be dialled may yet connect, and one that the operator named is waited for.
+      if (sources.length > 0 || this.#core.standing(peer.did) !== 'named') throw error
+      throw new DeliveryFailure('unreachable', messageOf(error), false, { hint: (error as Refusal).hint })
     })
   }
 
@@ -303,10 +305,12 @@ export class P2p implements Transport {
       return this.#hub
     })
     this.#hub = hub
-    const link = await host.dialer.connect(hub.peerId, hub.routes, 'its relay').catch((error: unknown) => {
-      directions.recheck(hub.did)
-      throw error
-    })
+    const link =
+      host.placeAt(hub.peerId) ??
+      (await host.dialer.connect(hub.peerId, hub.routes, 'its relay').catch((error: unknown) => {
+        directions.recheck(hub.did)
+        throw error
+      }))
     await host.reserveAt(link)
     return link.closed
   }

@@ -2,8 +2,8 @@ import type { Stream } from '@libp2p/interface'
 
 /** More than this is not taken from the peer until some has been read. */
 const HIGH_WATER_BYTES = 512 * 1024
-/** With its yamux header, a piece fills four Noise messages exactly. */
-const PIECE_BYTES = 4 * 65_519 - 12
+/** With its yamux header, a piece fills two Noise messages exactly. Nothing of it is heard until all has come. */
+const PIECE_BYTES = 2 * 65_519 - 12
 
 /**
  * A stream that is read by asking and written by waiting, so that neither side can fill the other's memory.
@@ -29,7 +29,7 @@ export class Pipe {
       else for (const chunk of data) this.#chunks.push(chunk)
       this.#buffered += data.byteLength
       // Later, since a stream that is paused while it resumes goes on granting its peer room.
-      if (this.#buffered > HIGH_WATER_BYTES) queueMicrotask(() => this.#regulate())
+      if (this.#buffered > HIGH_WATER_BYTES) queueMicrotask(() => this.#pauseIfFull())
       this.#wakeReader?.()
     })
     stream.addEventListener('idle', () => this.#wakeWriter?.())
@@ -41,7 +41,7 @@ export class Pipe {
   /** What has come, up to `maxBytes`, or `undefined` at the end. With `withinMs` it waits no longer than that. */
   async readSome(maxBytes: number, withinMs?: number): Promise<Uint8Array | undefined> {
     while (this.#chunks.length === 0) {
-      if (this.#stream.readStatus === 'paused') this.#regulate()
+      if (this.#stream.readStatus === 'paused') this.#stream.resume()
       if (this.#chunks.length > 0) break
       const { status, remoteWriteStatus, readBufferLength } = this.#stream
       if (status === 'aborted' || status === 'reset') throw this.signal.reason
@@ -111,11 +111,8 @@ export class Pipe {
     return chunk
   }
 
-  #regulate(): void {
-    const stream = this.#stream
-    if (this.#buffered <= HIGH_WATER_BYTES) {
-      if (stream.readStatus === 'paused') stream.resume()
-    } else if (stream.readStatus === 'readable') stream.pause()
+  #pauseIfFull(): void {
+    if (this.#buffered > HIGH_WATER_BYTES && this.#stream.readStatus === 'readable') this.#stream.pause()
   }
 
   #wait(register: (wake: () => void) => void, ms: number | undefined): Promise<void> {

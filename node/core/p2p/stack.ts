@@ -11,7 +11,9 @@ import { type Multiaddr, writeMultiaddr } from '../../../config/multiaddr.ts'
 import { fromMultibase } from '../../../did/encoding.ts'
 import { messageOf } from '../../../did/refusal.ts'
 import type { Signer } from '../../../did/signer.ts'
+import { loadCiphers } from './ciphers.ts'
 import { watchedYamux } from './muxer.ts'
+import { inOnePiece } from './thrift.ts'
 import { dialWebSocket, listenWebSocket, type Upgrading } from './websocket.ts'
 
 export interface StackOptions {
@@ -71,7 +73,7 @@ export async function createStack({
         outboundSocketInactivityTimeout: idleMs,
       }),
     ],
-    connectionEncrypters: [noise()],
+    connectionEncrypters: [(components) => inOnePiece(noise({ crypto: loadCiphers() })(components))],
     streamMuxers: [watchedYamux(timeoutMs / 3, maxStreams)],
     // It would end a healthy connection whose ping waits behind a file.
     connectionMonitor: { enabled: false },

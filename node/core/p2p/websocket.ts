@@ -105,5 +105,6 @@ export async function listenWebSocket(
     })
   })
   await once(server.listen({ host, port, ipv6Only: isIP(host) === 6 }), 'listening')
+  server.on('error', (error) => log.error('a connection was not accepted: %e', error))
   signal.addEventListener('abort', () => server.close().closeAllConnections())
 }
