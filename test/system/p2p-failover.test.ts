@@ -1,10 +1,10 @@
 import { describe, expect, test, vi } from 'vitest'
-import { failureOf, IMPATIENT, start, startWired, TCP } from '../p2p/fixtures.ts'
+import { failureOf, start, startWired, TCP } from '../p2p/fixtures.ts'
 
 /** A requester that listens on libp2p tries that first, and any other tries HTTPS first. */
-async function startPair(first: string, settings = {}) {
+async function startPair(first: string) {
   const { live: worker, http, p2p } = await startWired()
-  const requester = await start({ ...settings, p2p: { listen: first === 'libp2p' ? [TCP] : [] } })
+  const requester = await start({ p2p: { listen: first === 'libp2p' ? [TCP] : [] } })
   const run = vi.fn((input: string) => input.toUpperCase())
   await worker.node.offer('up', run, { allow: [requester.did] })
   const delegate = (input: string, options = {}) => requester.node.delegate(worker.did, 'up', input, options)
@@ -15,10 +15,8 @@ async function startPair(first: string, settings = {}) {
 
 describe.concurrent.each(['https', 'libp2p'])('where %s comes first', (first) => {
   test.for(['cut', 'deaf', 'silent'] as const)('and is %s, the other takes over, once', async (state) => {
-    const { requester, run, delegate, broken, other } = await startPair(
-      first,
-      state === 'silent' ? IMPATIENT : {},
-    )
+    const { requester, run, delegate, broken, other } = await startPair(first)
+    if (state === 'silent') requester.core.settings.network.timeout = 1000
     const before = other.bytes
     if (state === 'cut') broken.cut()
     else broken.state = state

@@ -102,9 +102,11 @@ test('a relay frees the places and circuits of peers that reconnect 50 times', a
 })
 
 test('connections that die without a word are noticed at both ends, in mid-transfer too, and replaced', async () => {
-  const { live: hub, p2p: cable } = await startWired({ ...IMPATIENT, hub: { allow: ['anyone'] } })
+  // A WebSocket has no time limit of its own to fall back on.
+  const { live: hub, p2p: cable } = await startWired({ ...IMPATIENT, hub: { allow: ['anyone'] } }, '/ws')
   const [tenant, caller] = await Promise.all([startTenant(hub, IMPATIENT), startTenant(hub, IMPATIENT)])
   const { peerId } = tenant
+  await until(() => caller.ask(tenant.did).catch(() => undefined))
   tenant.core.serveTransfer = async () => ({ status: 200, headers: {}, body: endless() })
   const { signal } = new AbortController()
   const uri = `libp2p://${peerId}/attachments/x`
@@ -132,7 +134,7 @@ test('a transfer that stands still on a live connection is given up', async () =
   b.core.serveTransfer = () => new Promise(() => {})
   const { signal } = new AbortController()
   const transfer = { method: 'GET', uri: `libp2p://${b.peerId}/x`, headers: {}, signal } as const
-  await a.meet(b.multiaddr)
+  await until(() => a.meet(b.multiaddr).catch(() => undefined))
   const failures = [transfer, { ...transfer, method: 'PUT' as const, body: endless() }].map((one) =>
     failureOf(a.core.wire.transfer(b.did, one)).then(({ message }) => message),
   )
