@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process'
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { dirname, join } from 'node:path'
+import { gunzipSync } from 'node:zlib'
 import { expect, test } from 'vitest'
 import { SETTING_NAMES, SettingsSchema } from '../config/settings.ts'
 import { createSandbox, finished, MAIN, ROOT, type Sandbox } from './support/processes.ts'
@@ -44,7 +45,10 @@ test("the README's anp-node commands run as shown", async () => {
   const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
   expect(status, stderr).toBe(0)
   expect(stdout).toMatch(
-    /^ *5\n[^]*^HELLO[^]*owner  Alice prefers[^]*^forgot 1 record[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*^ *3\n[^]*^valid\n/m,
+    /^ *5\n[^]*^HELLO[^]*owner  Alice prefers[^]*^forgot 1 record[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*Thank you[^]*^ *3\n[^]*^valid\n/m,
+  )
+  expect(gunzipSync(readFileSync(join(sandbox.folder, 'results/all.gz'))).toString()).toBe(
+    'five words are in here\n',
   )
 })
 
