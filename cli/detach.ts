@@ -7,9 +7,12 @@ export interface Ready {
   did: string
   url: string | null
   apiUrl: string
+  handle?: string | undefined
   multiaddrs: string[]
   /** Why it is degraded, if it is. */
   troubles: string[]
+  /** Flags of this start that the next will not have, by the settings that would keep them. */
+  unsaved?: string[] | undefined
   pid: number
   /** Given when this start made the keys, under a generated secret. */
   secretPath?: string | undefined

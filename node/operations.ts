@@ -3,7 +3,7 @@ import { TaskState } from '../protocol/task.ts'
 import type { attachmentsOperations } from './attachments/index.ts'
 import { defineOperation } from './core/api/operation.ts'
 import type { hubOperations } from './hub/index.ts'
-import { examine, type Identity, type identityOperations } from './identity/index.ts'
+import { examine, handleOf, type Identity, type identityOperations } from './identity/index.ts'
 import type { PublicListeners } from './listeners.ts'
 import type { messagesOperations } from './messages/index.ts'
 import type { moveOperations } from './move.ts'
@@ -35,6 +35,7 @@ export const nodeOperations = {
       name: z.string(),
       url: z.string().nullable(),
       apiUrl: z.string(),
+      handle: z.string().optional(),
       multiaddrs: z.array(z.string()),
       rootKey: z.string().describe('The root key as a did:key, which "verify --signer" takes'),
       version: z.string(),
@@ -58,6 +59,7 @@ export const nodeOperations = {
         name: settings.name,
         url: self.url ?? null,
         apiUrl: api.url,
+        handle: handleOf(self),
         multiaddrs: core.p2p.multiaddrs,
         rootKey: self.rootKey,
         version: VERSION,

@@ -53,7 +53,7 @@ export function readLink(text: string): Link {
   const [, encoded] = /^\W*anp-invite:(.*?)[^\w-]{0,8}$/i.exec(text.replace(/\s/g, '')) ?? []
   if (encoded === undefined) {
     throw new Refusal('invalid_input', `that is not an invitation, which begins with ${SCHEME}`, {
-      hint: 'The other side makes one with "anp-node invite".',
+      hint: 'Ask the other side for the whole link, as its invite command printed it.',
     })
   }
   const bytes = Buffer.from(encoded, 'base64url')

@@ -12,7 +12,7 @@ export function addHub(program: Command): void {
   const hub = program.command('hub').description('on a node started with --hub: see and choose its tenants')
   withPageFlags(hub.command('list').description('list the tenants, with what they use')).action(
     action(async ({ client, print }, flags: PageFlags) => {
-      const headings = ['ID', 'STATE', 'STORED', 'CIRCUITS', 'TODAY', 'NAME', 'ROOT KEY']
+      const headings = ['ID', 'STATE', 'STORED', 'CIRCUITS', 'TODAY', 'SAVED AS', 'ROOT KEY']
       print(await readPages(flags, client.hub.list), (page) =>
         table(page, 'This hub has no tenants.', headings, (one) => [
           one.id,

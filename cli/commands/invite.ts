@@ -29,7 +29,9 @@ async function invite(
   )
   note(`The other side runs: anp-node ${tenant ? 'start --via' : 'join'} LINK`)
   if (tenant) note('To be saved as a peer too, or if it has a node already: anp-node join LINK')
-  if ((await client.node.status()).url?.startsWith('http://localhost'))
+  const { url, troubles } = await client.node.status()
+  for (const trouble of troubles) note(`Degraded, so the link may not work yet: ${trouble}`)
+  if (url?.startsWith('http://localhost'))
     note('This node is on localhost, so only a node on this machine can join.')
 }
 

@@ -1,4 +1,6 @@
 import type { Command } from 'commander'
+import type { Home } from '../../config/home.ts'
+import type { Settings } from '../../config/settings.ts'
 import { action, type Context } from '../context.ts'
 import { DETACHED, type Ready, type Report, rotatingLog, startDetached } from '../detach.ts'
 import { toProblem } from '../errors.ts'
@@ -22,12 +24,34 @@ export function addStart(program: Command): void {
     )
 }
 
-function announce({ print }: Context, ready: Ready): void {
+function announce({ print, home }: Context, { unsaved = [], ...ready }: Ready): void {
   if (ready.secretPath !== undefined) note(secretNotice(ready.secretPath))
-  print(ready, ({ did, url, multiaddrs, apiUrl, pid }) =>
-    fields({ did, url, multiaddr: multiaddrs, apiUrl, pid }),
+  print(ready, ({ did, url, handle, multiaddrs, apiUrl, pid }) =>
+    fields({ did, url, handle, multiaddr: multiaddrs, apiUrl, pid }),
   )
   for (const trouble of ready.troubles) note(`Degraded: ${trouble}`)
+  if (unsaved.length > 0)
+    note(
+      `Peers lose this way in at the next start, unless you set ${unsaved.join(' and ')} in ${home.settings}.`,
+    )
+}
+
+/** Of the flags that peers come to rely on, those that a plain start would lack. */
+async function findUnsaved(home: Home, flags: NodeFlags): Promise<string[]> {
+  const { loadSettings } = await import('../../config/load.ts')
+  let saved: Settings
+  try {
+    saved = loadSettings(home, {}, process.env)
+  } catch {
+    // A flag stood in for a value that is not valid, and a plain start will say that itself.
+    return []
+  }
+  const ways = {
+    'hub.allow': flags.hub !== undefined && saved.hub.allow.length === 0,
+    'p2p.listen': flags.p2p !== undefined && saved.p2p.listen.length === 0,
+    handle: flags.handle !== undefined && saved.handle === undefined,
+  }
+  return Object.entries(ways).flatMap(([name, isUnsaved]) => (isUnsaved ? [name] : []))
 }
 
 async function serveDetached(context: Context, flags: NodeFlags): Promise<void> {
@@ -59,12 +83,15 @@ async function serve(
   process.once('SIGINT', () => process.once('SIGINT', () => process.exit(130)))
   process.stderr.on('error', () => {})
   const secretPath = opened.isNew ? opened.self.keyring.secretPath : undefined
+  const { handle, troubles } = await node.api.node.status()
   onReady({
     did: node.did,
     url: node.url ?? null,
     apiUrl: node.apiUrl ?? '',
+    handle,
     multiaddrs: node.multiaddrs,
-    troubles: (await node.api.node.status()).troubles,
+    troubles,
+    unsaved: await findUnsaved(home, flags),
     pid: process.pid,
     secretPath,
   })

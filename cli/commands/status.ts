@@ -13,6 +13,7 @@ export function addStatus(program: Command): void {
             name: status.name,
             did: status.did,
             url: status.url,
+            handle: status.handle,
             multiaddr: status.multiaddrs,
             apiUrl: status.apiUrl,
             'root key': status.rootKey,

@@ -81,7 +81,7 @@ export class HubClient {
     }
     if (error instanceof WireRefusal && code === 'unsupported') {
       return new Refusal(code, `${this.hub} is not a hub`, {
-        hint: `Its operator must restart it with: anp-node start --hub ${rootKey}`,
+        hint: `Its operator must put ${rootKey} in the setting hub.allow, in anp-node.yaml, and restart it.`,
       })
     }
     return new Refusal(code, `cannot publish at the hub ${this.hub}: ${message}`, {

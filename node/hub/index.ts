@@ -24,14 +24,22 @@ export interface Hub {
   start(): void
 }
 
-function examineHost({ isHub, tenants, rules, core }: Host): Finding[] {
+function findStranded({ isHub, tenants }: Host): string | undefined {
+  const count = isHub ? 0 : tenants.all().length
+  return count === 0 ? undefined : `hub.allow is empty, so the tenants of this node (${count}) are not served`
+}
+
+function examineHost(host: Host): Finding[] {
+  const { isHub, tenants, rules, core } = host
   const { length } = tenants.all()
   const finding = (status: Finding['status'], message: string, hint?: string): Finding[] => [
     { name: 'tenants', status, message, hint },
   ]
   if (!isHub) {
-    const hint = 'Start it with --hub WHO, or set hub.allow in anp-node.yaml.'
-    return length === 0 ? [] : finding('warn', `this node is no hub now, so ${length} are not served`, hint)
+    const message = findStranded(host)
+    return message === undefined
+      ? []
+      : finding('warn', message, 'Set hub.allow in anp-node.yaml, and restart it.')
   }
   if (rules.trouble !== undefined) return finding('warn', rules.trouble, 'Give its DID, or correct it.')
   const message = `${length} of ${core.settings.hub.tenants} places are taken`
@@ -53,6 +61,7 @@ export async function addHub(identity: Identity, trust: Trust): Promise<Hub> {
   troubles.push(
     () => tenancy.trouble,
     () => host.rules.trouble,
+    () => findStranded(host),
   )
   identity.examiners.push(() => [...tenancy.examine(), ...examineHost(host)])
   identity.announce = () => tenancy.announce()

@@ -43,11 +43,16 @@ function handleUrlsOf({ service }: JsonObject): unknown[] {
 }
 
 /** The node's own handle is the one that its document claims, so the two cannot disagree. */
+export function handleOf({ document }: Self): string | undefined {
+  const endpoint = document.service(HANDLE_SERVICE)
+  if (endpoint === undefined) return undefined
+  const { pathname, hostname } = new URL(endpoint)
+  return `${pathname.slice(HANDLE_PATH.length)}.${hostname}`
+}
+
 export function findHandlePage(self: Self, path: string): Page | undefined {
-  const endpoint = self.document.service(HANDLE_SERVICE)
-  const url = endpoint === undefined ? undefined : new URL(endpoint)
-  if (url?.pathname !== path) return undefined
-  const handle = `${path.slice(HANDLE_PATH.length)}.${url.hostname}`
+  const handle = path.startsWith(HANDLE_PATH) ? handleOf(self) : undefined
+  if (handle === undefined || path !== HANDLE_PATH + handle.split('.')[0]) return undefined
   return () => {
     if (self.isDeactivated) throw new Refusal('gone', `the handle ${handle} has been revoked`)
     const { created } = self.document.json.proof as { created: string }

@@ -94,9 +94,13 @@ export class Steward {
           hint: 'Make a new node with another --home.',
         })
       if (url === undefined) {
-        throw new Refusal('unsupported', 'a did:key is its one key, so neither can change', {
-          hint: 'Make a new node with another --home. One with a URL can rotate its keys and move.',
-        })
+        throw new Refusal(
+          'unsupported',
+          'a did:key is made of its one key, so it can neither rotate nor move',
+          {
+            hint: 'Make a new node with another --home. One with --url or --via can rotate its keys and move.',
+          },
+        )
       }
       // A write that failed may yet prove to be on disk, and the keys that it names must not be staged over.
       if (this.#core.store.fault !== undefined) this.#core.intake.check()

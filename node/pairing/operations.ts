@@ -51,7 +51,7 @@ function placeOf({ core, hub }: Pairing, admitsTenant: boolean): Omit<Link, 'sec
   const { did, url } = core.self
   if (admitsTenant && !hub.isHub) {
     throw new Refusal('invalid_input', 'this node is no hub, so it has no tenants', {
-      hint: 'Leave out --tenant, or start it with --hub invited.',
+      hint: 'Leave out --tenant, or set hub.allow to invited in anp-node.yaml and restart it.',
     })
   }
   if (url !== undefined) return { did, hub: admitsTenant ? url : undefined }

@@ -63,7 +63,7 @@ describe('admission', () => {
     await hubIn(net)
     const plain = await net.join('plain')
     const tenant = await tenantOf(net, plain)
-    expect((await hubFinding(tenant))?.hint).toContain(`anp-node start --hub ${await rootOf(tenant)}`)
+    expect((await hubFinding(tenant))?.hint).toContain(`${await rootOf(tenant)} in the setting hub.allow`)
     await expect(plain.api.hub.list({})).rejects.toMatchObject({ code: 'unsupported' })
   })
 

@@ -42,6 +42,19 @@ test('a tenant boots without its hub, is admitted by the command that it shows, 
   await expect(guest.client.peers.show({ peer: tenant.did })).rejects.toMatchObject({ code: 'unreachable' })
 })
 
+test('a node that is a hub for one run says so, and says that its tenants are stranded in the next', async () => {
+  const sandbox = createSandbox()
+  const hub = await sandbox.start('hub')
+  await hub.kill()
+  const start = ['start', '--detach', '--api-port', '0']
+  expect((await hub.run([...start, '--hub', 'anyone'])).stderr).toContain('unless you set hub.allow')
+  await untilWell(await sandbox.start('tenant', ['--via', hub.url]))
+  await hub.must('stop')
+  const { stderr } = await hub.run(start)
+  expect(stderr).toContain('Degraded: hub.allow is empty')
+  expect(stderr).not.toContain('unless you set')
+})
+
 test('a running node moves to a hub and away again, and is reached after each', async () => {
   const sandbox = createSandbox()
   const hub = await sandbox.start('hub', ['--hub', 'anyone'])

@@ -105,7 +105,8 @@ describe.skipIf(PYTHONS.length === 0).each(PYTHONS.length > 0 ? PYTHONS : ['none
     test('resolves our handle over TLS, and finds that the document points back', async () => {
       const port = await freePort()
       const flags = ['--url', 'https://example.test', '--port', String(port), '--handle', 'alice', ...tls]
-      const { did } = await sandbox.start('named', flags, { ANP_NODE_HOST: '127.0.0.1' })
+      const { did, client } = await sandbox.start('named', flags, { ANP_NODE_HOST: '127.0.0.1' })
+      expect((await client.node.status()).handle).toBe('alice.example.test')
       expect(await sdk.call('verify_handle', 'wba://alice.example.test', port)).toEqual({
         valid: true,
         did,
