@@ -8,16 +8,20 @@ import { CliError, toProblem, UsageError } from './errors.ts'
 // The node applies its own, lower, limit. This only keeps the parser off the end of the stack.
 export const MAX_DEPTH = 600
 
+export const UTF8_OR_FILE = 'Save it as UTF-8, or send it as it is with --file.'
+
 /** `@FILE` is that file's text, `-` is standard input, and `@@` is a plain `@`. */
 export async function readText(
   argument: string,
   missingHint = 'Check the path. For text that begins with @, write @@.',
+  binaryHint?: string,
 ): Promise<string> {
-  if (argument === '-' || argument === '@-') return decodeText(await buffer(process.stdin), 'standard input')
+  if (argument === '-' || argument === '@-')
+    return decodeText(await buffer(process.stdin), 'standard input', binaryHint)
   if (argument.startsWith('@@')) return argument.slice(1)
   if (!argument.startsWith('@')) return argument
   try {
-    return readTextFile(argument.slice(1))
+    return readTextFile(argument.slice(1), binaryHint)
   } catch (error) {
     const { code, message, hint } = toProblem(error)
     throw new CliError(code, message, code === 'not_found' ? missingHint : hint)
@@ -54,7 +58,7 @@ export function withValueFlags(command: Command, what: string): Command {
     .option('--input <json>', `the ${what} as JSON, or @FILE or -`)
 }
 
-export async function readValue({ text, input }: ValueFlags): Promise<Json> {
+export async function readValue({ text, input }: ValueFlags, binaryHint?: string): Promise<Json> {
   if ((text === undefined) === (input === undefined)) {
     throw new UsageError(
       'give exactly one of --text and --input',
@@ -63,7 +67,7 @@ export async function readValue({ text, input }: ValueFlags): Promise<Json> {
   }
   return text === undefined
     ? readJsonText(input as string, '--input', 'For plain text, use --text.')
-    : readText(text)
+    : readText(text, undefined, binaryHint)
 }
 
 export function collect(value: string, earlier: string[] = []): string[] {

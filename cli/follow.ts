@@ -4,6 +4,7 @@ import { advise } from './advice.ts'
 import type { Context } from './context.ts'
 import { CliError, printProblem, toProblem } from './errors.ts'
 import { note, printableLines, printJson, toJsonText } from './print.ts'
+import { Progress } from './progress.ts'
 import { transferText } from './task-files.ts'
 
 // A task that is done within this time prints nothing but its output.
@@ -37,6 +38,7 @@ export async function follow(
     process.exit(130)
   }
   process.once('SIGINT', onInterrupt)
+  const progress = new Progress()
   let task = first
   while (!hasEnded(task) && performance.now() - startedAt < timeoutMs) {
     say('id', `task ${id}`)
@@ -54,7 +56,7 @@ export async function follow(
         advise(`Answer with "anp-node task answer ${id} --text ANSWER".`),
       )
     const moved = transferText(task)
-    if (moved !== undefined) say(moved, moved)
+    if (progress.show(moved)) lastSaidAt = performance.now()
     if (overdue) say('overdue', 'overdue: the deadline has passed, and the worker has not said how it ended')
     const waitedMs = performance.now() - startedAt
     if (performance.now() - lastSaidAt > STILL_WAITING_MS)

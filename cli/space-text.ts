@@ -1,12 +1,15 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { OutputOf } from '../client/calls.ts'
 import { advise } from './advice.ts'
 import type { Context } from './context.ts'
 import { CliError, toProblem } from './errors.ts'
 import { fields, note } from './print.ts'
+import { Progress, progressText } from './progress.ts'
 
 type SpaceView = OutputOf<'spaces.show'>
 
 export const PROGRESS_WAIT = '1s'
+const FAILED_POLL_MS = 500
 
 type Artifacts = NonNullable<NonNullable<SpaceView['copy']>['artifacts']>
 
@@ -19,8 +22,12 @@ function artifactsText({ waiting, refused, bytes, size, error }: Artifacts): str
 function progressOf({ seq, copy, handoff }: SpaceView): string | undefined {
   if (copy === undefined) return handoff && handoffText(handoff)
   if (copy.latest === undefined && copy.state !== 'current') return 'waiting for the first commits'
-  if (copy.artifacts !== undefined && seq >= (copy.latest ?? 0))
-    return `artifacts: ${artifactsText(copy.artifacts)}`
+  const { artifacts } = copy
+  if (artifacts !== undefined && seq >= (copy.latest ?? 0)) {
+    if (artifacts.waiting === 0 || artifacts.size === 0)
+      return `artifacts: ${artifactsText({ ...artifacts, error: artifacts.waiting === 0 ? artifacts.error : undefined })}`
+    return `${progressText('receiving', artifacts)}, ${artifacts.waiting} still to come`
+  }
   const all = Math.max(seq, copy.latest ?? 0) + 1
   return `verified ${seq + 1} of ${all} commits (${Math.floor((100 * (seq + 1)) / all)}%)`
 }
@@ -39,11 +46,15 @@ export async function showProgress(
   }
   process.once('SIGINT', onInterrupt)
   let view = first
-  for (let shown: string | undefined; ; ) {
-    const progress = isDone(view) && view.copy?.state !== 'current' ? undefined : progressOf(view)
-    if (progress !== undefined && progress !== shown) note(progress)
-    shown = progress
-    if (isDone(view)) break
+  for (const progress = new Progress(); ; ) {
+    const { copy } = view
+    if (isDone(view)) {
+      if (copy?.state === 'current') progress.show(progressOf(view))
+      break
+    }
+    progress.show(progressOf(view), copy?.state === 'failed' ? copy.error : copy?.artifacts?.error)
+    // The node does not wait on a copy that has failed.
+    if (copy?.state === 'failed') await sleep(FAILED_POLL_MS)
     view = await client.spaces.show({ space, wait: PROGRESS_WAIT }).catch((error: unknown) => {
       const { code, message } = toProblem(error)
       if (code !== 'node_unreachable') throw error
@@ -52,6 +63,18 @@ export async function showProgress(
   }
   process.off('SIGINT', onInterrupt)
   return view
+}
+
+const OUTAGES = ['unreachable', 'did_unresolvable', 'unavailable', 'rate_limited']
+
+/** Gives a test of whether the wait for a copy is over. Once that has begun to arrive, an outage does not end it. */
+export function untilCopied(): (view: SpaceView) => boolean {
+  let hasBegun = false
+  return ({ seq, copy }) => {
+    hasBegun ||= seq >= 0 && (seq < (copy?.latest ?? seq) || (copy?.artifacts?.waiting ?? 0) > 0)
+    if (copy?.state === 'failed') return !hasBegun || !OUTAGES.includes(copy.error?.code ?? '')
+    return copy?.state !== 'syncing'
+  }
 }
 
 const HANDOFF_STATES = {

@@ -1,7 +1,7 @@
 import { type ArtifactCalls, artifactCalls } from './artifacts.ts'
 import { type AttachmentCalls, attachmentCalls } from './attachments.ts'
 import { type Calls, createCalls, type OperationName, ROUTES } from './calls.ts'
-import { type DelegateOptions, delegateWith, type Task } from './delegate.ts'
+import { type Delegated, type DelegateOptions, delegateWith } from './delegate.ts'
 import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
 import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
 import { messageFileCalls } from './message-files.ts'
@@ -14,7 +14,7 @@ export interface Client extends Calls {
   files: TaskFileCalls
   messageFiles: TaskFileCalls
   /** Delegates a task, and unless `detach` is set, waits for its final state. */
-  delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task>
+  delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Delegated>
   events(options?: EventOptions): AsyncGenerator<NodeEvent>
 }
 

@@ -10,6 +10,9 @@ import {
 
 export type Task = OutputOf<'tasks.get'>
 
+/** With `out`, a completed task has `saved`: the paths of its `outputFiles`. */
+export type Delegated = Task & { saved?: string[] }
+
 export interface DelegateOptions
   extends Pick<InputOf<'tasks.create'>, 'maxPrice' | 'deadline' | 'key' | 'require' | 'share'> {
   /** Paths that this process reads, or names with their bytes. */
@@ -36,7 +39,7 @@ export async function delegateWith(
   { tasks, attachments, files }: Calls & { files: TaskFileCalls },
   request: { peer: string; capability: string; input: unknown },
   { detach, answer, signal, files: sources, out, onTransfer, ...terms }: DelegateOptions = {},
-): Promise<Task> {
+): Promise<Delegated> {
   if (out !== undefined) {
     if (detach)
       throw new ApiError(
@@ -65,6 +68,6 @@ export async function delegateWith(
     }
     task = await tasks.get({ id, wait }, { signal })
   }
-  if (out !== undefined && task.outputFiles) await files.save(task.id, task.outputFiles, out, { signal })
-  return task
+  if (out === undefined || task.state !== 'completed') return task
+  return { ...task, saved: await files.save(task.id, task.outputFiles ?? [], out, { signal }) }
 }

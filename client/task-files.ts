@@ -83,7 +83,7 @@ export async function withUploads<T>(
     for (const source of sources) uploads.push(...(await files.upload([source], options)))
     return await request(uploads.length === 0 ? undefined : uploads)
   } catch (error) {
-    // The node keeps any that a task holds, and erases the rest after a day if this fails too.
+    // The node keeps any that a task or message holds, and erases the rest after a day if this fails too.
     for (const { id } of uploads) await attachments.discard({ id }).catch(() => {})
     throw error
   }
@@ -138,6 +138,12 @@ export async function prepareFolder(folder: string): Promise<void> {
 
 function cannotWrite(folder: string, error: unknown): never {
   if (codeOf(error) === undefined) throw error
+  if (codeOf(error) === 'EEXIST' && (error as NodeJS.ErrnoException).syscall === 'mkdir')
+    throw new ApiError(
+      'invalid_input',
+      `${folder} is not a folder`,
+      'Name a folder. The files keep their own names in it.',
+    )
   const hint = 'Name a folder that may be written to and has room.'
   throw new ApiError('system', `cannot write into ${folder}: ${codeOf(error)}`, hint, error)
 }

@@ -13,14 +13,14 @@ function encodingOf(bytes: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' {
 }
 
 /** Text as editors and shells save it: UTF-8 or UTF-16, with or without a byte order mark. */
-export function decodeText(bytes: Uint8Array, name: string): string {
+export function decodeText(bytes: Uint8Array, name: string, hint = 'Save it as UTF-8.'): string {
   try {
     const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes)
     if (!text.includes('\0')) return text
   } catch {
     // Refused below, as a binary file is.
   }
-  throw new ConfigError('invalid_input', `${name} is not UTF-8 or UTF-16 text`, 'Save it as UTF-8.')
+  throw new ConfigError('invalid_input', `${name} is not UTF-8 or UTF-16 text`, hint)
 }
 
 const REASONS: Record<string, string> = {
@@ -29,7 +29,7 @@ const REASONS: Record<string, string> = {
   EACCES: 'permission is denied',
 }
 
-export function readTextFile(path: string): string {
+export function readTextFile(path: string, binaryHint?: string): string {
   let bytes: Buffer
   try {
     bytes = readFileSync(path)
@@ -41,5 +41,5 @@ export function readTextFile(path: string): string {
       'Check the path and who may read it.',
     )
   }
-  return decodeText(bytes, path)
+  return decodeText(bytes, path, binaryHint)
 }

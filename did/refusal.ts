@@ -61,6 +61,8 @@ export interface RefusalOptions {
   /** What to do about it. It is for this node's operator, and never sent to a peer. */
   hint?: string | undefined
   retryAfterMs?: number | undefined
+  /** The wait is for this request alone, as when it does not fit a quota. Others need not slow down. */
+  waitsAlone?: boolean | undefined
   cause?: unknown
 }
 
@@ -70,12 +72,14 @@ export class Refusal extends Error {
   readonly code: RefusalCode
   readonly hint: string | undefined
   readonly retryAfterMs: number | undefined
+  readonly waitsAlone: boolean
 
   constructor(code: RefusalCode, message: string, options: RefusalOptions = {}) {
     super(message, options.cause === undefined ? undefined : { cause: options.cause })
     this.code = code
     this.hint = options.hint
     this.retryAfterMs = options.retryAfterMs
+    this.waitsAlone = options.waitsAlone ?? false
   }
 
   /** Whether the same request may succeed later. */

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs'
 import { type Calls, createCalls } from '../client/calls.ts'
-import { type DelegateOptions, delegateWith } from '../client/delegate.ts'
+import { type Delegated, type DelegateOptions, delegateWith } from '../client/delegate.ts'
 import type { TaskFileCalls } from '../client/task-files.ts'
 import { writePrivateFile } from '../config/home.ts'
 import type { Json } from '../did/json.ts'
@@ -57,7 +57,7 @@ export interface AnpNode {
     options?: OfferOptions,
   ): Promise<OfferView>
   /** Delegates a task, and unless `detach` is set, waits for its final state. */
-  delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Task>
+  delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Delegated>
   task(id: string): Promise<Task>
   /** Serves one public request. */
   fetch(request: Request): Promise<Response>

@@ -46,6 +46,7 @@ interface WireOptions extends RefusalOptions {
   rpc?: RpcCode | undefined
   retryable?: boolean
   recorded?: boolean
+  isPeers?: boolean
   details?: JsonObject | undefined
 }
 
@@ -57,6 +58,8 @@ export class WireRefusal extends Refusal {
    * attempts too; any other refusal says no more than that this one had no effect.
    */
   readonly recorded: boolean
+  /** Whether a peer said it. Otherwise this node made it, to say to one. */
+  readonly isPeers: boolean
   /** What travels in `error.data.details` beside the code. */
   readonly details: JsonObject | undefined
   readonly #retryable: boolean | undefined
@@ -65,6 +68,7 @@ export class WireRefusal extends Refusal {
     super(code, message, options)
     this.rpc = options.rpc
     this.recorded = options.recorded ?? false
+    this.isPeers = options.isPeers ?? false
     this.details = options.details
     this.#retryable = options.retryable
   }
@@ -83,6 +87,7 @@ export function toRpcError(refusal: Refusal, recorded = false): JsonObject {
   }
   if (recorded) details.recorded = true
   if (refusal.retryAfterMs !== undefined) details.retry_after_ms = String(Math.ceil(refusal.retryAfterMs))
+  if (refusal.waitsAlone) details.waits_alone = true
   return {
     code,
     message: refusal.message.toWellFormed(),
@@ -107,6 +112,8 @@ export function fromRpcError(error: Json | undefined, retryAfterMs?: number): Wi
       rpc: typeof number === 'number' && typeof name === 'string' ? [number, name] : undefined,
       retryable: retryable === true,
       recorded: recorded === true,
+      isPeers: true,
+      waitsAlone: isObject(details) && details.waits_alone === true,
       details:
         isObject(details) && details.required !== undefined ? { required: details.required } : undefined,
       retryAfterMs: typeof after === 'string' && /^\d{1,9}$/.test(after) ? Number(after) : retryAfterMs,

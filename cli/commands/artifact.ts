@@ -6,12 +6,14 @@ import { pipeline } from 'node:stream/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import type { Command } from 'commander'
+import { digestOfFile } from '../../client/task-files.ts'
 import { codeOf } from '../../did/refusal.ts'
-import { wholeNumber } from '../arguments.ts'
+import { readPages, wholeNumber } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { CliError, UsageError } from '../errors.ts'
 import { writeWhole } from '../out-file.ts'
-import { note, printable, printJson } from '../print.ts'
+import { printable, printJson } from '../print.ts'
+import { Progress, progressText } from '../progress.ts'
 import {
   type MetadataFlags,
   readMetadata,
@@ -31,8 +33,11 @@ interface AddFlags extends SpaceFlag, MetadataFlags {
   to?: string
 }
 
+type Body = { digest: string; size: number }
+
 const POLL_WAIT = '1s'
 const POLL_MS = 1000
+const ASK_MS = 5000
 
 export function addArtifact(program: Command): void {
   const artifact = program.command('artifact').description('keep files in a space, by their content')
@@ -48,7 +53,7 @@ export function addArtifact(program: Command): void {
     .option('--if-revision <n>', 'replace the file of a record that has this revision', wholeNumber)
     .action(action(add))
   withFrom(artifact.command('get <key>').description("write out a record's file, checked against its digest"))
-    .requiredOption('--out <file>', 'where to; - is standard output')
+    .requiredOption('--out <file>', 'where to, replacing any file that is there; - is standard output')
     .action(action(get))
 }
 
@@ -84,6 +89,52 @@ async function addUnnamed(
   context.print({ key, ...body, revision, disposition, merged, receipt }, () => printable(key))
 }
 
+/** Where a proposal goes that names no space. A list that names none is of every space that may be read. */
+async function spaceWrittenTo(client: Context['client'], peer: string | undefined): Promise<string> {
+  const { items } = await readPages({ limit: Number.POSITIVE_INFINITY }, client.grants.list)
+  const [first = 'default', ...others] = new Set(
+    items
+      .filter(
+        ({ role, state, owner, actions }) =>
+          role === 'held' && state === 'active' && owner === peer && actions.includes('write'),
+      )
+      .map(({ space }) => space),
+  )
+  return others.length === 0 ? first : 'default'
+}
+
+/** The peer's record that has this file and says all of this, if the peer can be asked. */
+async function findAtPeer(
+  { client }: Context,
+  path: string,
+  whose: { space: string | undefined; from: string },
+  said: Said & { key?: string },
+): Promise<(Body & { key: string; revision: number }) | undefined> {
+  const file = await stat(path).catch(() => undefined)
+  if (!file?.isFile()) return undefined
+  // What keeps this from being read is told by the proposal, which is stored even while the peer is away.
+  const { items } = await readPages({ limit: Number.POSITIVE_INFINITY }, (page) =>
+    client.memory.list({ ...whose, ...page, kinds: ['artifact'] }, { signal: AbortSignal.timeout(ASK_MS) }),
+  ).catch(() => ({ items: [] }))
+  const space = items[0] && (whose.space ?? (await spaceWrittenTo(client, items[0].from)))
+  let digest: string | undefined
+  for (const record of items) {
+    if (record.space !== space) continue
+    const { key, revision } = record
+    const body = record.body as Body
+    const held: Record<string, unknown> = record
+    if (
+      body.size !== file.size ||
+      !Object.entries(said).every(
+        ([name, value]) => value === undefined || isDeepStrictEqual(held[name], value),
+      )
+    )
+      continue
+    if (body.digest === (digest ??= await digestOfFile(path))) return { key, ...body, revision }
+  }
+  return undefined
+}
+
 /** Waits for as long as the bytes move. If they are held up, the node goes on without us. */
 async function addAtPeer(
   context: Context,
@@ -96,11 +147,9 @@ async function addAtPeer(
   // With an id, proposing again only asks how the first stands.
   const proposal = { ...record, body, id: randomUUID() }
   let outcome = await client.state.put(proposal)
-  for (
-    let shown: string | undefined;
-    outcome.disposition === 'queued' && outcome.message?.startsWith('the artifact is on its way');
-  ) {
-    if (outcome.message !== shown) note((shown = outcome.message))
+  const progress = new Progress()
+  while (outcome.disposition === 'queued' && outcome.message?.startsWith('the artifact is on its way')) {
+    progress.show(outcome.transfer && progressText('sending', outcome.transfer))
     await sleep(POLL_MS)
     outcome = await client.state.put({ ...proposal, wait: POLL_WAIT })
   }
@@ -114,12 +163,10 @@ async function fetchFrom(
   { client }: Context,
   asked: { from: string; space: string | undefined; key: string },
 ): Promise<{ space: string; digest: string; size: number }> {
-  for (let shown: string | undefined; ; ) {
+  for (const progress = new Progress(); ; ) {
     const fetching = await client.artifacts.fetch({ ...asked, wait: POLL_WAIT })
-    const { state, bytes, size, error } = fetching
-    if (state === 'here') return fetching
-    const far = `${Math.floor((100 * bytes) / (size || 1))}% of ${size} bytes have come${error ? `; trying again: ${error.message}` : ''}`
-    if (far !== shown) note((shown = far))
+    if (fetching.state === 'here') return fetching
+    progress.show(progressText('receiving', fetching), fetching.error)
   }
 }
 
@@ -132,6 +179,12 @@ async function add(context: Context, path: string, flags: AddFlags): Promise<voi
     throw new UsageError('--if-revision needs a record', 'Name it with --key.')
   if (to !== undefined) {
     const key = requireArtifact(given ?? `artifact/${randomUUID()}`)
+    const twin =
+      ifRevision === undefined
+        ? await findAtPeer(context, path, { space, from: to }, { ...titled, ...(given && { key }) })
+        : undefined
+    if (twin !== undefined)
+      return context.print({ ...twin, unchanged: true }, () => `${printable(twin.key)} has this file already`)
     return addAtPeer(context, path, { ...titled, space, to, key, ifRevision })
   }
   if (given === undefined) return addUnnamed(context, path, { ...titled, space })
@@ -166,14 +219,20 @@ async function get(context: Context, key: string, flags: WhoseFlags & { out: str
   if (out === '-' && json)
     throw new UsageError('--json and --out - both want standard output', 'Name a file.')
   const asked = { space: flags.space, key: requireArtifact(key) }
-  const { space, digest, size } =
-    from === undefined
-      ? { ...((await client.state.get(asked)).body as { digest: string; size: number }), space: flags.space }
-      : await fetchFrom(context, { ...asked, from })
-  const chunks = client.artifacts.download(digest, from === undefined ? { space } : { space, from, key })
-  if (out === '-') return pipeline(chunks, process.stdout, { end: false })
-  await writeWhole(out, async (write) => {
-    for await (const chunk of chunks) await write(chunk)
+  async function find(): Promise<Body & { chunks: AsyncIterable<Uint8Array> }> {
+    const { space, digest, size } =
+      from === undefined
+        ? { ...((await client.state.get(asked)).body as Body), space: flags.space }
+        : await fetchFrom(context, { ...asked, from })
+    const chunks = client.artifacts.download(digest, from === undefined ? { space } : { space, from, key })
+    return { digest, size, chunks }
+  }
+  if (out === '-') return pipeline((await find()).chunks, process.stdout, { end: false })
+  // Nothing is fetched until the file has been opened.
+  const { digest, size } = await writeWhole(out, async (write) => {
+    const found = await find()
+    for await (const chunk of found.chunks) await write(chunk)
+    return found
   })
   print({ key, digest, size, out }, () => `wrote ${size} bytes to ${printable(out)}`)
 }

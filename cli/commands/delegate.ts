@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto'
 import { type Command, InvalidArgumentError } from 'commander'
 import { hasEnded } from '../../client/delegate.ts'
 import { prepareFolder } from '../../client/task-files.ts'
-import { collect, duration, readValue, type ValueFlags, withValueFlags } from '../arguments.ts'
+import { collect, duration, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { CliError, toProblem, UsageError } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
 import { type Actions, actions } from '../grant-text.ts'
-import { saveOutputs, withFileFlag, withFiles, withOutFlag } from '../task-files.ts'
+import { readValueBeside, saveOutputs, withFileFlag, withFiles, withOutFlag } from '../task-files.ts'
 
 interface Flags extends ValueFlags {
   file?: string[]
@@ -68,8 +68,7 @@ export function addDelegate(program: Command): void {
             '--detach does not wait for the files that --out would hold',
             'Give --out to "anp-node task wait ID" instead.',
           )
-        const isOnlyFiles = file !== undefined && (flags.text ?? flags.input) === undefined
-        const input = isOnlyFiles ? '' : await readValue(flags)
+        const input = await readValueBeside(flags)
         // Before the work is asked for, and perhaps paid for.
         if (out !== undefined) await prepareFolder(out)
         const request = {

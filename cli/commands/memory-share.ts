@@ -13,7 +13,7 @@ import {
   withTerms,
 } from '../grant-text.ts'
 import { note, printable } from '../print.ts'
-import { PROGRESS_WAIT, showProgress } from '../space-text.ts'
+import { PROGRESS_WAIT, showProgress, untilCopied } from '../space-text.ts'
 
 // A rule's answer comes sooner than this, and needs no word of waiting.
 const QUIET_MS = 1000
@@ -122,9 +122,7 @@ export function addSharing(memory: Command): void {
             as,
             wait: detach ? undefined : PROGRESS_WAIT,
           })
-          const view = detach
-            ? first
-            : await showProgress(context, first, ({ copy }) => copy?.state !== 'syncing')
+          const view = detach ? first : await showProgress(context, first, untilCopied())
           const { name, seq, writer, copy } = view
           if (copy?.state === 'failed' && copy.error !== undefined) {
             const { code, message, hint } = copy.error

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { type Command, Option } from 'commander'
 import type { InputOf, OutputOf } from '../../client/calls.ts'
 import { isObject } from '../../did/json.ts'
+import { advise } from '../advice.ts'
 import {
   collect,
   duration,
@@ -9,12 +10,15 @@ import {
   readJsonText,
   readPages,
   readText,
+  UTF8_OR_FILE,
   withPageFlags,
 } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { CliError, printProblem, toProblem, UsageError } from '../errors.ts'
 import { type Message, messageEntry, messageText } from '../message-text.ts'
 import { note, printable, printJson, toJsonText } from '../print.ts'
+import { Progress, progressText } from '../progress.ts'
+import { folder, withFiles } from '../task-files.ts'
 
 interface SendFlags {
   input?: string
@@ -51,19 +55,23 @@ async function send(
       'For example: anp-node message send PEER "hello"',
     )
   }
-  const text = typed === undefined ? undefined : await readText(typed)
+  const text = typed === undefined ? undefined : await readText(typed, undefined, UTF8_OR_FILE)
   const json = input === undefined ? undefined : await readJsonText(input, '--input')
   if (json !== undefined && !isObject(json))
     throw new UsageError('--input must be a JSON object', 'For example --input \'{"n": 1}\'.')
-  const files = await client.messageFiles.upload(file)
-  const wait = detach ? undefined : files.length > 0 ? PROGRESS_PAUSE : PATIENCE
-  let message = await client.messages
-    .send({ peer, text, json, files, replyTo, conversation, key, wait })
-    .catch((error: unknown) => {
-      if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
-      const hint = `The message may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
-      throw new CliError(toProblem(error).code, 'the node stopped before it answered', hint)
-    })
+  const wait = detach ? undefined : file.length > 0 ? PROGRESS_PAUSE : PATIENCE
+  let message = await withFiles(context, file, (files) =>
+    client.messages
+      .send({ peer, text, json, files, replyTo, conversation, key, wait })
+      .catch((error: unknown) => {
+        const { code, message: reason } = toProblem(error)
+        if (code === 'too_large' && reason.includes('limits.envelope'))
+          throw new CliError(code, reason, 'Send it as a file, with --file.')
+        if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
+        const hint = `The message may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
+        throw new CliError(code, 'the node stopped before it answered', hint)
+      }),
+  )
   if (!detach) message = await whileMoving(context, message)
   report(context, message, detach)
 }
@@ -71,14 +79,14 @@ async function send(
 /** Waits for a message's files, and says how far they are. */
 async function whileMoving({ client }: Context, first: Message): Promise<Message> {
   let message = first
-  let said = ''
+  const progress = new Progress()
   for (;;) {
     const { id, state, files, trouble } = message
     const isLeaving = state === 'queued' && files.length > 0 && trouble === undefined
     if (state !== 'sending' && state !== 'receiving' && !isLeaving) return message
     const sum = (member: 'bytes' | 'size'): number => files.reduce((all, file) => all + file[member], 0)
-    const line = `${state}: ${Math.floor((100 * sum('bytes')) / (sum('size') || 1))}%${trouble ? `, held up: ${trouble.message}` : ''}`
-    if (line !== said) note((said = line))
+    const far = { bytes: sum('bytes'), size: sum('size') }
+    progress.show(progressText(state === 'receiving' ? state : 'sending', far), trouble)
     const { notification: _notification, ...next } = await client.messages.get({ id, wait: PROGRESS_PAUSE })
     message = next
   }
@@ -90,7 +98,7 @@ function report({ print, json }: Context, message: Message, isQuiet = false): vo
     const hint =
       error.code === 'forbidden'
         ? 'Its operator can save this node as a peer, admit it with "allow messages", or send it an invitation.'
-        : undefined
+        : error.hint
     if (json) printJson(message)
     else printProblem({ ...error, hint })
     process.exitCode = 1
@@ -98,6 +106,7 @@ function report({ print, json }: Context, message: Message, isQuiet = false): vo
   }
   if (state === 'queued' && !isQuiet)
     note(`Not delivered yet: ${trouble?.message ?? 'the peer has not answered'}. The node keeps trying.`)
+  if (state === 'queued' && !isQuiet && trouble?.hint !== undefined) note(advise(trouble.hint))
   print(message, ({ id }) => (isQuiet ? id : `${state} ${id}`))
 }
 
@@ -147,7 +156,11 @@ export function addMessage(program: Command): void {
       'Sends a peer text (@FILE reads a file, - standard input, and @@ is a plain @), JSON or files. The message is stored first, and tried until the peer answers.',
     )
     .option('--input <json>', 'send this JSON object, or @FILE or -, in place of text')
-    .option('--file <path>', 'attach a file, with the text as its caption; repeatable', collect)
+    .option(
+      '--file <path>',
+      'attach a file (- is standard input), with the text as its caption; repeatable',
+      collect,
+    )
     .option('--reply-to <id>', 'the message that it answers')
     .option('--conversation <id>', 'a name that both sides give to a thread')
     .option('--key <key>', 'repeating a key returns the same message instead of sending another')
@@ -176,7 +189,7 @@ export function addMessage(program: Command): void {
   message
     .command('save <id>')
     .description("write a message's files into a folder, once they are here; nothing is overwritten")
-    .option('--out <dir>', 'the folder', '.')
+    .option('--out <dir>', 'the folder', folder, '.')
     .action(action(save))
   message
     .command('remove <id>')

@@ -50,6 +50,15 @@ export function addStatePeers(state: Command): void {
         printDecision(context, await context.client.state.resend({ ...flags, number })),
       ),
     )
+  state
+    .command('drop')
+    .argument('<number>', 'as "state sent" lists it', wholeNumber)
+    .description("erase this node's copy of a proposal that a peer has decided, with its file")
+    .action(
+      action(async ({ client, print }, number: number) =>
+        print(await client.state.drop({ number }), () => `dropped proposal ${number}`),
+      ),
+    )
   withSpace(state.command('handoff [peer]'))
     .summary("make a peer a space's writer, in place of this node")
     .description(

@@ -7,7 +7,7 @@ import { collect, readJsonFile } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { printProblem, toProblem, UsageError } from '../errors.ts'
 import { columns, fields } from '../print.ts'
-import { sizeText } from '../task-files.ts'
+import { sizeText } from '../progress.ts'
 import { priceText } from './offer.ts'
 
 interface Flags {
@@ -49,6 +49,8 @@ export function addVerify(program: Command): void {
         const typo = flags.signer?.find((signer) => !signer.startsWith('did:'))
         if (typo !== undefined)
           throw new UsageError(`--signer takes a DID, not ${typo}`, '"anp-node peer show" gives a peer\'s.')
+        // A path that cannot be read says nothing about the evidence.
+        for (const path of flags.file ?? []) await checkReadable(path)
         const verdict = await verify(context, file, flags)
           .then((signed) => checkFiles(signed, flags.file))
           .catch((error: unknown): AnyVerdict => {
@@ -100,7 +102,6 @@ async function verifyFile(
 async function checkFiles(verdict: AnyVerdict, paths: string[] = []): Promise<AnyVerdict> {
   const { valid, checks, signers, files = [] } = verdict
   for (const path of valid ? paths : []) {
-    await checkReadable(path)
     const digest = await digestOfFile(path)
     const match = files.find((one) => one.digest === digest)
     if (match !== undefined) {

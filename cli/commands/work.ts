@@ -1,12 +1,12 @@
 import type { Command } from 'commander'
 import { prepareFolder } from '../../client/task-files.ts'
-import { duration, readValue, type ValueFlags, withValueFlags } from '../arguments.ts'
+import { duration, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { UsageError } from '../errors.ts'
 import { printValue } from '../follow.ts'
 import { sharedText } from '../grant-text.ts'
 import { fields, printJson } from '../print.ts'
-import { filesText, saveFiles, withFileFlag, withFiles } from '../task-files.ts'
+import { filesText, folder, readValueBeside, saveFiles, withFileFlag, withFiles } from '../task-files.ts'
 
 const ANSWER_WAIT = '30s'
 
@@ -32,15 +32,15 @@ export function addWork(program: Command): void {
     .command('claim [capability...]')
     .description('take the next task of a pull offer; exits 1 if none comes')
     .option('--wait <duration>', 'how long to wait for one', duration)
-    .option('--in <dir>', "write the task's files into this folder; none is overwritten")
+    .option('--in <dir>', "write the task's files into this folder; none is overwritten", folder)
     .action(
-      action(async (context, names: string[], { wait, in: folder }: { wait?: string; in?: string }) => {
+      action(async (context, names: string[], { wait, in: into }: { wait?: string; in?: string }) => {
         const { client, print } = context
-        if (folder !== undefined) await prepareFolder(folder)
+        if (into !== undefined) await prepareFolder(into)
         const claimed = await client.work.claim({ capabilities: names.length > 0 ? names : undefined, wait })
         if (claimed.items.length === 0) process.exitCode = 1
         for (const { id, files = [] } of claimed.items)
-          if (folder !== undefined) await saveFiles(context, id, files, folder)
+          if (into !== undefined) await saveFiles(context, id, files, into)
         print(claimed, ({ items: [task] }) =>
           task
             ? fields({
@@ -78,7 +78,7 @@ export function addWork(program: Command): void {
   )
   withFileFlag(withValueFlags(leased('complete', 'end a task with its output'), 'output'), 'output').action(
     action(async (context, flags: LeaseFlags & ValueFlags & { file?: string[] }) => {
-      const ending = { lease: leaseOf(flags), output: await readValue(flags) }
+      const ending = { lease: leaseOf(flags), output: await readValueBeside(flags) }
       context.print(
         await withFiles(context, flags.file, (files) => context.client.work.complete({ ...ending, files })),
         ({ state }) => state,

@@ -16,7 +16,7 @@ export type Uploaded = z.output<typeof Uploaded>
 /** How an operation's input names an upload. */
 export const FileInput = z.strictObject({
   id: z.string().max(64).describe('What PUT /v1/attachments answered'),
-  name: z.string().min(1).max(1024),
+  name: z.string().max(1024),
   mediaType: z.string().max(256).optional(),
 })
 export type FileInput = z.output<typeof FileInput>
@@ -75,6 +75,14 @@ export interface FileProgress {
 /** Runs in the `Work` that settles an expected file, so it may be run again and must only fill that. */
 export type OnSettled = (work: Work, holder: string, failure: FileFailure | undefined) => Promise<void> | void
 
+/** How the uploads of a handler's token are tied to its attempt, which is named by its lease. */
+export interface Attempts {
+  /** The files that go when it ends. */
+  inputsOf(lease: string): readonly StoredFile[] | undefined
+  /** Runs in the `Work` that stores an upload, and refuses it if the attempt is over. */
+  adopt(work: Work, lease: string, id: string): Promise<void>
+}
+
 /**
  * Files that travel beside envelopes. The sender `claim`s uploads and `share`s them, which gives the manifests for its
  * envelope. The receiver admits that envelope by its own rules and `expect`s the manifests; nothing else lets a peer
@@ -87,16 +95,26 @@ export interface Attachments {
 
   /**
    * Stores bytes of this node's, as `PUT /v1/attachments` does. Unless they are claimed, they are erased after a day.
-   * `by` is the name of the principal that may claim them. `account` pays for them, where a peer caused them.
+   * `by` is the name of the principal that may claim them. `account` pays for them, where a peer caused them. The files
+   * in `replaces` are about to be released, so their room counts as free.
    */
   receive(
     bytes: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-    options?: { by?: string | undefined; account?: string | undefined },
+    options?: {
+      by?: string | undefined
+      account?: string | undefined
+      replaces?: readonly StoredFile[] | undefined
+    },
   ): Promise<Uploaded>
   /** Holds uploads. A principal may name only its own; leave it out for what the feature itself received. */
   claim(work: Work, inputs: readonly FileInput[], by?: Principal): Promise<StoredFile[]>
   /** Ends one `claim` or `expect`. With the last, transfers stop, the quota is given back and the bytes are erased. */
   release(work: Work, files: readonly Pick<StoredFile, 'id'>[]): Promise<void>
+  /** Erases those of these uploads that are still there, and that nothing holds. */
+  discard(work: Work, ids: readonly string[]): Promise<void>
+  serveAttempts(attempts: Attempts): void
+  /** Refuses as `too_large` a file for which the account could never have room. */
+  checkCanFit(account: string, size: number): void
 
   /** Lets one peer fetch held files until they are released. Doing so again changes nothing. */
   share(work: Work, files: readonly StoredFile[], to: Exchange): Promise<Manifest[]>

@@ -48,7 +48,7 @@ export class Book {
       const row = await this.find(id, work)
       if (row?.state !== 'here' || (by !== undefined && row.by !== by.name)) {
         throw new Refusal('not_found', `this token has no upload ${quote(id)}`, {
-          hint: 'Upload the file with PUT /v1/attachments, and name the id that it answers within a day.',
+          hint: 'Each upload is used once, and within a day. Upload the file with PUT /v1/attachments, and name the id that it answers.',
         })
       }
       this.put(work, id, { ...row, holds: row.holds + 1 })

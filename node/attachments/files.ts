@@ -6,7 +6,7 @@ import { TRANSFER_PATH } from '../core/transfer.ts'
 import { MESSAGE_SERVICE } from '../core/transport.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Arrivals } from './arrivals.ts'
-import type { FileFailure, Lender } from './attachments.ts'
+import type { Attempts, FileFailure, Lender } from './attachments.ts'
 import type { Book } from './book.ts'
 import type { Lanes } from './lanes.ts'
 import type { Passes } from './passes.ts'
@@ -22,6 +22,7 @@ export interface Files {
   passes: Passes
   lanes: Lanes
   lenders: Map<string, Lender>
+  attempts: Attempts | undefined
   /** For progress only: how much of each file has left, and what last held a transfer up. */
   sent: LRUCache<string, number>
   troubles: LRUCache<string, FileFailure>

@@ -7,6 +7,7 @@ import { type Attachments, type FileProgress, type StoredFile } from './attachme
 import { Book } from './book.ts'
 import { fetchFile } from './fetch.ts'
 import { type Files, uriOf } from './files.ts'
+import { examineQuotas } from './findings.ts'
 import { Lanes } from './lanes.ts'
 import { abortObject, commitObject, createSlot } from './methods/slot.ts'
 import { getDownloadTicket, ticketFor } from './methods/ticket.ts'
@@ -14,6 +15,7 @@ import { addRoutes } from './operations.ts'
 import { Passes } from './passes.ts'
 import { together } from './persist.ts'
 import { pushFile } from './push.ts'
+import { checkCanFit, costOf } from './quota.ts'
 import { serveFiles } from './serve.ts'
 import { Shelf } from './shelf.ts'
 import { sweep } from './sweep.ts'
@@ -24,7 +26,10 @@ export { attachmentsOperations } from './operations.ts'
 
 const RECENT = { maxSize: 10_000, sizeCalculation: (): number => 1 }
 
-export async function addAttachments({ core, peers }: Identity, _trust: Trust): Promise<Attachments> {
+export async function addAttachments(
+  { core, peers, examiners }: Identity,
+  _trust: Trust,
+): Promise<Attachments> {
   const book = new Book(core)
   const shelf = new Shelf(core, book)
   const files: Files = {
@@ -36,6 +41,7 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
     passes: new Passes(core),
     lanes: new Lanes(),
     lenders: new Map(),
+    attempts: undefined,
     sent: new LRUCache(RECENT),
     troubles: new LRUCache(RECENT),
   }
@@ -46,6 +52,7 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
   core.serveTransfer = serveFiles(files)
   core.retention.add((_cutoffMs, nowMs) => sweep(files, nowMs))
   addRoutes(files)
+  examiners.push(() => examineQuotas(files))
 
   const manifestOf = ({ id, name, mediaType, size, digest }: StoredFile): Manifest => ({
     attachment_id: id,
@@ -63,6 +70,13 @@ export async function addAttachments({ core, peers }: Identity, _trust: Trust): 
     async release(work, held) {
       for (const { id } of held) await book.release(work, id)
     },
+    async discard(work, ids) {
+      for (const id of ids) if ((await book.find(id, work))?.holds === 0) await book.release(work, id)
+    },
+    serveAttempts(attempts) {
+      files.attempts = attempts
+    },
+    checkCanFit: (account, size) => checkCanFit(core, account, costOf([size])),
     async share(work, held, to) {
       for (const { id } of held) await book.share(work, id, to)
       return held.map(manifestOf)

@@ -34,9 +34,17 @@ export function addRoutes(files: Files): void {
     }),
     output: Uploaded,
     receive(input, by, { size = Number(input.size ?? 0), chunks }) {
+      if (by.scope !== 'attempt') {
+        core.intake.check()
+        return shelf.receive(chunks, { by: by.name, size })
+      }
       // A handler may finish its work while the node stops.
-      if (by.scope !== 'attempt') core.intake.check()
-      return shelf.receive(chunks, { by: by.name, size })
+      return shelf.receive(chunks, {
+        by: by.name,
+        size,
+        replaces: files.attempts?.inputsOf(by.lease),
+        onStored: (work, id) => files.attempts?.adopt(work, by.lease, id),
+      })
     },
   })
 }

@@ -9,9 +9,12 @@ import { STRANGERS } from './attachments.ts'
 /** What even an empty file takes, on the disk and in the store. */
 const OVERHEAD_BYTES = 5000
 
-type Limit = 'stored' | 'peerStored' | 'strangerStored'
+export const MAKE_ROOM =
+  'Make room with "anp-node task release ID" or "anp-node message remove ID", or raise the limit.'
 
-function accountsOf(account: string | undefined): [key: string, limit: Limit][] {
+export type Limit = 'stored' | 'peerStored' | 'strangerStored'
+
+export function accountsOf(account: string | undefined): [key: string, limit: Limit][] {
   const all: [string, Limit] = ['attachment-usage/all', 'stored']
   if (account === undefined) return [all]
   return [
@@ -23,32 +26,51 @@ function accountsOf(account: string | undefined): [key: string, limit: Limit][] 
 export function checkSize({ settings }: Core, size: number): void {
   if (size <= settings.attachments.size) return
   const message = `a file is larger than ${formatSize(settings.attachments.size)} (attachments.size)`
-  throw attachmentFault('object_too_large', message, { hint: 'Send a smaller file, or raise the limit.' })
+  throw attachmentFault('object_too_large', message, {
+    hint: "That limit is this node's. Raise it, or use a smaller file.",
+  })
 }
 
 export const costOf = (sizes: number[]): number => sizes.reduce((sum, size) => sum + size + OVERHEAD_BYTES, 0)
 
-/** Reads the accounts, and gives a check of whether they have room for so many bytes more. */
+/** Refuses what would not fit even if the accounts were empty. */
+export function checkCanFit({ settings }: Core, account: string | undefined, bytes: number): void {
+  for (const [, name] of accountsOf(account)) {
+    const limit = settings.limits[name]
+    if (bytes <= limit) continue
+    const message = `the files are together larger than ${formatSize(limit)} (limits.${name})`
+    throw attachmentFault('object_too_large', message, {
+      hint: "That limit is this node's. Raise it, or use smaller files.",
+    })
+  }
+}
+
+/**
+ * Reads the accounts, and gives a check of whether they have room for so many bytes more. `freed` is what they are
+ * about to get back.
+ */
 export async function readRoom(
-  { settings }: Core,
+  core: Core,
   work: Work,
   account: string | undefined,
+  freed = 0,
 ): Promise<(bytes: number) => void> {
   const uses: [Limit, number][] = []
   for (const [key, name] of accountsOf(account)) uses.push([name, (await work.get<number>(key)) ?? 0])
   return (bytes) => {
+    checkCanFit(core, account, bytes)
     for (const [name, used] of uses) {
-      const limit = settings.limits[name]
-      if (used + bytes <= limit) continue
-      const what = `${formatSize(limit)} (limits.${name})`
-      if (bytes > limit) {
-        const hint = 'Send less at once, or raise the limit.'
-        throw attachmentFault('object_too_large', `the files are together larger than ${what}`, { hint })
-      }
-      throw new Refusal('rate_limited', `with these, the node would hold more files than ${what}`, {
-        hint: 'Wait for tasks and messages to be pruned, or raise the limit.',
-        retryAfterMs: 30_000,
-      })
+      const limit = core.settings.limits[name]
+      if (used - freed + bytes <= limit) continue
+      throw new Refusal(
+        'rate_limited',
+        `the stored files would take up more than ${formatSize(limit)} (limits.${name})`,
+        {
+          hint: `That limit is this node's. ${MAKE_ROOM}`,
+          retryAfterMs: 30_000,
+          waitsAlone: true,
+        },
+      )
     }
   }
 }

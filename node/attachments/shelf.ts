@@ -15,6 +15,15 @@ import { isId, type Row, TRASH_PREFIX, trashKey } from './rows.ts'
 
 const UNCLAIMED_MS = 86_400_000
 
+interface Upload {
+  by?: string | undefined
+  account?: string | undefined
+  size?: number
+  replaces?: readonly { size: number }[] | undefined
+  /** Runs in the `Work` that stores it. */
+  onStored?: (work: Work, id: string) => Promise<void> | undefined
+}
+
 /** The files themselves, each named by its id. Only its row says whether one is whole. */
 export class Shelf {
   readonly #core: Core
@@ -54,16 +63,13 @@ export class Shelf {
 
   receive(
     bytes: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-    {
-      by,
-      account,
-      size: declared = 0,
-    }: { by?: string | undefined; account?: string | undefined; size?: number },
+    { by, account, size: declared = 0, replaces = [], onStored }: Upload,
   ): Promise<Uploaded> {
     const core = this.#core
     const id = randomHex(core.random, 16)
+    const freed = costOf(replaces.map(({ size }) => size))
     return this.writing(id, async () => {
-      const checkRoom = await readRoom(core, new Work(core.store, core.clock.now()), account)
+      const checkRoom = await readRoom(core, new Work(core.store, core.clock.now()), account, freed)
       const check = (size: number): void => {
         checkSize(core, size)
         checkRoom(costOf([size]))
@@ -75,8 +81,9 @@ export class Shelf {
       await file.sync()
       const { digest, size } = file
       await core.transact(async (work) => {
-        const checkAgain = await readRoom(core, work, account)
+        const checkAgain = await readRoom(core, work, account, freed)
         checkAgain(costOf([size]))
+        await onStored?.(work, id)
         await charge(work, account, costOf([size]))
         work.delete(trashKey(id))
         this.#book.put(

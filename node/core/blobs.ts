@@ -40,7 +40,7 @@ export class Blobs {
     const { artifact } = this.#world.settings.limits
     if (size <= artifact) return
     throw new Refusal('too_large', `the artifact is larger than ${formatSize(artifact)} (limits.artifact)`, {
-      hint: 'Send a smaller file, or raise the limit.',
+      hint: "That limit is this node's. Raise it to keep or fetch an artifact of this size.",
     })
   }
 

@@ -95,6 +95,7 @@ export function noRoom({ home, settings }: Place): Refusal {
   return new Refusal('unavailable', `the file would leave less than ${floor} free (limits.freeSpace)`, {
     hint: `Free some space under ${home.path}.`,
     retryAfterMs: 30_000,
+    waitsAlone: true,
   })
 }
 

@@ -9,6 +9,7 @@ import {
 } from '../../protocol/direct.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import { readShape } from '../../protocol/shape.ts'
+import { attributed } from '../core/limit-text.ts'
 import type { Letter } from '../core/outbox/outbox.ts'
 import { readJson } from '../core/store/store.ts'
 import type { Outgoing } from '../core/wire.ts'
@@ -48,7 +49,7 @@ export function addCourier(messages: Messages): void {
     async giveUp(work, letter, reason) {
       const message = await work.get<MessageRecord>(keyIn(letter))
       if (message?.state !== 'queued') return
-      await finish(messages, work, message, { code: codeFor(reason), message: reason.message })
+      await finish(messages, work, message, { ...attributed(reason), code: codeFor(reason) })
     },
   })
 }

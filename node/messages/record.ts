@@ -32,7 +32,7 @@ export interface MessageRecord {
   place?: { stream: string; order: string }
   /** The store's key of its idempotency key. */
   key?: string | undefined
-  error?: { code: string; message: string } | undefined
+  error?: { code: string; message: string; hint?: string | undefined } | undefined
   account: string
   bytes: number
 }
@@ -74,6 +74,7 @@ export async function checkRoom({ core }: Messages, owner: Owner, willPend: bool
     throw new Refusal('rate_limited', `the node already holds ${what} (messages.${name})`, {
       hint: 'Make room with "anp-node message remove", or raise the limit.',
       retryAfterMs: 30_000,
+      waitsAlone: true,
     })
   }
 }

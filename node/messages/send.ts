@@ -62,7 +62,9 @@ export async function send(messages: Messages, draft: Draft, by: Principal): Pro
     const meaning = digestOf([plain, files.map(({ digest }, at) => [inputs[at]?.name, digest])])
     if (earlier !== undefined) {
       if (use?.meaning !== meaning || !core.lineage.same(earlier.peer, peer)) throw keyReused()
-      work.discard()
+      // A repeat's own uploads are of no more use.
+      if (inputs.length > 0 && !isSame) await attachments.release(work, files)
+      else work.discard()
       return earlier
     }
     await checkRoom(messages, { direction: 'out', account: peer }, true)

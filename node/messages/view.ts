@@ -5,11 +5,12 @@ import { CONTENT_TYPES, readContent } from '../../protocol/direct.ts'
 import { AnyObject } from '../../protocol/shape.ts'
 import { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
+import { attributed } from '../core/limit-text.ts'
 import { readJson } from '../core/store/store.ts'
 import type { Messages } from './messages.ts'
 import { isPending, type MessageRecord, messageKey, STATES } from './record.ts'
 
-const Problem = z.object({ code: z.string(), message: z.string() })
+const Problem = z.object({ code: z.string(), message: z.string(), hint: z.string().optional() })
 
 const FileView = StoredFile.extend({
   bytes: z.number().describe('How much of it is known to have travelled'),
@@ -35,17 +36,26 @@ export const Message = z.object({
 })
 export type Message = z.output<typeof Message>
 
-export async function viewOf(
-  { core, peers, attachments }: Messages,
-  record: MessageRecord,
-): Promise<Message> {
-  const { id, direction, peer, state, messageId, place, error } = record
+function whyQueued({ core: { outbox } }: Messages, { place }: MessageRecord): Message['trouble'] {
+  const trouble = place && outbox.trouble(place.stream)
+  if (place === undefined || trouble === undefined) return undefined
+  if (!outbox.isBehind(place)) return attributed(trouble)
+  return {
+    code: 'unavailable',
+    message: 'it waits for an earlier message to this peer, which is held up',
+    hint: '"anp-node message list --sent" shows that one, and "anp-node message remove ID" lets the rest pass.',
+  }
+}
+
+export async function viewOf(messages: Messages, record: MessageRecord): Promise<Message> {
+  const { peers, attachments } = messages
+  const { id, direction, peer, state, messageId, error } = record
   const { manifests: _manifests, ...content } = readContent(record.contentType, record.body)
   const isWhole = state === 'received' || (state === 'delivered' && record.isReleased)
   const moves = isWhole ? [] : await Promise.all(record.files.map((file) => attachments.progress(file)))
   const trouble =
     state === 'queued'
-      ? core.outbox.trouble(place?.stream ?? '')
+      ? whyQueued(messages, record)
       : moves.find((move) => isPending(record) && move.error !== undefined)?.error
   return {
     id,
@@ -58,7 +68,7 @@ export async function viewOf(
     ...content,
     files: record.files.map((file, at) => ({ ...file, bytes: moves[at]?.bytes ?? file.size })),
     error,
-    trouble: trouble && { code: trouble.code, message: trouble.message },
+    trouble,
   }
 }
 

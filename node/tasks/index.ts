@@ -36,6 +36,7 @@ import { authenticateAttempt } from './worker/leases.ts'
 import { Reporter } from './worker/reporter.ts'
 import { Runner } from './worker/runner.ts'
 import { TermsBook } from './worker/terms-book.ts'
+import { attemptsOf } from './worker/uploads.ts'
 
 export { embeddedFiles } from './embedded-files.ts'
 export { examineOffers } from './findings.ts'
@@ -97,6 +98,7 @@ export async function addTasks(
   gate.add(release, tasks)
   api.add(tasksOperations, tasks)
   addFileRoute(tasks)
+  attachments.serveAttempts(attemptsOf(tasks))
   attachments.onSettled.push((work, holder, failure) => noteArrival(tasks, work, holder, failure))
   api.authenticators.push((token) => authenticateAttempt(tasks, token))
   api.eventFilters.push(

@@ -62,13 +62,16 @@ export async function spill(
   side: Side,
   { text, bytes }: Payload,
   files: StoredFile[],
-  account?: string,
+  answers?: TaskRecord,
 ): Promise<FileInput | undefined> {
   const { limits } = tasks.core.settings
   const room = maxPayloadBytes(limits) - listedBytes(tasks, files)
   if (room < 0) throw overEnvelope(`list of ${files.length} files`, limits)
   if (bytes <= room) return undefined
-  const { id } = await tasks.attachments.receive([Buffer.from(text)], { account })
+  const { id } = await tasks.attachments.receive([Buffer.from(text)], {
+    account: answers?.account,
+    replaces: answers?.inputs?.files,
+  })
   return { id, name: `${side}.json`, mediaType: 'application/json' }
 }
 

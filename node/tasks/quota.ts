@@ -37,6 +37,8 @@ export async function checkRoom(
     throw new Refusal('rate_limited', `the node already holds ${what} (limits.${name})`, {
       hint: 'Wait for tasks to finish or be pruned, or raise the limit.',
       retryAfterMs: isCount ? 1000 : 30_000,
+      // Too many open tasks is a matter of pace.
+      waitsAlone: !isCount,
     })
   }
 }

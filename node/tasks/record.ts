@@ -72,6 +72,8 @@ export interface Lease {
   /** For a claimed task: when the lease lapses without a heartbeat. */
   expiresAt?: number | undefined
   askedAt?: number | undefined
+  /** What the attempt's token has uploaded. Those that its output does not name go when it ends. */
+  uploads?: string[] | undefined
 }
 
 export interface WorkerTask extends Common {

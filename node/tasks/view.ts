@@ -8,6 +8,7 @@ import { AnyJson, AnyObject } from '../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../protocol/task.ts'
 import { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
+import { attributed } from '../core/limit-text.ts'
 import { isUrl } from '../identity/index.ts'
 import { allOf, sizeOf } from './files.ts'
 import { readValue } from './payload.ts'
@@ -102,7 +103,9 @@ export async function viewOf(tasks: Tasks, task: TaskRecord, brief = false): Pro
     deadline: deadline === undefined ? undefined : timestamp(deadline),
     overdue: (!ended && !isFetching && deadline !== undefined && deadline < core.clock.now()) || undefined,
     waiting:
-      ended && role === 'requester' ? undefined : (explain(core.outbox.trouble(id)) ?? moving?.waiting),
+      ended && role === 'requester'
+        ? undefined
+        : (explain(tasks, core.outbox.trouble(id)) ?? moving?.waiting),
     cancelRequested: role === 'requester' && !ended ? task.cancelRequested : undefined,
     question: openQuestion(task),
     price,
@@ -119,14 +122,17 @@ export async function viewOf(tasks: Tasks, task: TaskRecord, brief = false): Pro
   }
 }
 
-function explain(trouble: Refusal | undefined): Task['waiting'] {
+function explain({ core }: Tasks, trouble: Refusal | undefined): Task['waiting'] {
   if (trouble === undefined) return undefined
-  const { code, message, hint } = trouble
-  if (code !== 'did_unresolvable' || !(trouble instanceof WireRefusal)) return { code, message, hint }
+  const { code, message } = trouble
+  if (code !== 'did_unresolvable' || !(trouble instanceof WireRefusal)) return attributed(trouble)
   return {
     code,
     message: `the peer cannot check who this node is: ${message}`,
-    hint: 'Run "anp-node doctor". To call across machines, a node needs a public --url, or --did-method key.',
+    hint:
+      core.settings.via === undefined
+        ? 'Run "anp-node doctor". To call across machines, a node needs a public --url, --via HUB or --did-method key.'
+        : 'Run "anp-node doctor". Peers get this node\'s document from its hub, which must be up and serving it.',
   }
 }
 

@@ -261,6 +261,34 @@ describe('writing', () => {
     })
   })
 
+  test('bytes that can never fit are rejected, and go with their proposal when that is dropped', async () => {
+    await using net = createTestNetwork({ seed: 14 })
+    const { owner, holder, grant, send } = await setUp(net, ['write'], {
+      owner: { limits: { artifact: '64KiB' } },
+    })
+    const { sent: number = 0, ...outcome } = await send(bytesOf(100 * KIB))
+    expect(outcome).toMatchObject({
+      disposition: 'reject',
+      code: 'too_large',
+      hint: expect.stringContaining(`state drop ${number}`),
+    })
+    await owner.api.grants.revoke({ id: grant.id })
+    expect(filesOn(holder)).toHaveLength(1)
+
+    await holder.api.state.drop({ number })
+
+    expect([filesOn(holder), holder.keys('sent/'), holder.keys('sent-content/')]).toEqual([[], [], []])
+  })
+
+  test('a proposal that may yet commit is not dropped', async () => {
+    await using net = createTestNetwork({ seed: 15 })
+    const { owner, holder, send } = await setUp(net, ['write'])
+    owner.crash()
+    const { sent: number = 0 } = await send(bytesOf(KIB))
+
+    await expect(holder.api.state.drop({ number })).rejects.toThrow('still being sent')
+  })
+
   test('the owner screens the bytes, and holds them to the grant', async () => {
     await using net = createTestNetwork({ seed: 10 })
     const partsOf = openUp()
@@ -268,7 +296,8 @@ describe('writing', () => {
       owner: { limits: { grantStored: '3MiB' } },
     })
     expect(await send(bytesOf(3 * MIB))).toMatchObject({
-      disposition: 'defer',
+      disposition: 'reject',
+      code: 'too_large',
       message: expect.stringContaining('limits.grantStored'),
     })
 

@@ -3,7 +3,7 @@ import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { bytesOf, digestOf, filesOn, MIB } from '../sim/files-support.ts'
-import { createSandbox, listenOnLoopback, until } from '../support/processes.ts'
+import { createSandbox, finished, listenOnLoopback, until } from '../support/processes.ts'
 
 const SIZE = 24 * MIB
 
@@ -89,4 +89,29 @@ test('an artifact is written to a peer, read, copied and handed over, and resume
   expect(owner.log + holder.log).not.toContain('"level":"error"')
   await holder.must('artifact', 'get', key, '--space', 'plans', '--out', 'taken.bin')
   expect(digestAt('taken.bin')).toBe(digestOf(bytes))
+})
+
+test('memory follow waits through an outage once the copy has begun to arrive', async () => {
+  const sandbox = createSandbox()
+  const { state, flags } = await createProxy()
+  const [owner, holder] = await Promise.all([sandbox.start('owner', flags), sandbox.start('holder')])
+  await holder.client.peers.add({ name: 'owner', peer: owner.url })
+  const body = await owner.client.artifacts.upload(bytesOf(SIZE / 4), { space: 'plans' })
+  await owner.client.state.put({ space: 'plans', key: 'artifact/plan', body })
+  await owner.client.memory.share({ space: 'plans', peer: holder.url, actions: ['read', 'export'] })
+  Object.assign(state, { bytes: 0, stopAt: SIZE / 8 })
+  const child = sandbox.spawn(['memory', 'follow', 'owner', 'plans', '--home', holder.home])
+  const result = finished(child)
+  let said = ''
+  child.stderr.on('data', (chunk) => (said += chunk))
+  await until(() => state.bytes >= state.stopAt && said.includes('receiving: '), 'half of the file')
+
+  await owner.kill()
+  await until(async () => (await holder.client.spaces.show({ space: 'plans' })).copy?.state === 'failed')
+  await until(() => said.includes('waiting: ') || child.exitCode !== null, 'a word of the outage')
+  state.stopAt = Number.POSITIVE_INFINITY
+  await owner.start(flags)
+
+  expect((await result).status, said).toBe(0)
+  expect(filesOn(holder)).toHaveLength(1)
 })

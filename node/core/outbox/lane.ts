@@ -7,7 +7,7 @@ const MAX_PAUSE_MS = 30_000
 // A peer that has been down for about an hour is asked less often.
 const LONG_OUTAGE_FAILURES = 120
 const LONG_PAUSE_MS = 5 * 60_000
-const MAX_RETRY_AFTER_MS = 3_600_000
+export const MAX_RETRY_AFTER_MS = 3_600_000
 const MIN_PROBE_GAP_MS = 1000
 
 export function retryPauseMs(random: Random, failures: number): number {

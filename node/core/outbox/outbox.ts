@@ -4,7 +4,7 @@ import type { Retention } from '../retention.ts'
 import { pages } from '../store/store.ts'
 import type { Work } from '../work.ts'
 import type { Cancel } from '../world.ts'
-import { Lane, retryPauseMs } from './lane.ts'
+import { Lane, MAX_RETRY_AFTER_MS, retryPauseMs } from './lane.ts'
 
 /** Something to tell a peer. It holds no content: its courier reads that from the store at each attempt. */
 export interface Letter {
@@ -33,6 +33,8 @@ interface Stream {
   busy: boolean
   failures: number
   trouble?: Refusal | undefined
+  /** The key of the letter that was last tried, which `trouble` is about. */
+  tried?: string
   cancelPause?: Cancel | undefined
 }
 
@@ -122,6 +124,14 @@ export class Outbox {
     return stream?.lane?.trouble ?? stream?.trouble
   }
 
+  /** Whether a letter has yet to be tried, because an earlier one of its stream is refused. */
+  isBehind(place: Pick<Letter, 'stream' | 'order'>): boolean {
+    const stream = this.#streams.get(place.stream)
+    return (
+      stream?.trouble !== undefined && stream.lane?.trouble === undefined && stream.tried !== keyOf(place)
+    )
+  }
+
   holds(id: string): boolean {
     return (this.#streams.get(id)?.letters.size ?? 0) > 0
   }
@@ -145,6 +155,11 @@ export class Outbox {
     this.#streams.set(id, stream)
     if (letter === undefined) stream.letters.delete(key)
     else stream.letters.set(key, letter)
+    // The letters behind one that is withdrawn do not inherit its wait.
+    if (letter === undefined && key === stream.tried && stream.cancelPause !== undefined) {
+      stream.cancelPause()
+      Object.assign(stream, { cancelPause: undefined, trouble: undefined, failures: 0 })
+    }
     if (letter !== undefined && !this.#unstored.has(letter)) {
       stream.cancelPause?.()
       stream.cancelPause = undefined
@@ -194,18 +209,21 @@ export class Outbox {
     this.inFlight--
     stream.busy = false
     stream.trouble = trouble
+    stream.tried = keyOf(letter)
     for (const listener of this.#listeners.get(stream.id) ?? []) listener(trouble)
     if (!this.#open) return
     const outage =
       trouble?.code === 'unreachable' || trouble?.code === 'did_unresolvable' ? trouble : undefined
     stream.failures = trouble === undefined ? 0 : stream.failures + 1
     if (trouble !== undefined && outage === undefined) {
-      stream.cancelPause = this.#base.clock.after(retryPauseMs(this.#base.random, stream.failures), () => {
+      const askedMs = trouble.waitsAlone ? Math.min(trouble.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) : 0
+      const pauseMs = Math.max(retryPauseMs(this.#base.random, stream.failures), askedMs)
+      stream.cancelPause = this.#base.clock.after(pauseMs, () => {
         stream.cancelPause = undefined
         this.#schedule(stream)
       })
     }
-    lane.finish(outage, trouble?.retryAfterMs)
+    lane.finish(outage, trouble?.waitsAlone ? undefined : trouble?.retryAfterMs)
     this.#schedule(stream)
   }
 

@@ -5,6 +5,7 @@ import { Refusal, type RefusalCode } from '../../../did/refusal.ts'
 import type { DepositBody } from '../../../protocol/spaces/wire.ts'
 import { type FileFailure, STRANGERS, type StoredFile } from '../../attachments/index.ts'
 import { untilWritten } from '../../core/bell.ts'
+import type { BlobInfo } from '../../core/blobs.ts'
 import { Coalescer } from '../../core/coalesce.ts'
 import type { Call } from '../../core/gate/method.ts'
 import { readJson } from '../../core/store/store.ts'
@@ -111,15 +112,12 @@ export class Deposits {
       )
     const account = known ? peer : STRANGERS
     if (this.table.all().filter((row) => row.account === account).length >= MAX_OPEN)
-      throw new Refusal('rate_limited', `${MAX_OPEN} artifacts are awaited already`, { retryAfterMs: 30_000 })
+      throw new Refusal('rate_limited', `${MAX_OPEN} artifacts are awaited already`, {
+        retryAfterMs: 30_000,
+        waitsAlone: true,
+      })
     core.intake.check()
-    core.blobs.checkSize(size)
-    const usage = usageKey(((await requireChain(spaces, work, peer, grant)).at(-1) as GrantRow).id)
-    const limit = core.settings.limits.grantStored
-    if (((await work.get<number>(usage)) ?? 0) + size + RECORD_BYTES > limit) {
-      const message = `with this artifact, more than ${formatSize(limit)} would be written under the grant (limits.grantStored)`
-      throw new Refusal('too_large', message)
-    }
+    const usage = await this.#checkFits(work, peer, grant, size)
     work.add(usage, size + RECORD_BYTES / 2)
     const from = {
       peer,
@@ -132,6 +130,32 @@ export class Deposits {
     const row = { name, space: space.name, peer, grant, usage, size, account, file: { id, digest } }
     work.put(key, { ...row, state: 'awaited' } satisfies Deposit)
     return place
+  }
+
+  /** For a proposal that came without its bytes: refuses it if they could never be taken under its grant. */
+  async checkMayCome(
+    work: Work,
+    space: Space,
+    peer: string,
+    grant: string,
+    { digest, size }: BlobInfo,
+  ): Promise<void> {
+    // One that has a place has been counted already.
+    if ((await work.get(this.table.keyOf(nameOf(space, peer, digest)))) === undefined)
+      await this.#checkFits(work, peer, grant, size)
+  }
+
+  /** Gives the key of the counter that pays for it. */
+  async #checkFits(work: Work, peer: string, grant: string, size: number): Promise<string> {
+    const spaces = this.#spaces
+    const { core, attachments } = spaces
+    core.blobs.checkSize(size)
+    attachments.checkCanFit(peer, size)
+    const usage = usageKey(((await requireChain(spaces, work, peer, grant)).at(-1) as GrantRow).id)
+    const limit = core.settings.limits.grantStored
+    if (((await work.get<number>(usage)) ?? 0) + size + RECORD_BYTES <= limit) return usage
+    const message = `with this artifact, more than ${formatSize(limit)} would be written under the grant (limits.grantStored)`
+    throw new Refusal('too_large', message)
   }
 
   /** Waits a little for a screening, which is soon over unless the file is large. */

@@ -65,6 +65,11 @@ export class Shipper {
     return outcome.refusal
   }
 
+  async progress(number: number): Promise<{ bytes: number; size: number } | undefined> {
+    const moving = this.#shipments.get(number)?.moving
+    return moving && { bytes: (await this.#spaces.attachments.progress(moving)).bytes, size: moving.size }
+  }
+
   /** For a proposal that has ended. */
   stop(number: number): void {
     this.#shipments.get(number)?.stop.abort()

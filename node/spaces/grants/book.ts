@@ -141,6 +141,7 @@ export class Book {
     throw new Refusal(shortage.code, shortage.reason, {
       hint: 'Revoke some, or raise the limit.',
       retryAfterMs: 30_000,
+      waitsAlone: true,
     })
   }
 

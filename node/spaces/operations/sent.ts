@@ -10,6 +10,7 @@ import {
 } from '../../core/api/operation.ts'
 import { pages, readJson } from '../../core/store/store.ts'
 import { Peer } from '../../identity/index.ts'
+import { outgoingTo } from '../bytes/shipper.ts'
 import { findLender, refresh } from '../grants/held.ts'
 import { adviceOn } from '../remote/call.ts'
 import { findGrantFor } from '../remote/courier.ts'
@@ -63,6 +64,34 @@ export const sentOperations = {
     async handle({ number, wait = 0 }, { principal, signal }, { core, sender }: Spaces) {
       const sent = requireOwn(principal, number, await readJson<Sent>(core.store, sentKey(number)))
       return sender.outcome(sent, wait, signal)
+    },
+  }),
+
+  'state.drop': defineOperation({
+    route: 'DELETE /v1/state/sent/{number}',
+    summary: "Erase this node's copy of one that the peer has decided, with the bytes of its artifacts",
+    scope: 'agent',
+    input: z.strictObject({ number: SentNumber }),
+    output: z.object({ sent: z.number() }),
+    async handle({ number }, { principal }, { core, sender, artifacts }: Spaces) {
+      const { proposal } = await core.transact(async (work) => {
+        const sent = requireOwn(principal, number, await work.get<Sent>(sentKey(number)))
+        if (sent.verdict === undefined) {
+          throw new Refusal('conflict', `proposal ${number} is still being sent`, {
+            hint: `It may yet commit. Wait with "anp-node state sent ${number} --wait 30s".`,
+          })
+        }
+        if (sent.proposal.operations.some(({ op }) => op === 'merge')) {
+          throw new Refusal('conflict', `proposal ${number} is an edit, on which later ones may build`, {
+            hint: 'It goes by itself after limits.retention.',
+          })
+        }
+        await sender.drop(work, sent)
+        work.audit('proposal.dropped', { proposal: sent.proposal.id, sent: number, by: principal.name })
+        return sent
+      })
+      await artifacts.eraseReleased(outgoingTo(proposal.space))
+      return { sent: number }
     },
   }),
 

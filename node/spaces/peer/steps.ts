@@ -71,7 +71,7 @@ async function prepareWrite(
   spaces: Spaces,
   turn: Turn,
   { op, key, ifRevision, effect }: Extract<Operation, { op: 'put' | 'merge' }>,
-  { records, caller }: PeerProposal,
+  { records, caller, proposal }: PeerProposal,
   prepared: Prepared,
 ): Promise<{ step: Put; salt: string }> {
   const { salt, content } = records.get(key) as { salt: string; content: Content }
@@ -82,8 +82,12 @@ async function prepareWrite(
       `a peer changes a record of the type ${AUTOMERGE} by a merge, and no other`,
     )
   const put: Put = { op: 'put', key, ifRevision, effect, content }
-  if (!(await mayName(spaces, turn, caller.did, put)))
+  if (!(await mayName(spaces, turn, caller.did, put))) {
+    const artifact = artifactIn(key, content)
+    if (artifact !== undefined)
+      await spaces.deposits.checkMayCome(turn.work, turn.space, caller.did, proposal.authority, artifact)
     prepared.missing = { code: 'unavailable', reason: `the bytes of ${key} have not come from the proposer` }
+  }
   if (op === 'put') {
     // The peer signed this content, so it is stored as it is or not at all.
     const kept = ((await keepingPromises(turn, put, false)) as Put).content

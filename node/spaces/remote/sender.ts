@@ -158,7 +158,8 @@ export class Sender {
       return sent.verdict !== undefined
     }
     const trouble = await whileSending(core, streamOf(sent), isDone, waitMs, signal)
-    return outcomeOf(sent, trouble)
+    const transfer = sent.verdict === undefined ? await this.#spaces.shipper.progress(sent.number) : undefined
+    return { ...outcomeOf(sent, trouble), ...(transfer && { transfer }) }
   }
 
   /** Lets the egress guard dial again what an operator typed before a restart. */
@@ -182,13 +183,19 @@ export class Sender {
         for (const [key] of old) {
           const sent = await work.get<Sent>(key)
           if (sent?.verdict === undefined || sent.verdict.at >= cutoffMs) continue
-          for (const gone of [key, sent.chosen?.key ?? key]) work.delete(gone)
-          for (const written of keysWritten(sent))
-            await dropSent(this.#spaces, work, sent.proposal.space, sentContentKey(sent, written))
+          await this.drop(work, sent)
         }
       })
       if (old.length < page.length || core.jobs.signal.aborted) return
     }
+  }
+
+  /** Deletes one that has been decided, and lets go of its artifacts. */
+  async drop(work: Work, sent: Sent): Promise<void> {
+    work.delete(sentKey(sent.number))
+    if (sent.chosen !== undefined) work.delete(sent.chosen.key)
+    for (const written of keysWritten(sent))
+      await dropSent(this.#spaces, work, sent.proposal.space, sentContentKey(sent, written))
   }
 
   #post(work: Work, sent: Sent, order: number): void {

@@ -69,23 +69,31 @@ export const AnyOutcome = Outcome.partial({ head: true, seq: true, receipt: true
     .describe('Only one to a peer can be queued: it is stored here, and its owner has not decided it yet'),
   sent: z.number().optional().describe('Its number among those sent to peers'),
   to: z.string().optional(),
+  transfer: z
+    .object({ bytes: z.number(), size: z.number() })
+    .optional()
+    .describe('How far its artifact is, while it is queued'),
   space: z.string().optional().describe("The peer's name for it"),
 })
 export type AnyOutcome = z.output<typeof AnyOutcome>
 
 export const SentView = AnyOutcome.extend({ at: z.string(), by: z.string(), changes: z.array(z.string()) })
 
-function hintFor({ number, verdict }: Sent): string | undefined {
+function hintFor({ number, verdict, proposal }: Sent): string | undefined {
   const again = `"anp-node state resend ${number}"`
   if (verdict === undefined)
     return 'It is stored, and is sent until it is answered. See "anp-node state sent".'
   const { disposition, code } = verdict
   if (disposition === 'quarantine') return "It waits for the peer's operator."
+  const hasFile = proposal.operations.some((one) => one.op === 'put' && one.key.startsWith('artifact/'))
+  const orDrop = hasFile ? ` "anp-node state drop ${number}" erases it here, with its file.` : ''
   if (disposition === 'defer')
-    return `Nothing has changed. Once that is mended, propose it anew with ${again}.`
+    return `Nothing has changed. Once that is mended, propose it anew with ${again}.${orDrop}`
+  if (code === 'too_large' && hasFile && verdict.receipt !== undefined)
+    return `That limit is the peer's. If its operator raises it, ${again} proposes this anew.${orDrop}`
   if (code === 'stale') return 'Read it again, and propose anew with what is current: --if-revision N.'
   const advice = adviceOn(code)
-  return advice && `${advice} Then ${again} proposes this anew.`
+  return advice && `${advice} Then ${again} proposes this anew.${orDrop}`
 }
 
 export function outcomeOf(sent: Sent, trouble?: Refusal): AnyOutcome {

@@ -15,6 +15,8 @@ const MAX_STDERR_BYTES = 16 * 1024
 // JSON may be printed with indentation that does not travel.
 const JSON_ROOM = 3
 const PASSING = ['ENOSPC', 'EMFILE', 'ENFILE', 'EAGAIN', 'ENOMEM', 'unavailable']
+// In the message, since a hint does not reach the requester.
+const AS_A_FILE = 'the command can write it to a file in $ANP_TASK_DIR/out/ instead'
 
 interface Exit {
   code: number | null
@@ -66,7 +68,8 @@ function outcomeOf(exit: Exit, run: Run): Outcome {
   const { id } = run.assignment
   if (exit.stderr !== '')
     log.info('handler.stderr', { task: id, text: exit.stderr.replaceAll(run.token, '[token]') })
-  if (exit.stdout === undefined) throw tooLarge('output', settings.limits)
+  if (exit.stdout === undefined)
+    throw new Refusal('too_large', `${tooLarge('output', settings.limits).message}; ${AS_A_FILE}`)
   // A command that ends tidily when told to stop has still not done its task.
   if (run.signal().aborted) return { kind: 'cut_off', reason: 'its node stopped' }
   if (exit.signal !== null) return { kind: 'failed', message: `the command was ended by ${exit.signal}` }
@@ -155,7 +158,7 @@ function readOutput(stdout: Buffer, wantsJson: boolean, maxDepth: number): unkno
     if (error instanceof Refusal && error.code !== 'invalid_json') throw error
     const fault = wantsJson
       ? 'is not JSON, which an offer with an output schema must print'
-      : 'is not UTF-8 text'
+      : `is not UTF-8 text; ${AS_A_FILE}`
     throw new Refusal('invalid_output', `the command's output ${fault}`)
   }
 }

@@ -29,13 +29,18 @@ export function addFileRoute(tasks: Tasks): void {
     scope: 'attempt',
     input: z.strictObject({ id: Id, file: z.string().max(64).describe("The file's id") }),
     async send({ id, file: fileId }, principal) {
-      const { state, inputs, outputs } = await requireOwn(tasks, principal, id)
+      const { role, state, inputs, outputs } = await requireOwn(tasks, principal, id)
       for (const cargo of state === 'completed' ? [outputs, inputs] : [inputs]) {
         const file = cargo?.files.find((one) => one.id === fileId)
         if (file === undefined) continue
         if (!cargo?.released) return tasks.attachments.read(file)
         throw new Refusal('gone', `this node no longer keeps ${quote(file.name)}`, {
-          hint: 'Input files go when their task ends, and output files once they are fetched or released.',
+          hint:
+            cargo === inputs
+              ? 'Input files go when their task ends.'
+              : role === 'requester'
+                ? 'They were erased by "anp-node task release". Delegate the task again to get new ones.'
+                : 'Output files go once the requester has fetched them, or they are released.',
         })
       }
       throw new Refusal('not_found', `the task has no file ${quote(fileId)}`, {

@@ -17,7 +17,15 @@ import type { Work } from '../../core/work.ts'
 import { allOf, HOLDER_PREFIX, letGo, toCargo } from '../files.ts'
 import { checkSchema, maxValueBytes, tooLarge } from '../payload.ts'
 import { charge } from '../quota.ts'
-import { advance, noteWorkerDocument, partKey, type RequesterTask, readOpen, save } from '../record.ts'
+import {
+  advance,
+  type LocalError,
+  noteWorkerDocument,
+  partKey,
+  type RequesterTask,
+  readOpen,
+  save,
+} from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { conclude, letterFor } from './letters.ts'
 
@@ -57,10 +65,20 @@ export async function applyStatus(
   for (const { state, message, at } of news)
     if (!isFinal(state)) advance(work, task, state, message, Date.parse(at))
   if (fault === undefined && task.outputs !== undefined) return beginFetch(tasks, work, task)
-  if (ends) return conclude(tasks, work, task, fault ? 'failed' : status.state, fault ?? status.error)
+  if (ends)
+    return conclude(tasks, work, task, fault ? 'failed' : status.state, fault ?? withHint(status.error))
   if (task.state !== status.state) advance(work, task, status.state)
   task.question = status.state === 'input_required' ? status.question : undefined
   save(work, task)
+}
+
+/** A worker's hints do not travel. */
+function withHint(error: TaskError | undefined): LocalError | undefined {
+  if (error?.code !== 'too_large') return error
+  return {
+    ...error,
+    hint: "That limit is the worker's, not this node's. Ask for less, or ask its operator to make room or raise it.",
+  }
 }
 
 /** The worker has completed the task. Here it is not completed until its attachments have come. */
@@ -77,14 +95,17 @@ async function beginFetch(tasks: Tasks, work: Work, task: RequesterTask): Promis
 
 /** Makes room for the attachments that a verified receipt lists. */
 async function expectOutputs(
-  { core, attachments }: Tasks,
+  tasks: Tasks,
   work: Work,
   task: RequesterTask,
   { outputAttachments: manifests = [], outputAttachment: outputId }: ReceiptSubject,
 ): Promise<void> {
   if (manifests.length === 0) return
+  const { core, attachments } = tasks
   const { limits } = core.settings
   const { id, peer, account } = task
+  // First, or the outputs could wait for room that only their own arrival makes.
+  await letGo(tasks, work, task.inputs)
   try {
     if (outputId !== undefined && Number(manifests.at(-1)?.size) > maxValueBytes(limits))
       throw tooLarge('output', limits)
@@ -104,7 +125,7 @@ async function takeResult(
   work: Work,
   task: RequesterTask,
   status: TaskStatus,
-): Promise<TaskError | undefined> {
+): Promise<LocalError | undefined> {
   const { core, objects } = tasks
   const { receipt, output, state } = status
   if (receipt === undefined) {
@@ -144,7 +165,9 @@ async function takeResult(
     return undefined
   } catch (error) {
     if (!(error instanceof Refusal) || error.retryable) throw error
-    return { code: error.code, message: `the worker says that the task is ${state}, but ${error.message}` }
+    const { code, message, hint } = error
+    const but = code === 'too_large' ? 'but on this node' : 'but'
+    return { code, message: `the worker says that the task is ${state}, ${but} ${message}`, hint }
   }
 }
 

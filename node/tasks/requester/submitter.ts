@@ -7,6 +7,7 @@ import { meaningDigest } from '../../../protocol/origin-proof.ts'
 import type { Grant } from '../../../protocol/spaces/grant.ts'
 import { TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Terms } from '../../../protocol/terms.ts'
+import { attributed } from '../../core/limit-text.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import { mayHaveArrived, type Sealed } from '../../core/wire.ts'
 import type { Work } from '../../core/work.ts'
@@ -196,6 +197,7 @@ export class Submitter {
   async #refused(id: string, refusal: Refusal): Promise<void> {
     const { core, plans } = this.#tasks
     const { code, message } = refusal
+    const said = attributed(refusal)
     const round = await core.transact(async (work) => {
       const task = await readOpen<RequesterTask>(work, id)
       if (task?.state !== 'queued') return undefined
@@ -210,8 +212,8 @@ export class Submitter {
             code === 'expired' && core.outbox.trouble(id)?.code === 'status_unknown'
               ? 'status_unknown'
               : code,
-          message,
-          hint: hintFor(this.#tasks, task.capability, refusal),
+          message: said.message,
+          hint: hintFor(this.#tasks, task.capability, refusal) ?? said.hint,
         })
       }
       task.round++

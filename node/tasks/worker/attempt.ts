@@ -16,7 +16,7 @@ import { assignmentOf, type Leased } from './leases.ts'
 function failureFor(error: unknown): Ending {
   // A quota that is full has room again only when other files go, which may take as long as they are kept.
   if (error instanceof Refusal && ['too_large', 'rate_limited'].includes(error.code))
-    return failure('too_large', error.message)
+    return failure('too_large', `at the worker, ${error.message}`)
   if (error instanceof Refusal && !error.retryable) return failure('invalid_output', error.message)
   return failure('handler_failed', "the handler could not be run; the worker's log says why")
 }
@@ -84,7 +84,8 @@ export class Attempt {
         'too_large',
         `a task gives back at most ${MAX_TASK_FILES} files; pack more in an archive`,
       )
-    const { id } = await this.#tasks.attachments.receive(bytes, { account: this.#task.account })
+    const { account, inputs } = this.#task
+    const { id } = await this.#tasks.attachments.receive(bytes, { account, replaces: inputs?.files })
     this.#uploads.push({ id, name, mediaType })
   }
 

@@ -70,7 +70,7 @@ export async function completion(
   }
   const stored = await inspect(tasks, files, by)
   // The receipt repeats the digests of the inputs.
-  const spilled = await spill(tasks, 'output', output, [...allOf(task.inputs), ...stored], task.account)
+  const spilled = await spill(tasks, 'output', output, [...allOf(task.inputs), ...stored], task)
   return { state: 'completed', output, files, spilled }
 }
 
@@ -100,6 +100,7 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?:
   const error = ending.state === 'completed' ? undefined : ending.error
   if (ending.state === 'completed') await keepOutputs(tasks, work, task, ending)
   await letGo(tasks, work, task.inputs)
+  await tasks.attachments.discard(work, task.lease?.uploads ?? [])
   const outputs = allOf(task.outputs)
   const manifests = outputs.map((file) => tasks.attachments.manifestOf(file))
   const inline = task.outputs?.value === undefined ? output : undefined
@@ -189,6 +190,7 @@ export async function interrupt(tasks: Tasks, work: Work, task: WorkerTask, why:
       task.maxAttempts === 1 ? 'it runs at most once' : `that was the last of ${task.maxAttempts} attempts`
     return finish(tasks, work, task, failure('interrupted', `the handler was cut off (${why}), and ${rest}`))
   }
+  await tasks.attachments.discard(work, task.lease?.uploads ?? [])
   task.lease = undefined
   advance(work, task, 'accepted', `attempt ${task.attempt} was cut off (${why}), and will be repeated`)
   tasks.reporter.report(work, task)
