@@ -1,6 +1,6 @@
 import { createPublicKey, hash, verify } from 'node:crypto'
-import { createRequire } from 'node:module'
 import * as noble from '@noble/ed25519'
+import { requireSodium } from './sodium.ts'
 
 export interface KeyPair {
   publicKey: Uint8Array
@@ -30,12 +30,8 @@ export function isStrongPoint(bytes: Uint8Array): boolean {
 
 /** libsodium, or `undefined` where no prebuilt binary loads (musl, an omitted optional dependency). */
 export function loadSodium(): Ed25519 | undefined {
-  let sodium: Sodium
-  try {
-    sodium = createRequire(import.meta.url)('sodium-native') as Sodium
-  } catch {
-    return undefined
-  }
+  const sodium = requireSodium<Sodium>()
+  if (sodium === undefined) return undefined
   return {
     name: 'sodium-native',
     keyPair(seed) {

@@ -16,7 +16,7 @@ import { checkHubSettings, INVITATION_KEY, readVia } from './hub/index.ts'
 import { Keyring, type Own, openSelf, type Published, readPublished } from './identity/index.ts'
 import { PublicListeners } from './listeners.ts'
 import type { NodeOptions } from './options.ts'
-import { settleP2p } from './p2p-addresses.ts'
+import { checkP2pPorts, settleP2p } from './p2p-addresses.ts'
 
 export interface OpenHome {
   home: Home
@@ -76,6 +76,7 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
         await listeners.public.open(former.port, 'did', former.url).catch(() => {})
     }
     if (listen) listeners.api = await listenApi(settings, home)
+    if (listen) await checkP2pPorts(settings)
 
     if (published === undefined) {
       // What decides the DID is saved wherever it came from, so that a bare start finds the same node.
@@ -91,7 +92,7 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
         port: didMethod === 'key' ? undefined : port,
       })
     }
-    const multiaddrs = await settleP2p(settings, home, published === undefined)
+    const multiaddrs = await settleP2p(settings, home)
     keyring ??= await Keyring.create(keyOptions, settings)
     const { via } = settings
     const url =

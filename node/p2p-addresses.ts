@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import { type Home, writePrivateFile } from '../config/home.ts'
 import { dialable, isWildcard, type Multiaddr, readMultiaddr, writeMultiaddr } from '../config/multiaddr.ts'
 import type { Settings } from '../config/settings.ts'
+import { listenFailure } from './core/p2p/listen-failure.ts'
 
 const HUB_PORT = 7402
 const MAX_ANNOUNCED = 16
@@ -13,7 +14,7 @@ const MAX_ANNOUNCED = 16
  * Decides where the node listens on libp2p, and returns the addresses that its document lists. It leaves both in
  * the settings. Peers keep those addresses, so they must be the same at the next start.
  */
-export async function settleP2p(settings: Settings, home: Home, _isNew?: boolean): Promise<string[]> {
+export async function settleP2p(settings: Settings, home: Home): Promise<string[]> {
   const { p2p, hub } = settings
   if (p2p.listen.length === 0 && hub.allow.length > 0)
     p2p.listen = [hostOf(settings) === 'localhost' ? '/ip4/127.0.0.1/tcp/0' : `/ip4/0.0.0.0/tcp/${HUB_PORT}`]
@@ -24,6 +25,15 @@ export async function settleP2p(settings: Settings, home: Home, _isNew?: boolean
     p2p.announce = [...new Set(all.map(writeMultiaddr))].slice(0, MAX_ANNOUNCED)
   }
   return p2p.announce
+}
+
+/** Refuses an address that cannot be bound, before a first start has saved it. */
+export async function checkP2pPorts({ p2p }: Settings): Promise<void> {
+  for (const address of dialable(p2p.listen)) {
+    await bind(address.host, address.port).catch((error: unknown) => {
+      throw listenFailure(address, error)
+    })
+  }
 }
 
 const hostOf = ({ url }: Settings): string => (url === undefined ? 'localhost' : new URL(url).hostname)
@@ -72,12 +82,15 @@ function readPorts(path: string): Record<string, number> {
   }
 }
 
-function tryPort(host: string, port: number): Promise<number | undefined> {
+const tryPort = (host: string, port: number): Promise<number | undefined> =>
+  bind(host, port).catch(() => undefined)
+
+function bind(host: string, port: number): Promise<number> {
   return new Promise<number>((resolve, reject) => {
     const server = createServer((socket) => socket.destroy())
     server.once('error', reject).listen({ host, port }, () => {
       const bound = (server.address() as AddressInfo).port
       server.close(() => resolve(bound))
     })
-  }).catch(() => undefined)
+  })
 }

@@ -1,8 +1,7 @@
 import type { Core } from './core/core.ts'
 import type { Finding } from './identity/index.ts'
 
-const ASK_HUB =
-  'The node keeps trying. If this lasts, ask the operator of the hub to run "anp-node doctor" there.'
+const ASK_HUB = 'The node keeps trying. If this lasts, ask the operator of the hub to run the doctor there.'
 
 /** Dials each of the node's multiaddresses, as a peer would. */
 export async function examineP2p({ p2p, settings }: Core): Promise<Finding[]> {

@@ -129,7 +129,7 @@ export function createCore(world: World, transports: Transport[]): Core {
     standing,
   } as Core
   core.p2p = new P2p(core)
-  core.wire = new Wire(base, documents, [...transports, core.p2p])
+  core.wire = new Wire(base, documents, transports)
   core.gate = new Gate(core)
   core.blobs.clearPartial()
   return core

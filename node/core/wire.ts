@@ -60,8 +60,12 @@ export class Wire {
   constructor(base: Base, documents: Documents, transports: Transport[]) {
     this.#base = base
     this.#documents = documents
-    this.#transports = transports
+    this.#transports = [...transports]
     this.#preference = new Preference(base.clock)
+  }
+
+  add(transport: Transport): void {
+    this.#transports.push(transport)
   }
 
   reaches(peer: DidDocument): boolean {

@@ -10,10 +10,11 @@ import { toMultikey } from '../../did/public-key.ts'
 import { EgressPolicy } from '../../node/core/egress/policy.ts'
 import { AddressBook, MAX_STRANGERS } from '../../node/core/p2p/address-book.ts'
 import { permittedAddresses, type Route } from '../../node/core/p2p/routes.ts'
+import type { Transport } from '../../node/core/transport.ts'
 import { settleP2p } from '../../node/p2p-addresses.ts'
 import { listenOnLoopback, until } from '../support/processes.ts'
 import { createCertificate } from '../support/tls.ts'
-import { Cable, failureOf, folder, start, startKey, TCP, WS } from './fixtures.ts'
+import { Cable, failureOf, folder, Live, start, startKey, TCP, WS } from './fixtures.ts'
 
 const ID = peerIdOf(toMultikey(Buffer.alloc(32, 1)))
 const toLoopback = { resolveHost: async () => [{ address: '127.0.0.1', family: 4 }] }
@@ -79,8 +80,10 @@ describe('the addresses that a node publishes', () => {
     'a port that is taken stops the start, and says what to do (tcp%s)',
     async (layer) => {
       const { port } = await Cable.lay()
-      const failure = await failureOf(startKey([`/ip4/127.0.0.1/tcp/${port}${layer}`]))
+      const live = new Live({ didMethod: 'key' }, {})
+      const failure = await failureOf(live.start({ p2p: { listen: [`/ip4/127.0.0.1/tcp/${port}${layer}`] } }))
       expect(failure).toMatchObject({ code: 'port_in_use', hint: expect.stringContaining('--p2p') })
+      expect((await live.start()).node.multiaddrs).toEqual([])
     },
   )
 
@@ -143,7 +146,13 @@ describe('the address policy', () => {
       const did = 'did:web:public.test'
       const service = [{ id: `${did}#p`, type: 'Libp2pService', serviceEndpoint: `libp2p://${ID}`, ...place }]
       const peer = { did, json: { service } } as unknown as DidDocument
-      expect((await failureOf(live.core.p2p.send(peer, '{}', { timeoutMs: 5000 }))).code).toBe('forbidden')
+      expect(
+        (
+          await failureOf(
+            (live.core.p2p.transport as Transport).send(peer, '{}', { maxBytes: 1000, timeoutMs: 5000 }),
+          )
+        ).code,
+      ).toBe('forbidden')
     }
     expect(trap.connections).toBe(0)
   })
@@ -240,4 +249,15 @@ test('the address book forgets the oldest strangers, and never what the operator
     await book.hear(String(at), `did:x:${at}`, at === 999 ? many : [], false)
   expect([...disk.keys()].filter((key) => key.startsWith('p2p-address/'))).toHaveLength(MAX_STRANGERS + 1)
   expect([book.get('typed')?.typed.length, book.get('999')?.told.length]).toEqual([1, 16])
+})
+
+test('a multiaddress that is nearly right is answered with what to change', async () => {
+  const [a, tcp, ws] = await Promise.all([start(), startKey(), startKey([WS])])
+  expect((await failureOf(a.meet(ws.multiaddr.replace('/ws/', '/')))).hint).toContain(
+    'put /ws after the port',
+  )
+  expect((await failureOf(a.meet(tcp.multiaddr.replace('/p2p/', '/ws/p2p/')))).hint).toContain(
+    'leave out /ws',
+  )
+  expect((await failureOf(a.meet(tcp.multiaddr.slice(0, -3)))).message).toMatch(/the peer id .* is cut short/)
 })

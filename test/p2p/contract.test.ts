@@ -70,7 +70,8 @@ describe.each(Object.keys(WAYS))('by %s', (way) => {
   beforeAll(async () => {
     ;({ server, cable } = await (WAYS[way] as (typeof WAYS)[string])())
     client = await start()
-    transport = way === 'https' ? httpsTransport(client.core.egress) : client.core.p2p
+    transport =
+      way === 'https' ? httpsTransport(client.core.egress) : (client.core.p2p.transport as Transport)
     peer = await client.core.documents.resolve(server.did)
     const input = z.object({ text: z.string() })
     const method = { name: 'test.say', profile: 'test', input, changesState: false }

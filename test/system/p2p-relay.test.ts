@@ -1,6 +1,10 @@
+import { readFileSync } from 'node:fs'
 import { describe, expect, test, vi } from 'vitest'
-import { failureOf, IMPATIENT, type Live, start, startKey, startWired } from '../p2p/fixtures.ts'
-import { until } from '../support/processes.ts'
+import { HttpEgress } from '../../node/core/egress/http.ts'
+import { EgressPolicy } from '../../node/core/egress/policy.ts'
+import { failureOf, folder, IMPATIENT, type Live, start, startKey, startWired } from '../p2p/fixtures.ts'
+import { freePort, until } from '../support/processes.ts'
+import { createCertificate } from '../support/tls.ts'
 
 const startHub = (hub = {}) => start({ hub: { allow: ['anyone'], ...hub } })
 const startTenant = async (hub: Live, settings = {}) => {
@@ -143,4 +147,36 @@ test('a transfer that stands still on a live connection is given up', async () =
     expect.stringContaining('nothing moved'),
   ])
   await a.ask(b.did)
+})
+
+test('on localhost, a tenant calls back a did:key that it met through its hub', async () => {
+  const [tenant, key] = await Promise.all([startHub().then(startTenant), startKey()])
+  await key.ask(tenant.did)
+  await key.restart()
+  await until(() => tenant.ask(key.did).catch(() => undefined), 'the call back', 10_000)
+})
+
+test("a relay at a private address is dialled only where the operator typed its hub's host", async () => {
+  const { certFile: cert, keyFile: key } = await createCertificate(folder, 'hub', 'hub.test')
+  const resolveHost = async () => [{ address: '127.0.0.1', family: 4 }]
+  const join = (settings: object) => {
+    const egress = new HttpEgress({
+      policy: new EgressPolicy(['hub.test'], false),
+      ca: readFileSync(cert, 'utf8'),
+      resolveHost,
+    })
+    return start(settings, { egress, resolveHost })
+  }
+  const [port, relayPort] = [await freePort(), await freePort()]
+  const url = `https://hub.test:${port}`
+  const p2p = { listen: [`/ip4/127.0.0.1/tcp/${relayPort}`], announce: [`/dns4/hub.test/tcp/${relayPort}`] }
+  await join({ url, port, host: '127.0.0.1', tls: { cert, key }, p2p, hub: { allow: ['anyone'] } })
+  const [tenant, caller] = await Promise.all([join({ via: url }), join({ didMethod: 'key' })])
+  await until(() => tenant.core.p2p.relayTrouble === undefined)
+  expect(await failureOf(caller.ask(tenant.did))).toMatchObject({
+    code: 'forbidden',
+    message: expect.stringContaining("through its hub's relay: hub.test is at a private address"),
+  })
+  await caller.node.api.peers.add({ name: 'tenant', peer: tenant.node.url as string })
+  await caller.ask(tenant.did)
 })

@@ -1,5 +1,5 @@
-import { createRequire } from 'node:module'
 import { type ICryptoInterface, pureJsCrypto } from '@chainsafe/libp2p-noise'
+import { requireSodium } from '../../../did/sodium.ts'
 
 type Bytes = Uint8Array
 type Message = Parameters<ICryptoInterface['hashSHA256']>[0]
@@ -41,12 +41,8 @@ function whole(message: Message): Bytes {
 
 /** Noise's primitives from libsodium where that loads. The default makes an OpenSSL cipher object for each message. */
 export function loadCiphers(): ICryptoInterface | undefined {
-  let sodium: Sodium
-  try {
-    sodium = createRequire(import.meta.url)('sodium-native') as Sodium
-  } catch {
-    return undefined
-  }
+  const sodium = requireSodium<Sodium>()
+  if (sodium === undefined) return undefined
   return {
     ...pureJsCrypto,
     generateX25519KeyPair() {

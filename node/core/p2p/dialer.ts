@@ -14,10 +14,11 @@ import type { Stack } from './stack.ts'
 const STAGGER_MS = 300
 const MAX_ROUTES = 24
 
+const STRANGE = /EncryptionFailedError|Unexpected server response|ECONNRESET|socket hang up|Parse Error/
 const CAUSES: [pattern: RegExp, reason: string][] = [
   [/ECONNREFUSED/, 'nothing listens there'],
   [/ENOTFOUND|EAI_AGAIN/, 'its name is not found'],
-  [/EncryptionFailedError|Unexpected server response/, 'what listens there does not speak libp2p'],
+  [STRANGE, 'what listens there does not speak libp2p in this way'],
   [/UnsupportedProtocolError/, 'the node there is not a hub'],
 ]
 
@@ -126,7 +127,12 @@ async function race(
 
 function explain(name: string, routes: Route[], errors: Error[]): DeliveryFailure {
   const isForbidden = (error: Error): boolean => codeOf(error) === 'forbidden'
-  if (errors.length > 0 && errors.every(isForbidden)) return errors[0] as DeliveryFailure
+  if (errors.length > 0 && errors.every(isForbidden)) {
+    const { message, hint } = errors[0] as DeliveryFailure
+    const whose =
+      routes[0]?.address.relay === undefined ? '' : `cannot reach ${name} through its hub's relay: `
+    return new DeliveryFailure('forbidden', whose + message, false, { hint })
+  }
   // The failure that says most: another peer's answer, or else the first of an address that was dialled.
   const error = errors.find((one) => one instanceof WrongPeer) ?? errors.find((one) => !isForbidden(one))
   const route = routes[errors.indexOf(error as Error)]
@@ -134,9 +140,16 @@ function explain(name: string, routes: Route[], errors: Error[]): DeliveryFailur
     return new DeliveryFailure('unreachable', `${name} has no address, and is not connected`, false)
   const reason =
     CAUSES.find(([pattern]) => pattern.test(`${error.name} ${error.message}`))?.[1] ?? messageOf(error)
-  const where = route.address.relay === undefined ? `at ${writeMultiaddr(route.address)}` : 'through its hub'
+  const { relay, layer } = route.address
+  const layerHint =
+    layer === '' ? 'If it takes WebSockets, put /ws after the port.' : 'If it takes plain TCP, leave out /ws.'
+  const hint =
+    relay === undefined && STRANGE.test(`${error.name} ${error.message}`)
+      ? layerHint
+      : 'Check that the node is running.'
+  const where = relay === undefined ? `at ${writeMultiaddr(route.address)}` : 'through its hub'
   return new DeliveryFailure('unreachable', `cannot reach ${name} ${where}: ${reason}`, false, {
-    hint: 'Check that the node is running, and the addresses that "anp-node status" shows there.',
+    hint: `${hint} "anp-node status" there shows its addresses.`,
     cause: error,
   })
 }

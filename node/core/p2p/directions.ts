@@ -82,15 +82,16 @@ export class Directions {
       this.recheck(document.did)
       throw new Refusal('unreachable', `the node at ${url} lists no libp2p address, so it is not a hub`)
     }
-    // The operator chose its own hub's host, and so means the relay there too.
-    const ownHost = url === libp2pPlaceOf(this.#core.self.document)?.hub ? new URL(url).hostname : undefined
+    // An operator who typed the hub's host, or a tenant's there, means the relay on that host too.
+    const at = new URL(url)
+    const typedHost = this.#core.policy.reachOf(at, at) === 'any' ? at.hostname : undefined
     return {
       url,
       did: document.did,
       peerId: place.peerId,
       routes: routes
         .filter(({ address }) => address.relay === undefined)
-        .map((route) => (route.address.host === ownHost ? { ...route, word: 'typed' } : route)),
+        .map((route) => (route.address.host === typedHost ? { ...route, word: 'typed' } : route)),
     }
   }
 

@@ -2,6 +2,7 @@
 import './polyfill.ts'
 import type { Connection, Stream } from '@libp2p/interface'
 import { dialable } from '../../../config/multiaddr.ts'
+import { libp2pPlaceOf } from '../../../did/peer-id.ts'
 import { messageOf } from '../../../did/refusal.ts'
 import type { Core } from '../core.ts'
 import { DeliveryFailure } from '../egress/egress.ts'
@@ -155,10 +156,22 @@ export class Host {
     // It may cost a write, and a new stream costs the peer nothing.
     if (link.isGreeted) return hello
     link.isGreeted = true
-    // A WebSocket from this machine may be a proxy's, on behalf of anyone.
-    const isProxied = connection.direction === 'inbound' && connection.remoteAddr.toString().includes('/ws')
-    await this.#options.onHello(peerId, hello, this.#placeOf(connection) === 'local' && !isProxied)
+    await this.#options.onHello(peerId, hello, this.#isLocal(connection))
     return hello
+  }
+
+  #isLocal(connection: Connection): boolean {
+    const address = connection.remoteAddr.toString()
+    if (connection.direct) {
+      // A WebSocket from this machine may be a proxy's, on behalf of anyone.
+      const isProxied = connection.direction === 'inbound' && address.includes('/ws')
+      return this.#placeOf(connection) === 'local' && !isProxied
+    }
+    // A hub on localhost is for the nodes of this machine.
+    const hub = libp2pPlaceOf(this.#core.self.document)?.hub
+    const isByOwnHub =
+      this.#hub !== undefined && address.startsWith(`/p2p/${this.#hub.remotePeer.toString()}/`)
+    return isByOwnHub && hub !== undefined && new URL(hub).hostname === 'localhost'
   }
 
   /** The IP address of the other end. A circuit has none. */

@@ -38,6 +38,6 @@ export async function permittedAddresses(
   if (permitted.length > 0) return permitted.slice(0, MAX_PER_NAME)
   const message = `${host} is at a private address, which is not dialled unless network.allow lists it`
   throw new DeliveryFailure('forbidden', message, false, {
-    hint: `If you mean to reach it, add ${host} to the setting network.allow.`,
+    hint: `If you mean to reach it, add ${host} to the setting network.allow, or name it with "anp-node peer add NAME MULTIADDR".`,
   })
 }

@@ -6,12 +6,11 @@ import { tcp } from '@libp2p/tcp'
 import { ipPortToMultiaddr } from '@libp2p/utils'
 import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
-import { ConfigError } from '../../../config/error.ts'
 import { type Multiaddr, writeMultiaddr } from '../../../config/multiaddr.ts'
 import { fromMultibase } from '../../../did/encoding.ts'
-import { messageOf } from '../../../did/refusal.ts'
 import type { Signer } from '../../../did/signer.ts'
 import { loadCiphers } from './ciphers.ts'
+import { listenFailure } from './listen-failure.ts'
 import { watchedYamux } from './muxer.ts'
 import { inOnePiece } from './thrift.ts'
 import { dialWebSocket, listenWebSocket, type Upgrading } from './websocket.ts'
@@ -103,12 +102,7 @@ export async function createStack({
         if (address.layer === '') await transportManager.listen([multiaddr(text)])
         else await listenWebSocket(upgrading, address, maxSockets, closing.signal)
       } catch (error) {
-        const cure = 'Choose another with --p2p, or for good with p2p.listen in anp-node.yaml.'
-        const code = /\bE[A-Z]{4,}\b/.exec(messageOf(error))?.[0]
-        if (code === 'EADDRINUSE') throw new ConfigError('port_in_use', `${text} is already in use`, cure)
-        const reason =
-          code === 'EADDRNOTAVAIL' ? 'this machine has no such address' : (code ?? messageOf(error))
-        throw new ConfigError('invalid_setting', `cannot listen on ${text}: ${reason}`, cure)
+        throw listenFailure(address, error)
       }
     },
     dial: (address, ip, signal) =>

@@ -1,0 +1,96 @@
+import { lookup } from 'node:dns/promises'
+import { resolve } from 'node:path'
+import { rootCertificates } from 'node:tls'
+import { readTextFile } from '../../../config/text-file.ts'
+import { didOfPeerId, peerIdOf } from '../../../did/peer-id.ts'
+import type { Signer } from '../../../did/signer.ts'
+import type { Core } from '../core.ts'
+import { DeliveryFailure } from '../egress/egress.ts'
+import type { AddressBook } from './address-book.ts'
+import { Directions, type Locate } from './directions.ts'
+import type { Hello } from './envelopes.ts'
+import type { Host } from './host.ts'
+import { Traffic } from './relay/traffic.ts'
+import { permittedAddresses, type ResolveHost, type Route } from './routes.ts'
+
+export interface P2pOptions {
+  /** Its `keyId` is the public key, as a Multikey. */
+  key: Signer
+  locate: Locate
+  resolveHost?: ResolveHost | undefined
+}
+
+const systemResolver: ResolveHost = (name) => lookup(name, { all: true })
+
+/** Loads libp2p at its first use, and holds what is needed before that. */
+export class Runtime {
+  readonly peerId: string
+  readonly book: AddressBook
+  readonly directions: Directions
+  /** At a hub. */
+  readonly traffic: Traffic | undefined
+  /** Once it is loaded. */
+  host: Host | undefined
+  /** Lets streams in. */
+  admit = (): void => {}
+  readonly #started = new Promise<void>((resolve) => (this.admit = resolve))
+  readonly #core: Core
+  readonly #options: P2pOptions
+  #loading: Promise<Host> | undefined
+
+  constructor(core: Core, book: AddressBook, options: P2pOptions) {
+    this.#core = core
+    this.#options = options
+    this.peerId = peerIdOf(options.key.keyId)
+    this.book = book
+    this.directions = new Directions(core, book, options.locate)
+    this.traffic = core.settings.hub.allow.length > 0 ? new Traffic(core) : undefined
+  }
+
+  async load(): Promise<Host> {
+    const core = this.#core
+    if (core.jobs.signal.aborted) throw new DeliveryFailure('unavailable', 'the node is stopping', false)
+    this.#loading ??= import('./host.ts').then(async ({ Host }) => {
+      this.host = await Host.start(core, {
+        key: this.#options.key,
+        ca: this.#ca(),
+        traffic: this.traffic,
+        started: this.#started,
+        permitted: this.#permitted,
+        isTenant: (peerId) => core.p2p.isTenant(peerId),
+        onHello: (peerId, hello, isLocal) => this.#onHello(peerId, hello, isLocal),
+      })
+      return this.host
+    })
+    return this.#loading
+  }
+
+  /** Refuses unless the route leads a stranger to this node. */
+  async probe(route: Route): Promise<void> {
+    const { probe } = await import('./probe.ts')
+    await probe(this.#core, this.peerId, route, this.#ca(), this.#permitted)
+  }
+
+  async close(): Promise<void> {
+    const host = await this.#loading?.catch(() => undefined)
+    await host?.close()
+    await this.traffic?.save().catch(() => {})
+  }
+
+  readonly #permitted = (route: Route): Promise<string[]> =>
+    permittedAddresses(route, this.#core.policy, this.#options.resolveHost ?? systemResolver)
+
+  #ca(): string[] | undefined {
+    const { settings, home } = this.#core
+    const { ca } = settings.network
+    return ca === undefined ? undefined : [...rootCertificates, readTextFile(resolve(home.path, ca))]
+  }
+
+  async #onHello(peerId: string, { did, multiaddrs }: Hello, isLocal: boolean): Promise<void> {
+    // A hosted DID has its document to say where it is.
+    if (did !== didOfPeerId(peerId)) return
+    // A full disk must not cut the node off from a peer that is connected.
+    await this.book.hear(peerId, did, multiaddrs, isLocal).catch(() => {})
+    this.#core.outbox.wake(did)
+  }
+}
