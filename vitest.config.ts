@@ -1,20 +1,29 @@
+import { readdirSync, readFileSync } from 'node:fs'
 import { availableParallelism } from 'node:os'
 import { defineConfig } from 'vitest/config'
+
+// Loading and compiling a whole node anew takes longer than most of these files run, so they share a process.
+// One that replaces a module or a method for good needs its own.
+const simulated = readdirSync('test/sim')
+  .map((name) => `test/sim/${name}`)
+  .filter((path) => path.endsWith('.test.ts'))
+  .filter((path) => !/^vi\.(mock|spyOn)\(|files-support/m.test(readFileSync(path, 'utf8')))
+const patience = { testTimeout: 60_000, hookTimeout: 60_000 }
 
 export default defineConfig({
   test: {
     // The default leaves a core free, and so on two runs one file at a time, though most wait on other processes.
-    maxWorkers: Math.max(2, availableParallelism() - 1),
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     projects: [
       {
         test: {
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/system/**'],
-          testTimeout: 60_000,
-          hookTimeout: 60_000,
+          exclude: ['test/system/**', ...simulated],
+          ...patience,
         },
       },
+      { test: { name: 'sim', include: simulated, isolate: false, ...patience } },
       {
         // These need other programs, or minutes of real processes.
         test: {

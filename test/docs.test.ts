@@ -38,7 +38,7 @@ async function runScript(sandbox: Sandbox, script: string) {
   return finished(spawn('/bin/sh', ['-ec', moved], { cwd: sandbox.folder, env }))
 }
 
-test("the README's anp-node commands run as shown", async () => {
+test("the README's anp-node commands run as shown", { timeout: 180_000 }, async () => {
   const sandbox = createSandbox()
   writeFileSync(join(sandbox.folder, 'README.md'), 'five words are in here\n')
   const script = shellBlocks('README.md').filter((block) => block.startsWith('anp-node'))

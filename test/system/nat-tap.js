@@ -4,7 +4,7 @@ import { openSync, writeSync } from 'node:fs'
 import { AbstractMessageStream } from '@libp2p/utils'
 
 const file = openSync(process.env.TEST_TAP, 'a')
-const { onData } = AbstractMessageStream.prototype
+const onData = Reflect.get(AbstractMessageStream.prototype, 'onData')
 AbstractMessageStream.prototype.onData = function (data) {
   writeSync(file, data.subarray(0, Math.min(data.byteLength, 4096)))
   onData.call(this, data)
