@@ -38,6 +38,7 @@ function announce({ print, home }: Context, { unsaved = [], ...ready }: Ready): 
 
 /** Of the flags that peers come to rely on, those that a plain start would lack. */
 async function findUnsaved(home: Home, flags: NodeFlags): Promise<string[]> {
+  if ((flags.hub ?? flags.p2p ?? flags.handle) === undefined) return []
   const { loadSettings } = await import('../../config/load.ts')
   let saved: Settings
   try {

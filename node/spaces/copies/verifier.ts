@@ -25,16 +25,19 @@ export class Verifier {
   readonly #known: Set<string>
   readonly #ownKeys = new Set<string>()
   readonly #rawKeys = new Map<PublicKey, Uint8Array>()
-  #ownDocument: DidDocument | undefined
+  #ownDocument: DidDocument
 
-  private constructor(core: Core, documents: JsonObject[]) {
+  private constructor(core: Core, ownDocument: DidDocument, documents: JsonObject[]) {
     this.#core = core
+    this.#ownDocument = ownDocument
     this.signers = new Signers(documents)
     this.#known = new Set(documents.map(digestOf))
   }
 
   static async open(core: Core, space: Space): Promise<Verifier> {
-    return new Verifier(core, await readDocuments(core.store, space))
+    // Taken before the reading, so that a change in between is still noticed.
+    const { document } = core.self
+    return new Verifier(core, document, await readDocuments(core.store, space))
   }
 
   /** Nobody else can tell this node what its own documents were. */
