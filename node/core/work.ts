@@ -2,7 +2,7 @@ import type { Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
 import type { Decoder } from './store/decoder.ts'
-import { type Change, type Entry, type Store, sortable } from './store/store.ts'
+import { type Change, type Entry, readTally, type Store, sortable } from './store/store.ts'
 import type { Clock } from './world.ts'
 
 export const EXPIRY_PREFIX = 'expiry/'
@@ -18,6 +18,7 @@ export class Work {
   readonly #read = new Map<string, string | undefined>()
   readonly #written = new Map<string, string | undefined>()
   #added: [string, number][] = []
+  #tallies: Map<string, [key: string, amount: bigint, most: bigint | undefined]> | undefined
   #appended: [string, string][] = []
   #endings: ((committed: boolean) => void)[] = []
 
@@ -67,6 +68,18 @@ export class Work {
     this.#added.push([key, amount])
   }
 
+  /** Adds to an exact sum. If that would pass `most` when this commits, the work runs again. */
+  tally(key: string, amount: bigint, most?: bigint): void {
+    this.#tallies ??= new Map()
+    const [, before = 0n, mostBefore] = this.#tallies.get(key) ?? []
+    this.#tallies.set(key, [key, before + amount, most ?? mostBefore])
+  }
+
+  /** A tally as this work would leave it just now. Reading it is no reason for a conflict. */
+  async peekTally(key: string): Promise<bigint> {
+    return (await readTally(this.#store, key)) + (this.#tallies?.get(key)?.[1] ?? 0n)
+  }
+
   /** Adds to a log, whose entries the store numbers in commit order. */
   append(log: string, value: unknown): void {
     this.#appended.push([log, JSON.stringify(value)])
@@ -90,6 +103,7 @@ export class Work {
     this.end(false)
     this.#written.clear()
     this.#added = []
+    this.#tallies = undefined
     this.#appended = []
   }
 
@@ -100,14 +114,15 @@ export class Work {
   }
 
   toChange(): Change | undefined {
-    if (this.#written.size + this.#added.length + this.#appended.length === 0) return undefined
+    const tally = this.#tallies && [...this.#tallies.values()]
+    if (!tally && this.#written.size + this.#added.length + this.#appended.length === 0) return undefined
     const put: Entry[] = []
     const removed: string[] = []
     for (const [key, value] of this.#written) {
       if (value === undefined) removed.push(key)
       else put.push([key, value])
     }
-    return { expect: this.#read, put, delete: removed, add: this.#added, append: this.#appended }
+    return { expect: this.#read, put, delete: removed, add: this.#added, tally, append: this.#appended }
   }
 }
 

@@ -17,9 +17,16 @@ export class Group {
     this.#stored = stored
   }
 
-  /** Takes the change in, unless one of its expectations fails. */
+  /** Takes the change in, unless one of its expectations or bounds fails. */
   offer(change: GroupChange): boolean {
     for (const [key, value] of change.expect ?? []) if (this.#read(key) !== value) return false
+    const sums: [string, bigint][] = []
+    for (const [key, amount, most] of change.tally ?? []) {
+      const sum = BigInt(this.#read(key) ?? 0) + amount
+      if (most !== undefined && sum > most) return false
+      sums.push([key, sum])
+    }
+    for (const [key, sum] of sums) this.writes.set(key, sum === 0n ? undefined : String(sum))
     for (const key of change.delete ?? []) this.writes.set(key, undefined)
     for (const [key, value] of change.put ?? []) this.writes.set(key, value)
     for (const [key, amount] of change.add ?? []) this.#add(key, amount)

@@ -25,6 +25,11 @@ export interface Change {
   delete?: Iterable<string>
   /** Adds to counters, which unlike a read and a put cannot conflict. A counter at zero is absent. */
   add?: Iterable<[key: string, amount: number]>
+  /**
+   * As `add`, for whole numbers of any size, with each key at most once. The change fails as an expectation does
+   * if it would take a tally above its `most`.
+   */
+  tally?: Iterable<[key: string, amount: bigint, most?: bigint | undefined]>
   /** Adds to logs. The store numbers each log from 1, in commit order and without gaps. */
   append?: Iterable<[log: string, value: string]>
 }
@@ -67,6 +72,10 @@ export const seqOf = (key: string): number => Number(key.slice(-16))
 export async function readJson<T>(reader: Pick<Reader, 'get'>, key: string): Promise<T | undefined> {
   const text = await reader.get(key)
   return text === undefined ? undefined : (JSON.parse(text) as T)
+}
+
+export async function readTally(reader: Pick<Reader, 'get'>, key: string): Promise<bigint> {
+  return BigInt((await reader.get(key)) ?? 0)
 }
 
 const PAGE = 500
