@@ -1,5 +1,6 @@
 export type RefusalCode =
   | 'bad_signature'
+  | 'budget_exceeded'
   | 'clock_skew'
   | 'conflict'
   | 'credential_invalid'

@@ -6,6 +6,7 @@ import type { Spaces } from '../spaces/index.ts'
 import type { Trust } from '../trust/index.ts'
 import { listFor } from './access.ts'
 import { clearWorkspaces } from './handlers/workspace.ts'
+import { type EndHook, NO_PURSE } from './hooks.ts'
 import { answer } from './methods/answer.ts'
 import { cancel } from './methods/cancel.ts'
 import { get } from './methods/get.ts'
@@ -41,7 +42,10 @@ import { attemptsOf } from './worker/uploads.ts'
 export { embeddedFiles } from './embedded-files.ts'
 export { examineOffers } from './findings.ts'
 export { type FunctionHandler, type TaskContext, TaskFailure } from './handlers/handler.ts'
+export type { Ended, Purse } from './hooks.ts'
 export type { OfferOptions, OfferView } from './operations/offers.ts'
+export type { RequesterTask, TaskRecord, WorkerTask } from './record.ts'
+export { overPrice } from './requester/plans.ts'
 export type { Tasks } from './tasks.ts'
 export type { Task } from './view.ts'
 
@@ -77,6 +81,8 @@ export async function addTasks(
     objects: new SharedObjects(store),
     terms: new TermsBook(core),
     checks: new Serial(),
+    onEnd: [] as EndHook[],
+    purse: NO_PURSE,
   } as Tasks
   tasks.runner = new Runner(tasks)
   tasks.reporter = new Reporter(tasks)

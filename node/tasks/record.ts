@@ -139,6 +139,8 @@ export interface RequesterTask extends Common {
   gaveUp?: string | undefined
   /** The id of the latest question that the agent answered. */
   answered?: string | undefined
+  /** What is set aside for it, to whom and when, which says against which budgets' periods. */
+  reserved?: { price: string; worker: string; at: number } | undefined
   /** The store key of its idempotency key. */
   key?: string | undefined
 }

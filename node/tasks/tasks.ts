@@ -4,6 +4,7 @@ import type { Serial } from '../core/serial.ts'
 import type { Description, Peers } from '../identity/index.ts'
 import type { Spaces } from '../spaces/index.ts'
 import type { Trust } from '../trust/index.ts'
+import type { EndHook, Purse } from './hooks.ts'
 import type { Offers } from './offers.ts'
 import type { OpenTasks } from './open-tasks.ts'
 import type { Follower } from './requester/follower.ts'
@@ -37,4 +38,6 @@ export interface Tasks {
   submitter: Submitter
   follower: Follower
   mover: Mover
+  onEnd: EndHook[]
+  purse: Purse
 }

@@ -18,6 +18,7 @@ type Env = { Bindings: Partial<HttpBindings> | undefined }
 const STATUSES: Partial<Record<RefusalCode, number>> = {
   unauthorized: 401,
   price_exceeded: 402,
+  budget_exceeded: 402,
   forbidden: 403,
   credential_required: 403,
   credential_revoked: 403,

@@ -5,6 +5,7 @@ import type { TaskError, TaskState } from '../../../protocol/task.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import type { Work } from '../../core/work.ts'
 import { allOf, letGo } from '../files.ts'
+import { announceEnd } from '../hooks.ts'
 import { advance, type LocalError, type RequesterTask, readOpen, save, shorten } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 
@@ -47,6 +48,7 @@ export async function conclude(
     hint: error.hint,
   }
   advance(work, task, state, undefined, at)
+  await announceEnd(tasks, work, task)
   save(work, task)
 }
 

@@ -103,13 +103,16 @@ export class Plans {
     return usableUntil > core.clock.now() && terms.requester === core.self.did && isStillHeld
   }
 
-  #check(plan: Plan, wish: Wish, toProve: string[][], input: Json): Promise<Plan> | Plan {
+  async #check(plan: Plan, wish: Wish, toProve: string[][], input: Json): Promise<Plan> {
+    const { worker, terms } = plan
+    const { capability, maxPrice } = wish
+    const isAgreed =
+      isWithin(terms.price, maxPrice) ||
+      (maxPrice === undefined && (await this.#tasks.purse.covers(worker.did, terms.price)))
+    if (!isAgreed) throw overPrice(capability, terms.price, maxPrice)
     checkLimits(plan, wish, input)
     if (toProve.length === 0) return plan
-    return vet(this.#tasks, toProve, plan.worker.did, plan.terms.credentials).then((proofs) => ({
-      ...plan,
-      proofs,
-    }))
+    return { ...plan, proofs: await vet(this.#tasks, toProve, worker.did, terms.credentials) }
   }
 
   forget({ address, capability }: Wish, worker: string): void {
@@ -206,15 +209,16 @@ function checkInputsFit({ worker, attachmentLimits: limits }: Plan, { files, val
   check('the input', value?.size ?? 0, limits.max_value_size, 'limits.value')
 }
 
-function checkLimits(plan: Plan, { capability, maxPrice, inputs }: Wish, input: Json): void {
-  const { price, inputSchemaDigest, outputSchemaDigest } = plan.terms
-  if (!isWithin(price, maxPrice)) {
-    const limit =
-      maxPrice === undefined ? 'and no maximum price was given' : `which is not within ${maxPrice}`
-    throw new Refusal('price_exceeded', `${capability} costs ${price}, ${limit}`, {
-      hint: `To agree to it, give --max-price "${price}" (maxPrice in the API).`,
-    })
-  }
+export function overPrice(capability: string, price: string, maxPrice: string | undefined): Refusal {
+  const limit = maxPrice === undefined ? 'and no maximum price was given' : `which is not within ${maxPrice}`
+  const budget = maxPrice === undefined ? ', or have the operator run "anp-node budget set"' : ''
+  return new Refusal('price_exceeded', `${capability} costs ${price}, ${limit}`, {
+    hint: `To agree to it, give --max-price "${price}" (maxPrice in the API)${budget}.`,
+  })
+}
+
+function checkLimits(plan: Plan, { inputs }: Wish, input: Json): void {
+  const { inputSchemaDigest, outputSchemaDigest } = plan.terms
   if (inputs !== undefined) checkInputsFit(plan, inputs)
   checkSchema('input', input, plan.offer.inputSchema, inputSchemaDigest)
   // An output schema that cannot be enforced must be refused now, not once the work has been paid for.

@@ -4,7 +4,6 @@ import { timestamp } from '../../../did/time.ts'
 import type { Manifest } from '../../../protocol/attachment.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { meaningDigest } from '../../../protocol/origin-proof.ts'
-import type { Grant } from '../../../protocol/spaces/grant.ts'
 import { TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Terms } from '../../../protocol/terms.ts'
 import { attributed } from '../../core/limit-text.ts'
@@ -68,7 +67,7 @@ export class Submitter {
 
   /** Binds the task to its terms and signs its submit, which is kept as evidence. */
   async #commitTo(work: Work, task: RequesterTask, plan: Plan, input: Json): Promise<Sealed> {
-    const { core, objects, attachments } = this.#tasks
+    const { core, objects, attachments, purse } = this.#tasks
     const { document } = core.self
     const { worker } = plan
     const files = allOf(task.inputs)
@@ -82,6 +81,7 @@ export class Submitter {
     const envelope = await this.#sign(task, worker.did, body)
     task.peer = worker.did
     task.price = plan.terms.price
+    await purse.reserve(work, task)
     task.termsDigest = plan.digest
     task.outputSchemaDigest = plan.terms.outputSchemaDigest ?? undefined
     task.documents = { requester: document.digest, worker: worker.digest }
@@ -143,25 +143,23 @@ export class Submitter {
       return this.#sign(known, known.peer, (await readRequestBody(this.#tasks, known.id)) as JsonObject)
     }
     const input = (await readInput(this.#tasks, known)) as Json
-    let plan: Plan
-    let grants: Grant[] | undefined
     try {
-      plan = await plans.make(known, input)
-      grants = await giveGrants(this.#tasks, known, plan)
+      const plan = await plans.make(known, input)
+      const grants = await giveGrants(this.#tasks, known, plan)
+      return await core.transact(async (work) => {
+        const task = await readOpen<RequesterTask>(work, known.id)
+        if (task === undefined) return undefined
+        task.grants = grants
+        const envelope = await this.#commitTo(work, task, plan, input)
+        work.delete(partKey(task.id, 'input'))
+        save(work, task)
+        return envelope
+      })
     } catch (error) {
       if (!(error instanceof Refusal) || error.retryable) throw error
       await this.#refused(known.id, error)
       return undefined
     }
-    return core.transact(async (work) => {
-      const task = await readOpen<RequesterTask>(work, known.id)
-      if (task === undefined) return undefined
-      task.grants = grants
-      const envelope = await this.#commitTo(work, task, plan, input)
-      work.delete(partKey(task.id, 'input'))
-      save(work, task)
-      return envelope
-    })
   }
 
   /**
@@ -195,7 +193,7 @@ export class Submitter {
 
   /** The worker certainly does not have the task. */
   async #refused(id: string, refusal: Refusal): Promise<void> {
-    const { core, plans } = this.#tasks
+    const { core, plans, purse } = this.#tasks
     const { code, message } = refusal
     const said = attributed(refusal)
     const round = await core.transact(async (work) => {
@@ -205,6 +203,7 @@ export class Submitter {
       // Terms hold on to the credential that got them, and this node may have a newer one by now.
       if (!refusal.retryable || code === 'status_unknown') plans.forget(task, task.peer)
       task.sent = false
+      purse.release(work, task)
       if (task.cancelRequested) return conclude(this.#tasks, work, task, 'canceled', CANCELED_UNSENT)
       if (!refusal.retryable && !needsNewTerms && code !== 'gone') {
         return conclude(this.#tasks, work, task, code === 'expired' ? 'expired' : 'rejected', {

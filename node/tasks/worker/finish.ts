@@ -9,6 +9,7 @@ import type { Principal } from '../../core/api/operation.ts'
 import type { Work } from '../../core/work.ts'
 import { backoffMs } from '../../core/world.ts'
 import { allOf, inspect, letGo, toCargo } from '../files.ts'
+import { announceEnd } from '../hooks.ts'
 import { checkSchema, maxPayloadBytes, overEnvelope, type Payload, spill, toPayload } from '../payload.ts'
 import { charge } from '../quota.ts'
 import { advance, noteWorkerDocument, partKey, save, shorten, type WorkerTask } from '../record.ts'
@@ -144,6 +145,7 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?:
   )
   noteWorkerDocument(task, document.digest)
   charge(work, task, (inline?.bytes ?? 0) + tasks.objects.keep(work, task, document.digest, document.json))
+  await announceEnd(tasks, work, task)
   tasks.reporter.report(work, task)
   const { id, peer, capability, state, attempt } = task
   const level = state === 'completed' ? 'debug' : 'info'
