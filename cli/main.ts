@@ -4,21 +4,26 @@ import { VERSION } from '../node/version.ts'
 import { addAllow } from './commands/allow.ts'
 import { addArtifact } from './commands/artifact.ts'
 import { addAudit } from './commands/audit.ts'
+import { addBudget } from './commands/budget.ts'
 import { addCredential } from './commands/credential.ts'
 import { addDelegate } from './commands/delegate.ts'
 import { addDemo } from './commands/demo.ts'
+import { addDirectory } from './commands/directory.ts'
 import { addDoctor } from './commands/doctor.ts'
 import { addEvents } from './commands/events.ts'
+import { addFind } from './commands/find.ts'
 import { addGrant } from './commands/grant.ts'
 import { addHub } from './commands/hub.ts'
 import { addInit } from './commands/init.ts'
 import { addInvite } from './commands/invite.ts'
 import { addKey } from './commands/key.ts'
+import { addLedger } from './commands/ledger.ts'
 import { addMemory } from './commands/memory.ts'
 import { addMessage } from './commands/message.ts'
 import { addMove } from './commands/move.ts'
 import { addOffer } from './commands/offer.ts'
 import { addPeer } from './commands/peer.ts'
+import { addReputation } from './commands/reputation.ts'
 import { addReview } from './commands/review.ts'
 import { addSpace } from './commands/space.ts'
 import { addStart } from './commands/start.ts'
@@ -61,6 +66,11 @@ for (const add of [
   addDelegate,
   addTask,
   addVerify,
+  addFind,
+  addDirectory,
+  addReputation,
+  addLedger,
+  addBudget,
   addMemory,
   addGrant,
   addAllow,

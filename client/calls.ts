@@ -1,9 +1,15 @@
 import type { z } from 'zod'
 import type { Operations } from '../node/operations.ts'
 import { ATTACHMENTS_ROUTES } from './routes/attachments.ts'
+import { BUDGETS_ROUTES } from './routes/budgets.ts'
+import { CRAWL_ROUTES } from './routes/crawl.ts'
+import { DIRECTORY_ROUTES } from './routes/directory.ts'
+import { HIRING_ROUTES } from './routes/hiring.ts'
 import { HUB_ROUTES } from './routes/hub.ts'
+import { LEDGER_ROUTES } from './routes/ledger.ts'
 import { MESSAGES_ROUTES } from './routes/messages.ts'
 import { PAIRING_ROUTES } from './routes/pairing.ts'
+import { REPUTATION_ROUTES } from './routes/reputation.ts'
 
 export type OperationName = keyof Operations
 
@@ -13,6 +19,12 @@ export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
   ...MESSAGES_ROUTES,
   ...HUB_ROUTES,
   ...PAIRING_ROUTES,
+  ...BUDGETS_ROUTES,
+  ...LEDGER_ROUTES,
+  ...DIRECTORY_ROUTES,
+  ...CRAWL_ROUTES,
+  ...REPUTATION_ROUTES,
+  ...HIRING_ROUTES,
   'allow.add': 'POST /v1/allow',
   'allow.list': 'GET /v1/allow',
   'allow.remove': 'POST /v1/allow/remove',

@@ -2,9 +2,14 @@ import { isIP } from 'node:net'
 import { z } from 'zod'
 import { count, duration, endpoint, flag, oneOf, PublicUrl, port, size, text } from './fields.ts'
 import { attachmentSettings } from './sections/attachments.ts'
+import { crawlSettings } from './sections/crawl.ts'
+import { directorySettings } from './sections/directory.ts'
+import { hiringSettings } from './sections/hiring.ts'
 import { hubSettings } from './sections/hub.ts'
+import { ledgerSettings } from './sections/ledger.ts'
 import { messageSettings } from './sections/messages.ts'
 import { p2pSettings } from './sections/p2p.ts'
+import { reputationSettings } from './sections/reputation.ts'
 
 export { PublicUrl }
 
@@ -41,6 +46,11 @@ export const SettingsSchema = z.strictObject({
   ...hubSettings,
   ...attachmentSettings,
   ...messageSettings,
+  ...directorySettings,
+  ...crawlSettings,
+  ...reputationSettings,
+  ...hiringSettings,
+  ...ledgerSettings,
   keys: z
     .strictObject({ signer: text.optional(), rootSigner: text.optional(), grace: duration.prefault('1d') })
     .prefault({}),

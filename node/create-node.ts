@@ -16,14 +16,18 @@ import type { P2pOptions } from './core/p2p/p2p.ts'
 import { createPublicApp } from './core/public-app.ts'
 import { httpsTransport } from './core/transport.ts'
 import { sleep } from './core/world.ts'
+import { addDirectory } from './directory/index.ts'
+import { addHiring } from './hiring/index.ts'
 import { addHub } from './hub/index.ts'
 import { addIdentity, type Identity } from './identity/index.ts'
+import { addLedger } from './ledger/index.ts'
 import { addMessages } from './messages/index.ts'
 import { addMove } from './move.ts'
 import { type OpenHome, openHome } from './open-home.ts'
 import { nodeOperations } from './operations.ts'
 import type { NodeOptions } from './options.ts'
 import { addPairing } from './pairing/index.ts'
+import { addReputation } from './reputation/index.ts'
 import { addSpaces, startSpaces } from './spaces/index.ts'
 import {
   addTasks,
@@ -112,6 +116,10 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
   const messages = await addMessages(identity, trust, attachments)
   const hub = await addHub(identity, trust)
   const pairing = await addPairing(identity, trust, tasks, hub)
+  const ledger = await addLedger(identity, tasks)
+  const directory = await addDirectory(identity, trust, tasks)
+  const reputation = await addReputation(directory)
+  addHiring(directory, reputation)
   addMove({ identity, listeners: listeners.public })
 
   let stop = (): void => {}
@@ -133,7 +141,7 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
   core.p2p.start()
   listeners.api?.serve(createApiApp(core, VERSION).fetch)
   startSpaces(spaces)
-  for (const feature of [attachments, messages, hub, pairing]) feature.start()
+  for (const feature of [attachments, messages, hub, pairing, ledger, directory, reputation]) feature.start()
   if (listeners.api) await hub.arrival()
   log.info('node.started', {
     did: self.did,

@@ -2,13 +2,17 @@ import { z } from 'zod'
 import { TaskState } from '../protocol/task.ts'
 import type { attachmentsOperations } from './attachments/index.ts'
 import { defineOperation } from './core/api/operation.ts'
+import type { directoryOperations } from './directory/index.ts'
+import type { hiringOperations } from './hiring/index.ts'
 import type { hubOperations } from './hub/index.ts'
 import { examine, handleOf, type Identity, type identityOperations } from './identity/index.ts'
+import type { ledgerOperations } from './ledger/index.ts'
 import type { PublicListeners } from './listeners.ts'
 import type { messagesOperations } from './messages/index.ts'
 import type { moveOperations } from './move.ts'
 import { examineP2p } from './p2p-doctor.ts'
 import type { pairingOperations } from './pairing/index.ts'
+import type { reputationOperations } from './reputation/index.ts'
 import { examineCopies, type Spaces, type spacesOperations } from './spaces/index.ts'
 import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
 import type { trustOperations } from './trust/index.ts'
@@ -127,5 +131,9 @@ export type Operations = typeof nodeOperations &
   typeof messagesOperations &
   typeof hubOperations &
   typeof pairingOperations &
+  typeof ledgerOperations &
+  typeof directoryOperations &
+  typeof reputationOperations &
+  typeof hiringOperations &
   typeof spacesOperations &
   typeof tasksOperations

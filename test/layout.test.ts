@@ -7,7 +7,20 @@ const ROOT = fileURLToPath(new URL('..', import.meta.url))
 /** Each may import those before it. */
 const LAYERS = ['did', 'protocol', 'node', 'cli']
 const STANDALONE = ['config', 'client']
-const FEATURES = ['identity', 'trust', 'attachments', 'spaces', 'tasks', 'messages', 'hub', 'pairing']
+const FEATURES = [
+  'identity',
+  'trust',
+  'attachments',
+  'spaces',
+  'tasks',
+  'messages',
+  'hub',
+  'pairing',
+  'ledger',
+  'directory',
+  'reputation',
+  'hiring',
+]
 
 interface Import {
   from: string

@@ -3,9 +3,15 @@ import { expect, test } from 'vitest'
 import { ROUTES } from '../../client/calls.ts'
 import { http, startPair } from '../e2e/fixtures.ts'
 import { callAttachments } from './routes/attachments.ts'
+import { callBudgets } from './routes/budgets.ts'
+import { callCrawl } from './routes/crawl.ts'
+import { callDirectory } from './routes/directory.ts'
+import { callHiring } from './routes/hiring.ts'
 import { callHub } from './routes/hub.ts'
+import { callLedger } from './routes/ledger.ts'
 import { callMessages } from './routes/messages.ts'
 import { callPairing } from './routes/pairing.ts'
+import { callReputation } from './routes/reputation.ts'
 import { callTaskFiles } from './routes/tasks.ts'
 
 const { sandbox, requester, worker, offer, outcome } = await startPair()
@@ -162,7 +168,19 @@ test('OpenAPI lists every route, and real requests and answers meet it', async (
   await worker.start()
 
   const saw = (name: keyof typeof ROUTES) => void unseen.delete(ROUTES[name])
-  for (const feature of [callAttachments, callTaskFiles, callMessages, callPairing, callHub])
+  for (const feature of [
+    callAttachments,
+    callTaskFiles,
+    callMessages,
+    callPairing,
+    callHub,
+    callBudgets,
+    callLedger,
+    callDirectory,
+    callCrawl,
+    callReputation,
+    callHiring,
+  ])
     await feature({ sandbox, requester, worker, call, saw })
 
   await call(worker, 'node.move', '', { url: `${worker.url}/moved` })

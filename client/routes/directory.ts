@@ -1,0 +1,1 @@
+export const DIRECTORY_ROUTES = {} as const

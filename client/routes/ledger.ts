@@ -1,0 +1,1 @@
+export const LEDGER_ROUTES = {} as const

@@ -1,0 +1,1 @@
+export const REPUTATION_ROUTES = {} as const

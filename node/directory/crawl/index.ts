@@ -1,0 +1,7 @@
+import type { Directory } from '../directory.ts'
+
+export const crawlOperations = {}
+
+export async function addCrawl(_directory: Directory): Promise<{ start(): void }> {
+  return { start() {} }
+}

@@ -1,0 +1,21 @@
+import type { Json, JsonObject } from '../../did/json.ts'
+import type { Core } from '../core/core.ts'
+import type { Identity } from '../identity/index.ts'
+import type { Tasks } from '../tasks/index.ts'
+import type { Trust } from '../trust/index.ts'
+
+/** The parts of this feature, as each of them and the later features see the others. */
+export interface Directory {
+  core: Core
+  identity: Identity
+  trust: Trust
+  tasks: Tasks
+  /** Whether this node is a directory itself. */
+  readonly isHost: boolean
+  /** The DIDs of the directories that this node uses, with its own if it is one. */
+  used(): string[]
+  /** Puts a question of the directory profile to one of them, showing the credentials that it asks for. */
+  ask(directory: string, method: string, body: JsonObject): Promise<Json>
+  /** Begins its work in the background. */
+  start(): void
+}
