@@ -1,6 +1,6 @@
 import type SearchableMap from 'minisearch/SearchableMap'
 import { pauseFor } from './pace.ts'
-import { isUnspaced } from './words.ts'
+import { isUnspaced, stemOf } from './words.ts'
 
 export const HOWS = ['exact', 'stem', 'prefix', 'typo'] as const
 export type How = (typeof HOWS)[number]
@@ -80,14 +80,7 @@ export class Vocabulary {
     return [...swapped, ...near].slice(0, MAX_VARIANTS)
   }
 
-  /** Porter's rules cut short words down to other words: "use" to "us", "one" to "on" and "his" to "hi". */
   #stemOf(word: string): string {
-    if (!/^[a-z]{3,}$/.test(word)) return word
-    const stem = this.#stemmer(word)
-    if (stem.length > 2) return stem
-    if (word.length === 3) return word
-    // "going" is a form of "go", but "using" of "use" and "added" of "add".
-    if (!/^[aeiou]/.test(stem)) return stem
-    return word[1] === word[2] ? word.slice(0, 3) : `${stem}e`
+    return stemOf(word, this.#stemmer)
   }
 }

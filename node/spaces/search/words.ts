@@ -114,3 +114,14 @@ export function* piecesOf(text: string): Generator<string> {
   }
   yield text.slice(from)
 }
+
+/** Porter's rules cut short words down to other words: "use" to "us", "one" to "on" and "his" to "hi". */
+export function stemOf(word: string, stemmer: (word: string) => string): string {
+  if (!/^[a-z]{3,}$/.test(word)) return word
+  const stem = stemmer(word)
+  if (stem.length > 2) return stem
+  if (word.length === 3) return word
+  // "going" is a form of "go", but "using" of "use" and "added" of "add".
+  if (!/^[aeiou]/.test(stem)) return stem
+  return word[1] === word[2] ? word.slice(0, 3) : `${stem}e`
+}
