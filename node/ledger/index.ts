@@ -5,6 +5,6 @@ import { addBudgets, budgetOperations } from './budgets/index.ts'
 export const ledgerOperations = { ...budgetOperations }
 
 export async function addLedger(_identity: Identity, tasks: Tasks): Promise<{ start(): void }> {
-  addBudgets(tasks)
+  await addBudgets(tasks)
   return { start() {} }
 }

@@ -13,17 +13,26 @@ export interface Ended {
 /** Runs in the write that ends a task, so once for each task whatever crashes. It must not refuse. */
 export type EndHook = (work: Work, ended: Ended) => Promise<void> | void
 
+export type Purchase = Pick<RequesterTask, 'peer' | 'capability' | 'price' | 'maxPrice' | 'reserved'>
+
 /** What the feature that keeps budgets decides. */
 export interface Purse {
   /** Whether a budget agrees to this price in place of the task's own maximum. */
   covers(worker: string, price: string): Promise<boolean>
+  /** Refuses what `reserve` would refuse just now, and sets nothing aside. */
+  check(task: Purchase): Promise<void>
   /** Sets the task's price aside, in the write that lets its submit leave. It refuses what a budget cannot bear. */
-  reserve(work: Work, task: RequesterTask): Promise<void>
+  reserve(work: Work, task: Purchase): Promise<void>
   /** Gives back what `reserve` set aside, if it did. */
-  release(work: Work, task: RequesterTask): void
+  release(work: Work, task: Purchase): void
 }
 
-export const NO_PURSE: Purse = { covers: async () => false, reserve: async () => {}, release: () => {} }
+export const NO_PURSE: Purse = {
+  covers: async () => false,
+  check: async () => {},
+  reserve: async () => {},
+  release: () => {},
+}
 
 export async function announceEnd({ onEnd }: Tasks, work: Work, task: TaskRecord): Promise<void> {
   let receipt: Promise<JsonObject | undefined> | undefined

@@ -154,6 +154,27 @@ export function storeContract(name: string, newDatabase: NewDatabase) {
       expect(await store.get('n')).toBe('-2')
     })
 
+    test('a tally is exact at any size, and lets in only the changes that fit its bound', async () => {
+      const { store } = await fresh()
+      const step = 10n ** 30n + 1n
+      const verdicts = await Promise.all(
+        upTo(100).map((at) =>
+          store.commit({
+            put: [[`t/${at}`, '']],
+            tally: [
+              ['all', 1n],
+              ['n', step, 37n * step],
+            ],
+          }),
+        ),
+      )
+      expect(verdicts.filter(Boolean)).toHaveLength(37)
+      expect(await store.scan({ prefix: 't/', limit: 100 })).toHaveLength(37)
+      expect([await store.get('n'), await store.get('all')]).toEqual([String(37n * step), '37'])
+      await store.commit({ tally: [['n', -37n * step]] })
+      expect(await store.get('n')).toBeUndefined()
+    })
+
     test('numbers each log from 1, in commit order and without gaps', async () => {
       const { store } = await fresh()
       const order: string[] = []
