@@ -1,6 +1,7 @@
 import { z } from 'zod'
+import { hashText } from '../did/digest.ts'
 import type { DidDocument } from '../did/document.ts'
-import type { JsonObject } from '../did/json.ts'
+import { isObject, type JsonObject } from '../did/json.ts'
 import { addProof } from '../did/proof.ts'
 import { Refusal } from '../did/refusal.ts'
 import type { Signer } from '../did/signer.ts'
@@ -45,6 +46,23 @@ export const Receipt = z.object({
   credentialSubject: ReceiptSubject,
 })
 
+/**
+ * What anyone may know of a task. It lies in the options of the receipt's proof, which are hashed apart from the
+ * receipt. So the one signature can be shown to cover it while the receipt stays private.
+ */
+export const ReceiptStub = z.object({
+  requester: Did,
+  capability: Name,
+  state: ReceiptSubject.shape.state,
+  /** Tells tasks apart. The id itself stays secret, since it is what salts the receipt's hash. */
+  task: Digest,
+})
+export type ReceiptStub = z.output<typeof ReceiptStub>
+
+function stubOf({ id, taskId, capability, state }: ReceiptSubject): ReceiptStub {
+  return { requester: id, capability, state, task: `sha-256:${hashText(`${id} ${taskId}`)}` }
+}
+
 export function signReceipt(
   worker: string,
   subject: ReceiptSubject,
@@ -58,7 +76,7 @@ export function signReceipt(
     validFrom: subject.finishedAt,
     credentialSubject: subject as JsonObject,
   }
-  return addProof(credential, signer, nowMs)
+  return addProof(credential, signer, nowMs, 'multibase', { taskReceipt: stubOf(subject) })
 }
 
 type Bound =
@@ -100,7 +118,22 @@ export function verifyReceipt(
     throw new Refusal('bad_signature', 'a receipt names an output if, and only if, the task completed')
   }
   checkAttachments(subject, attachments)
+  checkStub(signed.proof as JsonObject, subject)
   return subject
+}
+
+/** A receipt needs no stub, but one that it has must tell the public what the receipt tells the requester. */
+function checkStub({ taskReceipt: given }: JsonObject, subject: ReceiptSubject): void {
+  if (given === undefined) return
+  const { requester, capability, state, task } = stubOf(subject)
+  const isSame =
+    isObject(given) &&
+    given.requester === requester &&
+    given.capability === capability &&
+    given.state === state &&
+    given.task === task
+  if (!isSame)
+    throw new Refusal('bad_signature', "the taskReceipt in the receipt's proof is not of this task")
 }
 
 function checkAttachments(subject: ReceiptSubject, inputs: string[]): void {

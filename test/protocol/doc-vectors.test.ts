@@ -11,7 +11,7 @@ import { Ask } from '../../protocol/credential-rule.ts'
 import { toRpcError } from '../../protocol/errors.ts'
 import { verifyEvidence } from '../../protocol/evidence.ts'
 import { NegotiateBody, NegotiateResult } from '../../protocol/negotiation.ts'
-import { Receipt } from '../../protocol/receipt.ts'
+import { Receipt, ReceiptStub } from '../../protocol/receipt.ts'
 import { Commit, KernelReceipt } from '../../protocol/spaces/commit.ts'
 import { Grant } from '../../protocol/spaces/grant.ts'
 import { ACTIONS, Operation, Proposal } from '../../protocol/spaces/proposal.ts'
@@ -178,6 +178,7 @@ describe('the tables', () => {
     ['Body', Object.keys(SubmitBody.shape)],
     ['Status member', Object.keys(TaskStatus.shape)],
     ['`credentialSubject` member', Object.keys(Receipt.shape.credentialSubject.shape)],
+    ['`taskReceipt` member', Object.keys(ReceiptStub.shape)],
     ['Grant member', Object.keys(Grant.shape)],
     ['Action | Allows', [...ACTIONS]],
     ['Request member', Object.keys(wire.RequestBody.shape)],
