@@ -44,6 +44,12 @@ export class SharedObjects {
     return value
   }
 
+  /** As `get`, for an object that this very work may have been the first to keep. */
+  async getIn<Value extends Json>(work: Work, task: TaskRecord, digest: string): Promise<Value | undefined> {
+    const key = `${dayKey(task.createdAt)}/${digest}`
+    return (this.#cache.get(key)?.value as Value | undefined) ?? work.get<Value>(key)
+  }
+
   /** Removes the objects of the days before that of `oldestMs`. */
   async prune(oldestMs: number): Promise<void> {
     for await (const page of pages(this.#store, { prefix: PREFIX, before: dayKey(oldestMs) })) {

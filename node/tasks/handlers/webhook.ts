@@ -35,15 +35,6 @@ export async function runWebhook(
   const body = JSON.stringify({ type: 'task.assigned', timestamp: timestamp(now), data })
   // Receivers drop an id that they have seen, and a repeated attempt must not be dropped.
   const messageId = `msg_${hashText(id).slice(0, 22)}_${attempt}`
-  const seconds = String(Math.floor(now / 1000))
-  const key = Buffer.from(secret.slice(SECRET_PREFIX.length), 'base64')
-  const signature = createHmac('sha256', key).update(`${messageId}.${seconds}.${body}`).digest('base64')
-  const headers = {
-    'content-type': 'application/json',
-    'webhook-id': messageId,
-    'webhook-timestamp': seconds,
-    'webhook-signature': `v1,${signature}`,
-  }
 
   const maxBytes = BODY_ROOM * maxValueBytes(settings.limits)
   const progress = { connected: false }
@@ -51,7 +42,7 @@ export async function runWebhook(
   let response: IncomingMessage
   let size = 0
   try {
-    response = await post(url, headers, body, run.signal(), progress)
+    response = await postWebhook({ url, secret }, { id: messageId, body, nowMs: now }, run.signal(), progress)
     for await (const chunk of response as AsyncIterable<Buffer>) {
       size += chunk.length
       if (size > maxBytes) break
@@ -105,13 +96,21 @@ function readOutput(bytes: Buffer, { tasks, assignment }: Run): Outcome {
 }
 
 /** Each post has its own connection. On a reused one, a close by the agent could not be told from a crash. */
-function post(
-  url: string,
-  headers: Record<string, string>,
-  body: string,
+export function postWebhook(
+  { url, secret }: { url: string; secret: string },
+  { id, body, nowMs }: { id: string; body: string; nowMs: number },
   signal: AbortSignal,
-  progress: { connected: boolean },
+  progress = { connected: false },
 ): Promise<IncomingMessage> {
+  const seconds = String(Math.floor(nowMs / 1000))
+  const key = Buffer.from(secret.slice(SECRET_PREFIX.length), 'base64')
+  const signature = createHmac('sha256', key).update(`${id}.${seconds}.${body}`).digest('base64')
+  const headers = {
+    'content-type': 'application/json',
+    'webhook-id': id,
+    'webhook-timestamp': seconds,
+    'webhook-signature': `v1,${signature}`,
+  }
   const secure = url.startsWith('https:')
   return new Promise((resolve, reject) => {
     ;(secure ? httpsRequest : httpRequest)(url, { method: 'POST', headers, signal, agent: false }, resolve)
