@@ -1,7 +1,9 @@
 import { z } from 'zod'
-import { Asks } from './credential-rule.ts'
+import { Asks, Shown } from './credential-rule.ts'
 import { Price } from './price.ts'
 import { AnyObject, Decimal, Did, Name } from './shape.ts'
+
+export const SEARCH = 'anpnode.directory.search'
 
 /** The body of `anpnode.directory.search`. Every filter that is given must hold. */
 export const SearchRequest = z.object({
@@ -10,11 +12,14 @@ export const SearchRequest = z.object({
   tags: z.array(z.string().max(200)).max(16).optional(),
   max_price: Price.optional(),
   /** For each, the listing shows a credential that claims to meet it. */
-  credentials: Asks.optional(),
-  /** Rules that name DIDs or domains. */
+  required: Asks.optional(),
+  /** Rules that name a DID or a domain. Each must cover the agent. */
   agents: z.array(z.string().max(500)).max(8).optional(),
   limit: Decimal.optional(),
+  max_bytes: Decimal.optional(),
   cursor: z.string().max(300).optional(),
+  /** The caller's own, for a directory that not everyone may read. */
+  credentials: Shown,
 })
 export type SearchRequest = z.output<typeof SearchRequest>
 

@@ -20,6 +20,7 @@ export interface PageRequest {
   whole: string
   /** The sender's word, which may choose among our own documents and nothing else. */
   host: string
+  query: (name: string) => string | undefined
 }
 
 type Env = { Bindings: Partial<HttpBindings> | undefined }
@@ -87,9 +88,10 @@ export function createPublicApp(core: Core): Hono<Env> {
     const host = (context.req.header('x-forwarded-host') ?? new URL(url).host)
       .replace(/:443$/, '')
       .toLowerCase()
+    const query = (name: string): string | undefined => context.req.query(name)
     for (const path of spellingsOf(whole)) {
       for (const find of core.pages) {
-        const page = find({ path, whole, host })
+        const page = find({ path, whole, host, query })
         if (page !== undefined)
           return context.body(await page(), 200, { ...JSON_HEADERS, 'cache-control': 'no-cache' })
       }

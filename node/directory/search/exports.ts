@@ -1,1 +1,1 @@
-export {}
+export { type AgentMatch, matchAgent, type OfferMatch } from './match.ts'
