@@ -16,6 +16,7 @@ export interface NodeFlags {
   p2p?: string[]
   via?: string
   hub?: string[]
+  directory?: string[]
   handle?: string
 }
 
@@ -60,6 +61,7 @@ export function withNodeFlags(command: Command): Command {
       'be a hub, and say who may join it, or "invited"; repeatable, and implies --p2p',
       collect,
     )
+    .option('--directory <who>', 'be a directory, and say who may be listed in it; repeatable', collect)
     .option('--handle <label>', 'publish the handle <label>.<host of its URL>')
 }
 
@@ -76,10 +78,11 @@ export function settingsOf({
   p2p,
   via,
   hub,
+  directory,
   handle,
 }: NodeFlags): SettingsInput {
   const tls = { cert: tlsCert && resolve(tlsCert), key: tlsKey && resolve(tlsKey) }
-  const reach = { p2p: { listen: p2p }, via, hub: { allow: hub }, handle }
+  const reach = { p2p: { listen: p2p }, via, hub: { allow: hub }, directory: { allow: directory }, handle }
   return { ...reach, name, url, port, didMethod, api: { port: apiPort }, tls, keys: { signer, rootSigner } }
 }
 

@@ -12,6 +12,7 @@ import { checkFormat } from './core/store/format.ts'
 import { openLevelStore } from './core/store/level.ts'
 import type { Store } from './core/store/store.ts'
 import { type Clock, type Random, systemClock, systemRandom } from './core/world.ts'
+import { checkDirectorySettings } from './directory/index.ts'
 import { checkHubSettings, INVITATION_KEY, readVia } from './hub/index.ts'
 import { Keyring, type Own, openSelf, type Published, readPublished } from './identity/index.ts'
 import { PublicListeners } from './listeners.ts'
@@ -61,6 +62,7 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
     if (hasKeys) keyring = await Keyring.open(keyOptions)
     if (published !== undefined) followMoves(settings, published)
     checkHubSettings(settings, published === undefined)
+    checkDirectorySettings(settings, published === undefined)
 
     const didPort =
       (settings.url ?? settings.via) === undefined && published?.url

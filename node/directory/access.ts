@@ -68,13 +68,17 @@ export class Access {
     core.documents.watches.push((did) => this.bars.get(did) !== undefined)
   }
 
-  /** A URL stands for a DID, and its node may be down just now. */
-  start(): void {
+  /** A URL stands for a DID, and its node may be down just now. This resolves once each has been tried. */
+  async start(): Promise<void> {
     const { jobs, clock, random } = this.#directory.core
+    const tryAll = (): Promise<unknown> =>
+      Promise.all([...this.#unread.keys()].map((who) => this.#configure(who)))
+    await tryAll()
     jobs.run('directory rules', async () => {
-      for (let round = 1; this.#unread.size > 0 && !jobs.signal.aborted; round++) {
-        await Promise.all([...this.#unread.keys()].map((who) => this.#configure(who)))
-        if (this.#unread.size > 0) await sleep(clock, backoffMs(random, round, 1000, 60_000), jobs.signal)
+      for (let round = 1; this.#unread.size > 0; round++) {
+        await sleep(clock, backoffMs(random, round, 1000, 60_000), jobs.signal)
+        if (jobs.signal.aborted) return
+        await tryAll()
       }
     })
   }
@@ -82,11 +86,6 @@ export class Access {
   get trouble(): string | undefined {
     const [first] = this.#unread
     return first && `${quote(first[0])} in the directory's settings admits nobody yet: ${first[1]}`
-  }
-
-  /** Whether every rule for joining has been read. Until then, nobody is dropped for want of one. */
-  get isComplete(): boolean {
-    return !this.#directory.core.settings.directory.allow.some((who) => this.#unread.has(who))
   }
 
   isBarred(did: string): boolean {

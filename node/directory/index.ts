@@ -6,14 +6,25 @@ import { Asker } from './asker.ts'
 import { addCrawl, crawlOperations } from './crawl/index.ts'
 import type { Directory } from './directory.ts'
 import { Feed } from './feed.ts'
+import { Following } from './following.ts'
+import { addHost } from './host.ts'
+import { Memberships } from './member/memberships.ts'
+import { federationOperations } from './operations/federation.ts'
+import { memberOperations } from './operations/members.ts'
+import { membershipOperations } from './operations/membership.ts'
+import { Review } from './review.ts'
 import { addSearch } from './search/index.ts'
+import { examine, findTroubles } from './trouble.ts'
 
 export type { Directory } from './directory.ts'
 export type { Apply, Kind, Source } from './feed.ts'
 export * from './search/exports.ts'
-export { carriable, verifySigned } from './signers.ts'
+export { checkDirectorySettings } from './settings.ts'
+export { carriable, needsLookUp, verifySigned } from './signers.ts'
 
-export const directoryOperations = { ...crawlOperations }
+const operations = { ...membershipOperations, ...federationOperations, ...memberOperations }
+
+export const directoryOperations = { ...operations, ...crawlOperations }
 
 export async function addDirectory(identity: Identity, trust: Trust, tasks: Tasks): Promise<Directory> {
   const { core } = identity
@@ -22,10 +33,25 @@ export async function addDirectory(identity: Identity, trust: Trust, tasks: Task
   const asker = new Asker(directory)
   directory.access = new Access(directory)
   directory.ask = (...given) => asker.ask(...given)
+  directory.vouchers = () => asker.vouchers()
   directory.addMethod = (method, service) => asker.addMethod(method, service)
-  directory.used = () => (isHost ? [core.self.did] : [])
-  if (isHost) await Promise.all([directory.access.load(), directory.feed.load()])
-  const parts = [await addSearch(directory), await addCrawl(directory)]
+  directory.following = new Following(directory)
+  directory.review = new Review(directory)
+  const memberships = (directory.memberships = new Memberships(directory))
+  directory.used = () => {
+    const joined = memberships.table.all().flatMap(({ did, use }) => (use === 'none' ? [] : [did]))
+    const all = [...(isHost ? [core.self.did] : []), ...joined].map((did) => core.lineage.latest(did))
+    return [...new Set(all)].filter((did) =>
+      did === core.self.did ? isHost : !identity.peers.isBlocked(did),
+    )
+  }
+  await memberships.load()
+  await asker.load()
+  core.api.add(operations, directory)
+  core.troubles.push(() => findTroubles(directory)[0]?.message)
+  identity.examiners.push(() => examine(directory))
+  const host = isHost ? [await addHost(directory)] : []
+  const parts = [...host, memberships, await addSearch(directory), await addCrawl(directory)]
   directory.start = () => {
     for (const part of parts) part.start()
   }

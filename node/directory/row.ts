@@ -30,7 +30,8 @@ export interface ListingRow {
 /** One who registered here itself. */
 export interface Member {
   did: string
-  /** Of the listing that it last brought. */
+  /** These three are of the listing that it last brought. */
+  seq: number
   digest: string
   untilMs: number
   joinedAtMs: number

@@ -8,6 +8,8 @@ export interface Answered {
   result: Json
   /** The handles of the credentials that went with the request. */
   shown: string[]
+  /** What the other side asked to see. */
+  asks: Ask[]
 }
 
 /** Makes a request that changes nothing, and makes it again with the credentials that its answer asks for. */
@@ -37,7 +39,7 @@ export class Presenter {
       if (JSON.stringify(wallet.secured(shown)) !== before) outcome = await this.#send(outgoing, shown)
     }
     if (outcome instanceof WireRefusal) throw outcome
-    return { result: outcome, shown }
+    return { result: outcome, shown, asks }
   }
 
   async #send(outgoing: Outgoing, shown: string[]): Promise<Json | WireRefusal> {
