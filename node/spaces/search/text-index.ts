@@ -28,7 +28,7 @@ const COUNTS = 256
 
 /**
  * An inverted index over numbered slots. MiniSearch's own keeps a map entry for each posting and makes an object for
- * each match, which at 100,000 records is too much memory and too long a pause; so only its term tree is used.
+ * each match, which at 100,000 records is too much memory and too long a pause.
  */
 export class TextIndex {
   readonly #vocabulary: Vocabulary
