@@ -19,6 +19,7 @@ export async function addHost(directory: Directory): Promise<{ start(): void }> 
   directory.addMethod(withdraw, desk)
   directory.addMethod(changes, { directory, strangers: { open: 0, turns: new Serial() } })
   core.retention.add((_cutoffMs, nowMs) => pruneListings(directory, nowMs))
+  core.api.eventFilters.push(({ scope }, { type }) => scope === 'admin' || !type.startsWith('member.'))
   access.onChange = review.nudge
   return {
     start() {

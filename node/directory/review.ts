@@ -11,7 +11,8 @@ import { putRow, reroute, stateOf } from './listings.ts'
 import { DIRECT, LISTING_PREFIX, type ListingRow, listingKey, MEMBER_PREFIX, type Member } from './row.ts'
 
 /** The digest of the rules that every row was last held to. It is written last, so a crash repeats the review. */
-export const REVIEWED = 'directory-reviewed'
+const REVIEWED = 'directory-reviewed'
+const UNDER_WAY = 'under way'
 
 /** Drops those whom the directory no longer admits, though they never call again, and restores those whom it does. */
 export class Review {
@@ -32,27 +33,33 @@ export class Review {
 
   async keepUp(): Promise<void> {
     const { jobs, settings } = this.#directory.core
-    while (!jobs.signal.aborted) {
-      this.#isAsked = false
+    for (this.#isAsked = false; !jobs.signal.aborted; ) {
       await jobs.persist(() => this.run())
       await this.#wake.until(() => this.#isAsked, settings.trust.statusMaxAge / 2)
     }
   }
 
+  /** For a write that changes which rows should stand, though the rules may come to read as they did. */
+  require(work: Work): void {
+    work.delete(REVIEWED)
+  }
+
   run(): Promise<void> {
     return this.#turns.run(async () => {
-      const { core, access, following, identity } = this.#directory
-      const sources = [DIRECT, ...following.table.all().map(({ did }) => hopOf(did))]
+      const { core, access, identity } = this.#directory
       const barred = [...access.bars.all(), ...identity.peers.blocked.all()].map(({ rule }) => rule)
-      const digest = digestOf([access.rules, barred, sources].map((list) => list.toSorted()))
-      const hasChanged = digest !== (await readJson(core.store, REVIEWED))
-      // Should the rules change back half way through, the rows would fit neither.
-      if (hasChanged) await core.transact((work) => work.delete(REVIEWED))
+      const digest = digestOf([access.rules.toSorted(), barred.toSorted()])
+      const wasAsked = this.#isAsked
+      this.#isAsked = false
+      const hasChanged = wasAsked || digest !== (await readJson(core.store, REVIEWED))
+      if (hasChanged) await core.transact((work) => work.put(REVIEWED, UNDER_WAY))
       if (hasChanged || access.rules.some(isCredentialRule))
         await this.#each(MEMBER_PREFIX, (page) => this.#reviewMembers(page))
       if (!hasChanged) return
       await this.#each(LISTING_PREFIX, (page) => this.#reviewRows(page))
-      if (!core.jobs.signal.aborted) await core.transact((work) => work.put(REVIEWED, digest))
+      await core.transact(async (work) => {
+        if (!core.jobs.signal.aborted && (await work.get(REVIEWED)) === UNDER_WAY) work.put(REVIEWED, digest)
+      })
     })
   }
 

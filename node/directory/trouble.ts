@@ -52,8 +52,10 @@ export function findTroubles(directory: Directory): Finding[] {
   return findings
 }
 
-export function examine(directory: Directory): Finding[] {
+export async function examine(directory: Directory): Promise<Finding[]> {
   const { core, memberships, following } = directory
+  memberships.doubt()
+  await Promise.all([...memberships.links.values()].map((link) => link.settle(core.settings.network.timeout)))
   const findings = findTroubles(directory)
   const warn = (name: string, message: string, hint: string): number =>
     findings.push({ name, status: 'warn', message, hint })

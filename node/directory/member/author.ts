@@ -1,8 +1,7 @@
 import { digestOf } from '../../../did/digest.ts'
 import type { JsonObject } from '../../../did/json.ts'
 import { addProof, keyIdOf } from '../../../did/proof.ts'
-import { Refusal } from '../../../did/refusal.ts'
-import { parseTime, timestamp } from '../../../did/time.ts'
+import { timestamp } from '../../../did/time.ts'
 import { MAX_LIFETIME_MS } from '../../../protocol/listing.ts'
 import { Serial } from '../../core/serial.ts'
 import { readJson } from '../../core/store/store.ts'
@@ -18,6 +17,8 @@ interface Latest {
 }
 
 const LATEST = 'directory-statement'
+/** Nothing binds a directory to the truth, and it must not be able to keep the node signing. */
+const OUTBID_PAUSE_MS = 60_000
 
 /** Signs the node's statements, one at a time. Each is stored before it is sent, so no `seq` is used twice. */
 export class Author {
@@ -35,19 +36,17 @@ export class Author {
     return draftListing(this.#directory, [...new Set(listed.flatMap(({ show }) => show))].sort())
   }
 
-  /** The listing that should stand. `above` is a `seq` that a directory holds, and that it must not be below. */
-  listing(above = 0): Promise<JsonObject> {
+  /** The listing that should stand. `isOutbid` is a directory's word that it holds a later statement. */
+  listing(isOutbid = false): Promise<JsonObject> {
     return this.#turns.run(async () => {
-      const { store, self, settings, clock, transact } = this.#directory.core
+      const { store, self, settings, transact } = this.#directory.core
       const { lifetime } = settings.directory
       const latest = await readJson<Latest>(store, LATEST)
       const { content } = this.draft()
       const source = digestOf([self.document.digest, lifetime, content])
-      const isCurrent = latest?.source === source && latest.seq >= above && !this.#isAhead(latest.seq)
-      if (isCurrent && clock.now() < latest.seq + lifetime / 2) return latest.statement
-      if (this.#isAhead(above))
-        throw new Refusal('clock_skew', 'it holds a later statement from this node; check both clocks')
-      const next = await this.#sign('Listing', content, Math.max(above, this.#floorOf(latest)), lifetime)
+      if (latest?.source === source && this.#stands(latest.seq, lifetime / 2, isOutbid))
+        return latest.statement
+      const next = await this.#sign('Listing', content, this.#floorOf(latest), lifetime)
       await transact((work) => work.put(LATEST, { ...next, source }))
       this.onSigned()
       return next.statement
@@ -58,15 +57,15 @@ export class Author {
    * The withdrawal for a directory that the node has left. It is signed once, and the listing for the others is then
    * signed anew, so that however late it arrives, it hides the node from none of them.
    */
-  withdrawal(did: string): Promise<JsonObject | undefined> {
+  withdrawal(did: string, isOutbid = false): Promise<JsonObject | undefined> {
     return this.#turns.run(async () => {
       const { core, memberships } = this.#directory
       const { table } = memberships
       const row = table.get(did)
       if (row === undefined || row.use === 'listed') return undefined
       const made = row.withdrawal
-      const isUsable = made && keyIdOf(made) === core.self.signer.keyId && !this.#isAhead(Number(made.seq))
-      if (isUsable && (parseTime(made.validUntil) ?? 0) > core.clock.now()) return made
+      const isUsable = made !== undefined && keyIdOf(made) === core.self.signer.keyId
+      if (isUsable && this.#stands(Number(made.seq), MAX_LIFETIME_MS, isOutbid)) return made
       const floor = this.#floorOf(await readJson<Latest>(core.store, LATEST))
       const next = await this.#sign('Withdrawal', {}, floor, MAX_LIFETIME_MS)
       const isStored = await core.transact(async (work) => {
@@ -80,10 +79,20 @@ export class Author {
     })
   }
 
+  /** Whether this node has signed nothing as late as that, as far as it remembers. */
+  async isUnknown(seq: number): Promise<boolean> {
+    return seq > ((await readJson<Latest>(this.#directory.core.store, LATEST))?.seq ?? 0)
+  }
+
+  #stands(seq: number, forMs: number, isOutbid: boolean): boolean {
+    const ageMs = this.#directory.core.clock.now() - seq
+    return !this.#isAhead(seq) && ageMs < Math.min(forMs, isOutbid ? OUTBID_PAUSE_MS : forMs)
+  }
+
   /** What was signed while the clock was wrong, no directory took. Counting on from it would keep the node out. */
   #isAhead(seq: number): boolean {
     const { clock, settings } = this.#directory.core
-    return seq > clock.now() + 2 * settings.limits.clockAhead
+    return seq > clock.now() + settings.limits.clockAhead
   }
 
   #floorOf(latest: Latest | undefined): number {

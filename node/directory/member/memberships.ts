@@ -3,6 +3,7 @@ import type { JsonObject } from '../../../did/json.ts'
 import { toMultikey } from '../../../did/public-key.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { seedSigner } from '../../../did/signer.ts'
+import { WireRefusal } from '../../../protocol/errors.ts'
 import {
   DIRECTORY_PROFILE,
   MAX_LIFETIME_MS,
@@ -39,6 +40,13 @@ const LOOK_MS = 60_000
 const REPEATS = 12
 /** Lets a burst of changes become one listing. */
 const GATHER_MS = 100
+/** No directory takes a statement from much more than a minute ahead, so after this, it is not telling the truth. */
+const OUTBID_FOR_MS = 600_000
+
+const outbid = (): Refusal =>
+  new Refusal('stale', 'it holds a later statement from this node', {
+    hint: "That passes within minutes. If not, check this node's clock, and that no copy of it is running.",
+  })
 
 /**
  * Keeps the directories that this node has joined in step with it. What is owed is worked out from the store in each
@@ -48,10 +56,11 @@ export class Memberships {
   readonly table = new Table<Joined>('directory-joined/')
   readonly links = new Map<string, Link>()
   /** What each directory was last seen to hold. */
-  readonly held = new Map<string, { seq: string; validUntil: string; atTick: number }>()
+  readonly held = new Map<string, { seq: string; validUntil: string; doubts: number; atTick: number }>()
   readonly author: Author
   readonly #directory: Directory
   #isWatching = false
+  #doubts = 0
 
   constructor(directory: Directory) {
     this.#directory = directory
@@ -82,6 +91,12 @@ export class Memberships {
     for (const link of this.links.values()) link.nudge()
   }
 
+  /** Has the listing sent to every directory again, which shows whether each still takes it. */
+  readonly doubt = (): void => {
+    this.#doubts++
+    this.nudge()
+  }
+
   #open({ did, listedAs }: Joined): void {
     const { core, tasks } = this.#directory
     if (listedAs === undefined || this.links.has(did)) return
@@ -98,7 +113,9 @@ export class Memberships {
     if (this.#isWatching) return
     this.#isWatching = true
     tasks.offers.table.onChange(this.nudge)
-    for (const prefix of ['credential-held/', 'identity/current']) core.store.watch(prefix, this.nudge)
+    core.store.watch('identity/current', this.nudge)
+    // A directory must see a new credential before the one that it admitted the node by runs out.
+    core.store.watch('credential-held/', this.doubt)
   }
 
   async #round(did: string): Promise<number | undefined> {
@@ -106,7 +123,11 @@ export class Memberships {
     await sleep(clock, GATHER_MS, jobs.signal)
     let row = this.table.get(did)
     if (row?.listedAs !== undefined && (row.listedAs !== self.did || self.isDeactivated)) {
-      await this.#sendLast(row)
+      await this.#sendLast(row).catch((error: unknown) => {
+        // If the directory cannot be convinced, the old listing runs out. That must not keep a new one from it.
+        const isAgain = error instanceof WireRefusal && error.code === this.links.get(did)?.fault?.code
+        if (!isAgain || ['rate_limited', 'unavailable'].includes(error.code)) throw error
+      })
       await this.#update(row, row.use === 'listed' && !self.isDeactivated ? self.did : undefined)
       row = this.table.get(did)
     }
@@ -121,39 +142,49 @@ export class Memberships {
 
   async #register(did: string): Promise<void> {
     const { core, identity } = this.#directory
-    let listing = await this.author.listing()
-    const held = this.held.get(did)
+    const listing = await this.author.listing(this.#wasOutbid(did))
+    const { seq, validUntil } = listing as { seq: string; validUntil: string }
     const repeatMs = Math.max(core.settings.directory.lifetime / REPEATS, LOOK_MS)
-    if (held !== undefined && held.seq === listing.seq && core.clock.monotonic() < held.atTick + repeatMs)
-      return
-    this.held.delete(did)
+    const held = this.held.get(did)
+    const doubts = this.#doubts
+    const isSure = held?.seq === seq && held.doubts === doubts && this.links.get(did)?.fault === undefined
+    if (isSure && core.clock.monotonic() < held.atTick + repeatMs) return
     // A directory that looked before a hub had the document would remember the failure.
     await identity.announce()
-    const send = async (): Promise<string> =>
-      readShape(Standing, await this.#directory.ask(did, REGISTER, { listing }), "the directory's answer").seq
-    let seq = await send()
-    if (seq !== listing.seq) {
-      listing = await this.author.listing(Number(seq))
-      seq = await send()
-    }
-    if (seq !== listing.seq) throw new Refusal('stale', 'it does not keep the listing that it is sent')
-    this.held.set(did, { seq, validUntil: listing.validUntil as string, atTick: core.clock.monotonic() })
+    if (await this.#isOutbidBy(did, REGISTER, { listing })) throw outbid()
+    this.held.set(did, { seq, validUntil, doubts, atTick: core.clock.monotonic() })
   }
 
   async #withdraw({ did, unlistedAtMs = 0 }: Joined): Promise<void> {
-    const { clock } = this.#directory.core
+    const { clock, retention } = this.#directory.core
     this.held.delete(did)
-    const isLive = clock.now() < unlistedAtMs + MAX_LIFETIME_MS
-    const withdrawal = isLive ? await this.author.withdrawal(did) : undefined
+    const ageMs = clock.now() - unlistedAtMs
+    const isLive = ageMs < MAX_LIFETIME_MS || !retention.clockIsSteady()
+    const withdrawal = isLive ? await this.author.withdrawal(did, this.#wasOutbid(did)) : undefined
     const row = this.table.get(did)
     if (row === undefined || row.use === 'listed' || (isLive && withdrawal === undefined)) return
     try {
-      if (withdrawal !== undefined) await this.#directory.ask(did, WITHDRAW, { withdrawal })
+      const isOutbid = withdrawal !== undefined && (await this.#isOutbidBy(did, WITHDRAW, { withdrawal }))
+      if (isOutbid && ageMs < OUTBID_FOR_MS) throw outbid()
     } catch (error) {
       // Only one of whom it holds nothing is asked for admission.
       if (!isUnadmitted(error)) throw error
     }
     await this.#update(row, undefined)
+  }
+
+  /** Sends a statement. The directory may hold a later one from before this node's clock or store was set back. */
+  async #isOutbidBy(did: string, method: string, body: JsonObject): Promise<boolean> {
+    const { seq } = readShape(
+      Standing,
+      await this.#directory.ask(did, method, body),
+      "the directory's answer",
+    )
+    return this.author.isUnknown(Number(seq))
+  }
+
+  #wasOutbid(did: string): boolean {
+    return this.links.get(did)?.fault?.code === 'stale'
   }
 
   /** The keys of a DID that has ended are gone, but its last document speaks for it. */

@@ -39,6 +39,10 @@ export const register = defineMethod({
     const { seq, digest, untilMs } = said
     if (untilMs <= work.now) throw new Refusal('expired', 'the listing has expired; check both clocks')
 
+    // Its credential may name an earlier DID, and will be checked again when no look-up shows the way from that.
+    if (admitted.voucher !== undefined && directory.core.lineage.unstored(did).length > 0)
+      await directory.core.documents.remember(did)
+
     const before = await work.get<ListingRow>(listingKey(did))
     if (before?.digest === digest) await reroute(directory, work, before, DIRECT, [])
     else if (before === undefined || supersedes(said, caller, before)) {

@@ -24,7 +24,10 @@ export const withdraw = defineMethod({
   input: Departure,
   changesState: false,
   async handle({ caller, known, input }, work, { directory, pace }: Desk) {
-    if (input.last !== undefined) return takeLast(directory, work, input.last)
+    if (input.last !== undefined) {
+      if (!known) directory.core.gate.chargeLookup()
+      return takeLast(directory, work, input.last)
+    }
     if (input.withdrawal === undefined)
       throw new Refusal('invalid_input', 'the body needs withdrawal or last')
     const { did } = caller

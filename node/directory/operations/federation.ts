@@ -5,8 +5,7 @@ import { defineOperation } from '../../core/api/operation.ts'
 import { Peer } from '../../identity/index.ts'
 import type { Directory } from '../directory.ts'
 import type { Follow } from '../following.ts'
-import { REVIEWED } from '../review.ts'
-import { checkIsHost, explain } from '../trouble.ts'
+import { checkIsHost } from '../trouble.ts'
 import { checkRoom, DirectoryView, findNamed, probe, viewOfFollow } from './view.ts'
 
 const FIRST_PAGE_MS = 2000
@@ -29,9 +28,7 @@ export const federationOperations = {
       }
       const did = following.find(found)?.did ?? found
       if (table.get(did) === undefined) checkRoom(table.all().length)
-      await probe(directory, did).catch((error: unknown) => {
-        throw error instanceof Refusal ? explain(directory, found, error) : error
-      })
+      await probe(directory, found)
       const follow = await core.transact(async (work) => {
         const address = identity.peers.addressOf(peer)
         const was = await work.get<Follow>(table.keyOf(did))
@@ -58,7 +55,7 @@ export const federationOperations = {
       const { did } = await findNamed(directory, table.all(), peer, principal, 'does not follow')
       await directory.core.transact((work) => {
         work.delete(table.keyOf(did))
-        work.delete(REVIEWED)
+        directory.review.require(work)
         work.audit('directory.unfederated', { peer: did, by: principal.name })
       })
       await directory.review.run()

@@ -6,7 +6,6 @@ import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operatio
 import { readJson } from '../../core/store/store.ts'
 import { Who } from '../../identity/index.ts'
 import type { Directory } from '../directory.ts'
-import { REVIEWED } from '../review.ts'
 import { type ListingRow, listingKey, MEMBER_PREFIX, type Member } from '../row.ts'
 import { checkIsHost } from '../trouble.ts'
 
@@ -97,7 +96,7 @@ export const memberOperations = {
         const ruling = access.stored.get(rule) ?? { rule, addedAt: timestamp(work.now) }
         work.put(access.stored.keyOf(rule), ruling)
         for (const name of core.lineage.namesOf(rule)) work.delete(access.bars.keyOf(name))
-        work.delete(REVIEWED)
+        directory.review.require(work)
         work.audit('directory.admitted', { rule, by: principal.name })
         return ruling
       })
@@ -130,7 +129,7 @@ export const memberOperations = {
       await core.transact((work) => {
         for (const name of core.lineage.namesOf(rule)) work.delete(access.stored.keyOf(name))
         if (isBarred) work.put(access.bars.keyOf(rule), { rule, addedAt: timestamp(work.now) })
-        work.delete(REVIEWED)
+        directory.review.require(work)
         work.audit('directory.removed', { rule, by: principal.name })
       })
       await directory.review.run()

@@ -74,9 +74,7 @@ export const membershipOperations = {
       const found = await identity.peers.resolve(peer, principal)
       const did = memberships.find(found)?.did ?? found
       if (memberships.table.get(did) === undefined) checkRoom(memberships.table.all().length)
-      await probe(directory, did).catch((error: unknown) => {
-        throw error instanceof Refusal ? explain(directory, found, error) : error
-      })
+      await probe(directory, found)
 
       const key = memberships.table.keyOf(did)
       const [before, stored] = await core.transact(async (work) => {

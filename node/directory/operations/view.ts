@@ -66,7 +66,10 @@ export function viewOfFollow(
 
 /** Refuses unless there is a directory that this node may read. */
 export async function probe(directory: Directory, did: string): Promise<void> {
-  await directory.ask(did, CHANGES, { max_bytes: '0' })
+  await directory.identity.announce()
+  await directory.ask(did, CHANGES, { max_bytes: '0' }).catch((error: unknown) => {
+    throw error instanceof Refusal ? explain(directory, did, error) : error
+  })
 }
 
 export function checkRoom(count: number): void {
