@@ -21,6 +21,7 @@ import { writeWhole } from '../out-file.ts'
 import { columns, fields, printable, printJson, table, toJsonText } from '../print.ts'
 import { filesText, saveOutputs, transferText, withOutFlag } from '../task-files.ts'
 import { priceText } from './offer.ts'
+import { addRate } from './reputation.ts'
 
 // Written out, since loading the protocol's schemas would slow the start of every command.
 const STATES: Task['state'][] = [
@@ -75,7 +76,7 @@ function taskText(task: Task): string {
 }
 
 export function addTask(program: Command): void {
-  const task = program.command('task').description('follow, steer and export tasks')
+  const task = program.command('task').description('follow, steer, rate and export tasks')
   withPageFlags(task.command('list').description('list tasks, newest first'))
     .addOption(
       new Option('--role <role>', 'only those that this node asked for, or does').choices([
@@ -152,6 +153,7 @@ export function addTask(program: Command): void {
       print(await client.tasks.answer({ id, answer: await readValue(flags) }), () => 'answered')
     }),
   )
+  addRate(task)
   task
     .command('release <id>')
     .description("erase this node's copy of a finished task's output files; its receipt and evidence stay")

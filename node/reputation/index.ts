@@ -1,13 +1,18 @@
 import type { Directory } from '../directory/index.ts'
+import { Circle } from './circle.ts'
+import { Dealings } from './dealings.ts'
+import { rate, ratingKind } from './host/intake.ts'
+import { ratings } from './host/select.ts'
+import { pruneRatings } from './host/shelf.ts'
+import { scoreOperations } from './operations.ts'
+import type { Parts } from './parts.ts'
+import { addPublisher } from './publisher.ts'
+import { rateOperations } from './rate.ts'
+import { type Score, scoresOf } from './score.ts'
 
-export const reputationOperations = {}
+export { Score } from './score.ts'
 
-export interface Score {
-  /** From 0 to 1. One of whom nothing trusted is known has 0.5. */
-  value: number
-  /** Why, a sentence each. */
-  reasons: string[]
-}
+export const reputationOperations = { ...rateOperations, ...scoreOperations }
 
 export interface Reputation {
   /** In the order of `workers`. A directory that has not answered in time is left out. */
@@ -15,6 +20,16 @@ export interface Reputation {
   start(): void
 }
 
-export async function addReputation(_directory: Directory): Promise<Reputation> {
-  return { scores: async (workers) => workers.map(() => ({ value: 0.5, reasons: [] })), start() {} }
+export async function addReputation(directory: Directory): Promise<Reputation> {
+  const { core, tasks } = directory
+  const parts: Parts = { core, directory, circle: new Circle(directory), dealings: new Dealings(core) }
+  await parts.circle.rules.load(core.store)
+  await parts.dealings.load(tasks)
+  core.api.add(reputationOperations, parts)
+  addPublisher(parts)
+  directory.addMethod(rate, parts)
+  directory.addMethod(ratings, directory)
+  directory.feed.add(ratingKind(parts))
+  core.retention.add((_cutoffMs, nowMs) => pruneRatings(directory, nowMs))
+  return { scores: (...given) => scoresOf(parts, ...given), start() {} }
 }
