@@ -45,9 +45,10 @@ export { type FunctionHandler, type TaskContext, TaskFailure } from './handlers/
 export type { Ended, Purse } from './hooks.ts'
 export type { OfferOptions, OfferView } from './operations/offers.ts'
 export type { RequesterTask, TaskRecord, WorkerTask } from './record.ts'
+export { partKey, TASK_PREFIX } from './record.ts'
 export { overPrice } from './requester/plans.ts'
 export type { Tasks } from './tasks.ts'
-export type { Task } from './view.ts'
+export { requireVisible, type Task } from './view.ts'
 
 export const tasksOperations = {
   ...offerOperations,
