@@ -1,1 +1,2 @@
 export { type AgentMatch, matchAgent, type OfferMatch } from './match.ts'
+export { wantedBy } from './words.ts'
