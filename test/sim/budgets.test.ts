@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest'
+import { digestOf } from '../../did/digest.ts'
 import { endOf } from '../../node/ledger/budgets/period.ts'
+import { signReceipt } from '../../protocol/receipt.ts'
 import { answerWith, createTestNetwork, dropAnswer, type TestNode } from '../support/network.ts'
-import { DAY, NEGOTIATE, pair, SUBMIT, takes } from './support.ts'
+import { DAY, NEGOTIATE, pair, rewrite, SUBMIT, signerOf, takes } from './support.ts'
 import { agentOf } from './trust-support.ts'
 
 const offer = { price: '0.07 USD', concurrency: 100 }
@@ -81,6 +83,25 @@ test('a price is released on failure, refusal and cancel, and counted once throu
   net.intercept({ method: SUBMIT }, answerWith(503), 2)
   net.intercept({ method: SUBMIT }, dropAnswer, 2)
   expect(await end(await delegate())).toEqual(['completed', '0.07 USD | 0.00 USD | 0.00 USD'])
+})
+
+test('the price of an output that breaks its schema is released', async () => {
+  await using net = createTestNetwork({ seed: 4 })
+  const { requester, worker, delegate } = await pair(net, {
+    offer: { ...offer, outputSchema: { type: 'string' } },
+  })
+  await requester.api.budgets.set({ peer: worker.did, amount: '1 USD' })
+  const signer = await signerOf(worker)
+  const breakSchema = rewrite(async ({ result }) => {
+    const subject = { ...result.receipt.credentialSubject, outputDigest: digestOf(7) }
+    const receipt = await signReceipt(worker.did, subject, signer, net.clock.now())
+    Object.assign(result, { output: 7, receipt })
+  })
+  net.intercept({ method: SUBMIT }, breakSchema, 1)
+  const id = await delegate()
+  await net.settle()
+  expect((await requester.task(id)).error?.code).toBe('invalid_output')
+  expect(await standing(requester)).toEqual(['0.00 USD | 0.00 USD | 1.00 USD'])
 })
 
 test('a task that may have run stays counted', async () => {
