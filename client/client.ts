@@ -1,7 +1,7 @@
 import { type ArtifactCalls, artifactCalls } from './artifacts.ts'
 import { type AttachmentCalls, attachmentCalls } from './attachments.ts'
 import { type Calls, createCalls, type OperationName, ROUTES } from './calls.ts'
-import { type Delegated, type DelegateOptions, delegateWith } from './delegate.ts'
+import { type Delegated, type DelegateOptions, delegateWith, type HireOptions } from './delegate.ts'
 import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
 import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
 import { messageFileCalls } from './message-files.ts'
@@ -15,6 +15,8 @@ export interface Client extends Calls {
   messageFiles: TaskFileCalls
   /** Delegates a task, and unless `detach` is set, waits for its final state. */
   delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Delegated>
+  /** As `delegate`, to the best worker that the directories have for the query. */
+  hire(query: string, input: unknown, options?: HireOptions): Promise<Delegated>
   events(options?: EventOptions): AsyncGenerator<NodeEvent>
 }
 
@@ -47,6 +49,7 @@ export function clientOf(connect: () => Connection): Client {
     messageFiles: messageFileCalls(connect),
     delegate: (peer, capability, input, options) =>
       delegateWith({ ...calls, files }, { peer, capability, input }, options),
+    hire: (query, input, options) => delegateWith({ ...calls, files }, { query, input }, options),
     events: (options) => readEvents(connect, options),
   }
 }

@@ -29,6 +29,8 @@ export interface DelegateOptions
   signal?: AbortSignal | undefined
 }
 
+export type HireOptions = DelegateOptions & Pick<InputOf<'tasks.hire'>, 'capability' | 'tags' | 'directories'>
+
 const WAIT = '30s'
 
 export function hasEnded({ state }: Task): boolean {
@@ -37,7 +39,7 @@ export function hasEnded({ state }: Task): boolean {
 
 export async function delegateWith(
   { tasks, attachments, files }: Calls & { files: TaskFileCalls },
-  request: { peer: string; capability: string; input: unknown },
+  request: ({ peer: string; capability: string } | { query: string }) & { input: unknown },
   { detach, answer, signal, files: sources, out, onTransfer, ...terms }: DelegateOptions = {},
 ): Promise<Delegated> {
   if (out !== undefined) {
@@ -52,7 +54,7 @@ export async function delegateWith(
   const wait = onTransfer === undefined ? WAIT : '1s'
   const wanted = { wait: detach ? undefined : wait, ...request, ...terms } as InputOf<'tasks.create'>
   const create = (uploads: Uploads | undefined): Promise<Task> =>
-    tasks.create({ ...wanted, files: uploads }, { signal })
+    tasks['peer' in request ? 'create' : 'hire']({ ...wanted, files: uploads }, { signal })
   let task = await withUploads({ attachments, files }, sources, create, { signal })
   while (!detach && !hasEnded(task)) {
     signal?.throwIfAborted()

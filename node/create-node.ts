@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs'
 import { type Calls, createCalls } from '../client/calls.ts'
-import { type Delegated, type DelegateOptions, delegateWith } from '../client/delegate.ts'
+import { type Delegated, type DelegateOptions, delegateWith, type HireOptions } from '../client/delegate.ts'
 import type { TaskFileCalls } from '../client/task-files.ts'
 import { writePrivateFile } from '../config/home.ts'
 import type { Json } from '../did/json.ts'
@@ -62,6 +62,8 @@ export interface AnpNode {
   ): Promise<OfferView>
   /** Delegates a task, and unless `detach` is set, waits for its final state. */
   delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Delegated>
+  /** As `delegate`, to the best worker that the directories have for the query. */
+  hire(query: string, input: unknown, options?: HireOptions): Promise<Delegated>
   task(id: string): Promise<Task>
   /** Serves one public request. */
   fetch(request: Request): Promise<Response>
@@ -179,6 +181,7 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
     },
     delegate: (peer, capability, input, options) =>
       delegateWith({ ...api, files }, { peer, capability, input }, options),
+    hire: (query, input, options) => delegateWith({ ...api, files }, { query, input }, options),
     task: (id) => api.tasks.get({ id }),
     fetch: async (request) => publicApp.fetch(request),
     close() {

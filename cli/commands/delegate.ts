@@ -1,15 +1,18 @@
 import { randomUUID } from 'node:crypto'
 import { type Command, InvalidArgumentError } from 'commander'
-import { hasEnded } from '../../client/delegate.ts'
+import { hasEnded, type Task } from '../../client/delegate.ts'
 import { prepareFolder } from '../../client/task-files.ts'
 import { collect, duration, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { CliError, toProblem, UsageError } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
 import { type Actions, actions } from '../grant-text.ts'
+import { note } from '../print.ts'
 import { readValueBeside, saveOutputs, withFileFlag, withFiles, withOutFlag } from '../task-files.ts'
+import { type SearchFlags, withSearchFlags } from './find.ts'
 
-interface Flags extends ValueFlags {
+interface Flags extends ValueFlags, SearchFlags {
+  find?: string
   file?: string[]
   out?: string
   key?: string
@@ -32,8 +35,46 @@ function shares(text: string, earlier: Share[] = []): Share[] {
   return [...earlier, { space, actions: can.length === 0 ? ['read'] : actions(can.join(':')) }]
 }
 
+type Target =
+  | { peer: string; capability: string }
+  | {
+      query: string
+      capability?: string | undefined
+      tags?: string[] | undefined
+      directories?: string[] | undefined
+    }
+
+function targetOf(peer: string | undefined, capability: string | undefined, flags: Flags): Target {
+  const { find, tag, directory } = flags
+  const forms =
+    'Write "anp-node delegate PEER CAPABILITY", or "anp-node delegate --find QUERY" with the query in quotes.'
+  if (find !== undefined) {
+    if (peer !== undefined) throw new UsageError('--find takes the place of a peer and a capability', forms)
+    return { query: find, capability: flags.capability, tags: tag, directories: directory }
+  }
+  if ((flags.capability ?? tag ?? directory) !== undefined)
+    throw new UsageError('--capability, --tag and --directory go only with --find', forms)
+  if (peer !== undefined && capability !== undefined) return { peer, capability }
+  throw new UsageError(`missing required argument '${peer === undefined ? 'peer' : 'capability'}'`, forms)
+}
+
+function tellChoice({ choice, peer, capability, state }: Task): void {
+  if (choice === undefined) return
+  const { why, next, passedOver } = choice
+  for (const one of passedOver) note(`passed over ${one.capability} of ${one.did}: ${one.reason}`)
+  note(`${state === 'rejected' ? 'last tried' : 'picked'} ${capability} of ${peer}: ${why}`)
+  for (const one of next) note(`in reserve: ${one.capability} of ${one.did}: ${one.why}`)
+}
+
 export function addDelegate(program: Command): void {
-  withOutFlag(withFileFlag(withValueFlags(program.command('delegate <peer> <capability>'), 'input'), 'input'))
+  const command = program
+    .command('delegate [peer] [capability]')
+    .usage('[options] (<peer> <capability> | --find <query>)')
+    .option(
+      '--find <query>',
+      'search the directories, agree terms with the best few, and hire the best of those',
+    )
+  withOutFlag(withFileFlag(withValueFlags(withSearchFlags(command, 'with --find: '), 'input'), 'input'))
     .summary('have a peer do a task')
     .description(
       "Agrees terms with a peer (a DID, a node's URL or a saved name), sends it a task, checks the signed receipt and prints the output. The task is stored first, so it survives a restart of either node.",
@@ -58,10 +99,11 @@ export function addDelegate(program: Command): void {
     )
     .addHelpText(
       'after',
-      '\nExamples:\n  anp-node delegate http://localhost:7410 count --text @README.md\n  anp-node delegate studio transcribe --text en --file talk.wav --out results',
+      '\nExamples:\n  anp-node delegate http://localhost:7410 count --text @README.md\n  anp-node delegate studio transcribe --text en --file talk.wav --out results\n  anp-node delegate --find "translate to French" --text Hello --max-price "0.05 USD"',
     )
     .action(
-      action(async (context, peer: string, capability: string, flags: Flags) => {
+      action(async (context, peer: string | undefined, capability: string | undefined, flags: Flags) => {
+        const target = targetOf(peer, capability, flags)
         const { key = randomUUID(), detach, maxPrice, deadline, require, share, file, out } = flags
         if (detach && out !== undefined)
           throw new UsageError(
@@ -71,25 +113,27 @@ export function addDelegate(program: Command): void {
         const input = await readValueBeside(flags)
         // Before the work is asked for, and perhaps paid for.
         if (out !== undefined) await prepareFolder(out)
-        const request = {
-          peer,
-          capability,
+        const order = {
           input,
           key,
           maxPrice,
           deadline,
           require,
           share,
+          wait: detach ? undefined : QUIET_WAIT,
         }
+        const { tasks } = context.client
         const task = await withFiles(context, file, (files) =>
-          context.client.tasks
-            .create({ ...request, files, wait: detach ? undefined : QUIET_WAIT })
-            .catch((error: unknown) => {
-              if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
-              const hint = `The task may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
-              throw new CliError(toProblem(error).code, 'the node stopped before it answered', hint)
-            }),
+          ('peer' in target
+            ? tasks.create({ ...target, ...order, files })
+            : tasks.hire({ ...target, ...order, files })
+          ).catch((error: unknown) => {
+            if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
+            const hint = `The task may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
+            throw new CliError(toProblem(error).code, 'the node stopped before it answered', hint)
+          }),
         )
+        if (!context.json) tellChoice(task)
         if (!detach)
           return printOutcome(context, await saveOutputs(context, await follow(context, task), out))
         if (hasEnded(task) && task.state !== 'completed') return printOutcome(context, task)

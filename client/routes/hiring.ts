@@ -1,1 +1,4 @@
-export const HIRING_ROUTES = {} as const
+export const HIRING_ROUTES = {
+  'agents.find': 'POST /v1/find',
+  'tasks.hire': 'POST /v1/hire',
+} as const

@@ -118,6 +118,8 @@ export interface Attachments {
 
   /** Lets one peer fetch held files until they are released. Doing so again changes nothing. */
   share(work: Work, files: readonly StoredFile[], to: Exchange): Promise<Manifest[]>
+  /** Gives that peer no more tickets for them. */
+  unshare(work: Work, files: readonly StoredFile[], to: Exchange): Promise<void>
   /** What `share` answers, with no effect. */
   manifestOf(file: StoredFile): Manifest
 

@@ -65,6 +65,13 @@ export class Book {
     this.put(work, id, { ...row, shares: [...shares, { peer, messageId }] })
   }
 
+  async unshare(work: Work, id: string, { peer, messageId }: Exchange): Promise<void> {
+    const row = await this.find(id, work)
+    if (row?.shares === undefined) return
+    const shares = row.shares.filter((one) => one.peer !== peer || one.messageId !== messageId)
+    this.put(work, id, { ...row, shares })
+  }
+
   async expect(work: Work, manifests: readonly Manifest[], expected: Expected): Promise<StoredFile[]> {
     if (manifests.length === 0) return []
     const { peer, messageId, account, holder, hasOwnLimit, waitMs } = expected

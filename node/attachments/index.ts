@@ -81,6 +81,9 @@ export async function addAttachments(
       for (const { id } of held) await book.share(work, id, to)
       return held.map(manifestOf)
     },
+    async unshare(work, held, to) {
+      for (const { id } of held) await book.unshare(work, id, to)
+    },
     manifestOf,
     expect: (work, manifests, from) => book.expect(work, manifests, from),
     onSettled: book.onSettled,

@@ -44,7 +44,7 @@ import { addSharing, startSharing } from './sharing.ts'
 import { mayUse, type SpaceRow, spaceNamed } from './space.ts'
 import type { Spaces } from './spaces.ts'
 
-export { endWithTask } from './grants/end.ts'
+export { end as endGrant, endWithTask } from './grants/end.ts'
 export { authorizeSharing, give, WEEK_MS } from './grants/give.ts'
 export { take } from './grants/held.ts'
 export { pace, pauseFor } from './search/pace.ts'

@@ -44,11 +44,16 @@ export { examineOffers } from './findings.ts'
 export { type FunctionHandler, type TaskContext, TaskFailure } from './handlers/handler.ts'
 export type { Ended, Purse } from './hooks.ts'
 export type { OfferOptions, OfferView } from './operations/offers.ts'
+export { createTask, Order } from './operations/tasks.ts'
+export { checkRoom } from './quota.ts'
 export type { RequesterTask, TaskRecord, WorkerTask } from './record.ts'
-export { partKey, TASK_PREFIX } from './record.ts'
+export { partKey, shorten, TASK_PREFIX } from './record.ts'
+export { type Candidate, type PassedOver, passedOver } from './requester/choice.ts'
+export { type Needs, readRules, type Search } from './requester/delegate.ts'
 export { overPrice } from './requester/plans.ts'
+export { screen, vet } from './requester/vetting.ts'
 export type { Tasks } from './tasks.ts'
-export { requireVisible, type Task } from './view.ts'
+export { requireVisible, Task } from './view.ts'
 
 export const tasksOperations = {
   ...offerOperations,

@@ -11,6 +11,7 @@ import type { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { sortable } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
+import type { Choice } from './requester/choice.ts'
 import type { Shares } from './sharing.ts'
 
 /** One line of a task's timeline. Times in a record are milliseconds. */
@@ -141,6 +142,8 @@ export interface RequesterTask extends Common {
   answered?: string | undefined
   /** What is set aside for it, to whom and when, which says against which budgets' periods. */
   reserved?: { price: string; worker: string; at: number } | undefined
+  /** Given where the worker was found. `address` is then a directory's word, and not the operator's. */
+  choice?: Choice | undefined
   /** The store key of its idempotency key. */
   key?: string | undefined
 }

@@ -9,7 +9,8 @@ import { ACTIONS } from '../../protocol/spaces/proposal.ts'
 import { spanMs } from '../../protocol/terms.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { OPERATOR } from '../core/api/tokens.ts'
-import { authorizeSharing, endWithTask, give, WEEK_MS } from '../spaces/index.ts'
+import type { Work } from '../core/work.ts'
+import { authorizeSharing, endGrant, endWithTask, give, WEEK_MS } from '../spaces/index.ts'
 import type { RequesterTask, TaskRecord } from './record.ts'
 import type { Plan } from './requester/plans.ts'
 import type { Tasks } from './tasks.ts'
@@ -68,9 +69,21 @@ export async function giveGrants(
       .with(audience, 'given')
       .find(({ grant }) => grant.task === id && grant.name === name)
     const terms = { audience, actions, forMs, require, task: id, purpose: `the task ${capability}` }
-    grants.push((earlier ?? (await give(spaces, space, terms, { by }))).grant)
+    const occasion: Parameters<typeof give>[3] = { by }
+    // The operator did not type a worker that was found, so the egress guard must go on holding for its host.
+    if (task.choice) occasion.also = (work, row) => spaces.grants.save(work, { ...row, isTyped: undefined })
+    grants.push((earlier ?? (await give(spaces, space, terms, occasion))).grant)
   }
   return grants
+}
+
+/** Ends what the task's present worker was granted, which the task may not have come to note. */
+export async function takeGrantsBack({ spaces }: Tasks, work: Work, task: RequesterTask): Promise<void> {
+  task.grants = undefined
+  for (const { id, grant } of spaces.grants.with(task.peer, 'given')) {
+    if (grant.task === task.id && grant.parent === undefined)
+      await endGrant(spaces, work, id, { reason: 'its task went to another worker', isDue: true })
+  }
 }
 
 /** The grants in a submit, each of which must be its sender's own and end with this task. */

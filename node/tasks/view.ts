@@ -13,6 +13,7 @@ import { isUrl } from '../identity/index.ts'
 import { allOf, sizeOf } from './files.ts'
 import { readValue } from './payload.ts'
 import { partKey, type TaskRecord } from './record.ts'
+import { ChoiceView, viewChoice } from './requester/choice.ts'
 import { TaskGrants, viewGrants } from './sharing.ts'
 import type { Tasks } from './tasks.ts'
 
@@ -35,6 +36,7 @@ export const Task = z.object({
   cancelRequested: z.boolean().optional(),
   question: z.string().optional().describe('What the worker asks, until it is answered'),
   price: z.string().optional(),
+  choice: ChoiceView.optional().describe('How the worker was picked, where it was found in a directory'),
   grants: TaskGrants.optional().describe('What the requester shares for as long as it runs'),
   input: AnyJson.optional().describe(
     'Given when one task is fetched. One that is larger than an envelope is given only without `wait`',
@@ -109,6 +111,7 @@ export async function viewOf(tasks: Tasks, task: TaskRecord, brief = false): Pro
     cancelRequested: role === 'requester' && !ended ? task.cancelRequested : undefined,
     question: openQuestion(task),
     price,
+    choice: role === 'requester' ? viewChoice(task.choice) : undefined,
     grants: viewGrants(task),
     files: task.inputs?.files.length ? task.inputs.files : undefined,
     output: state === 'completed' && outputs?.value === undefined ? result?.output : large,

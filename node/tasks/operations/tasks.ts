@@ -2,14 +2,21 @@ import { z } from 'zod'
 import { TypedPrice } from '../../../protocol/price.ts'
 import { AnyJson, Name } from '../../../protocol/shape.ts'
 import { isFinal, TaskState } from '../../../protocol/task.ts'
-import { defineOperation, listOf, Paging, PositiveDuration, Wait } from '../../core/api/operation.ts'
+import {
+  type Asker,
+  defineOperation,
+  listOf,
+  Paging,
+  PositiveDuration,
+  Wait,
+} from '../../core/api/operation.ts'
 import { pages } from '../../core/store/store.ts'
 import { Peer, Who } from '../../identity/index.ts'
 import { FileInputs } from '../files.ts'
 import { hasInput, readInput } from '../payload.ts'
 import { idInOrderKey } from '../prune.ts'
 import { ORDER_PREFIX, type TaskRecord } from '../record.ts'
-import { delegate } from '../requester/delegate.ts'
+import { delegate, type Target } from '../requester/delegate.ts'
 import { Shares } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
 import { maySee, openQuestion, requireVisible, Task, viewOf } from '../view.ts'
@@ -29,35 +36,43 @@ const Until = z
   .default('question')
   .describe('Whether a question from the worker ends the wait, or only a final state')
 
+/** All of a new task but its worker. */
+export const Order = z.strictObject({
+  input: AnyJson,
+  files: FileInputs.optional().describe('Uploads of this token, which go with the input'),
+  maxPrice: TypedPrice.optional().describe('Needed for a priced offer, such as "0.05 USD"'),
+  deadline: PositiveDuration.optional().describe('From now, such as 10m. The terms may give less'),
+  require: z
+    .array(Who)
+    .max(8)
+    .optional()
+    .describe('Rules that the worker must meet, all of them, before any input leaves'),
+  share: Shares.optional().describe(
+    'Spaces that the worker may use until the task ends. A name alone grants read',
+  ),
+  key: z.string().min(1).max(1000).optional().describe('Repeating it returns the same task'),
+  wait: Wait,
+})
+
+export async function createTask(
+  tasks: Tasks,
+  target: Target,
+  order: z.output<typeof Order>,
+  { principal, signal }: Asker,
+): Promise<Task> {
+  const id = await delegate(tasks, target, order, principal)
+  return viewOf(tasks, (await tasks.open.wait(id, needsAnswer, order.wait, signal)) as TaskRecord)
+}
+
 export const taskOperations = {
   'tasks.create': defineOperation({
     route: 'POST /v1/tasks',
     summary: 'Delegate a task. It is stored before this answers, even while the peer is down',
     scope: 'agent',
-    input: z.strictObject({
-      peer: Peer,
-      capability: Name,
-      input: AnyJson,
-      files: FileInputs.optional().describe('Uploads of this token, which go with the input'),
-      maxPrice: TypedPrice.optional().describe('Needed for a priced offer, such as "0.05 USD"'),
-      deadline: PositiveDuration.optional().describe('From now, such as 10m. The terms may give less'),
-      require: z
-        .array(Who)
-        .max(8)
-        .optional()
-        .describe('Rules that the worker must meet, all of them, before any input leaves'),
-      share: Shares.optional().describe(
-        'Spaces that the worker may use until the task ends. A name alone grants read',
-      ),
-      key: z.string().min(1).max(1000).optional().describe('Repeating it returns the same task'),
-      wait: Wait,
-    }),
+    input: z.strictObject({ peer: Peer, capability: Name, ...Order.shape }),
     output: Task,
     carriesValue: true,
-    async handle(request, { principal, signal }, tasks: Tasks) {
-      const id = await delegate(tasks, request, principal)
-      return viewOf(tasks, (await tasks.open.wait(id, needsAnswer, request.wait, signal)) as TaskRecord)
-    },
+    handle: (request, asker, tasks: Tasks) => createTask(tasks, request, request, asker),
   }),
 
   'tasks.get': defineOperation({

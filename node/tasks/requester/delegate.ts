@@ -1,4 +1,5 @@
 import { digestOf, hashText } from '../../../did/digest.ts'
+import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import type { FileInput } from '../../attachments/index.ts'
@@ -12,12 +13,26 @@ import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type RequesterTask } from '../record.ts'
 import { authorizeShares, type Shares } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import type { Candidate, PassedOver } from './choice.ts'
 import { hintFor, letterFor } from './letters.ts'
 import type { Plan, Wish } from './plans.ts'
 
+/** What a task asks of whichever worker does it. */
+export type Needs = Pick<Wish, 'require' | 'maxPrice' | 'inputs'>
+
+/** Stands for a worker that is still to be found. */
+export interface Search {
+  /** What is sought, by which a repeated key knows it. */
+  sought: Json
+  /** Those who gave terms that fit, best first. It refuses if none did. */
+  run(needs: Needs, input: Json): Promise<{ fit: [Candidate, ...Candidate[]]; passedOver: PassedOver[] }>
+}
+
+export type Target = { peer: string; capability: string } | Search
+
+type Named = Pick<Wish, 'address' | 'reach' | 'capability'>
+
 export interface Delegation {
-  peer: string
-  capability: string
   input: unknown
   files?: FileInput[] | undefined
   maxPrice?: string | undefined
@@ -42,24 +57,26 @@ interface KeyUse {
 const PREFLIGHT_MS = 3000
 
 /** Stores a task for the outbox to deliver, and returns its id. */
-export async function delegate(tasks: Tasks, request: Delegation, principal: Principal): Promise<string> {
-  const { core, peers } = tasks
-  const address = peers.addressOf(request.peer)
-  const { capability, maxPrice } = request
-  const reach = peers.authorize(principal, address, true)
+export async function delegate(
+  tasks: Tasks,
+  target: Target,
+  request: Delegation,
+  principal: Principal,
+): Promise<string> {
+  const { core } = tasks
+  const { maxPrice } = request
+  const whom = 'peer' in target ? readPeer(tasks, target, principal) : target
+  const address = 'address' in whom ? whom.address : undefined
+  const what = 'address' in whom ? whom.capability : { find: whom.sought }
   const share = request.share?.length ? await authorizeShares(tasks, principal, request.share) : undefined
-  const require = request.require?.length
-    ? await Promise.all(request.require.map((who) => peers.readRule(who, principal)))
-    : undefined
-  if (principal.scope === 'admin') for (const rule of require ?? []) peers.trust(rule)
-  const wish: Wish = { address, reach, require, capability, maxPrice }
+  const require = request.require?.length ? await readRules(tasks, request.require, principal) : undefined
   const input = toPayload(request.input, 'input', core.settings.limits)
   const key = request.key === undefined ? undefined : `task-key/${hashText(request.key)}`
   const named = request.files ?? []
   const earlier = key === undefined ? undefined : await readJson<KeyUse>(core.store, key)
   const uploads = named.length === 0 ? undefined : digestOf(named)
   const meaningOf = (files: string | undefined): string =>
-    digestOf([capability, input.digest, ...(share?.spaces ?? []), ...(files === undefined ? [] : [files])])
+    digestOf([what, input.digest, ...(share?.spaces ?? []), ...(files === undefined ? [] : [files])])
   // The very same uploads are known without them, since they are erased when their task ends.
   if (earlier?.uploads !== undefined && earlier.uploads === uploads)
     return repeat(tasks, earlier, meaningOf(earlier.files), address)
@@ -75,17 +92,22 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
   const deadline = request.deadline === undefined ? undefined : core.clock.now() + request.deadline
   const spilled = await spill(tasks, 'input', input, files)
   const all = spilled === undefined ? named : [...named, spilled]
-  wish.inputs = toCargo(spilled === undefined ? files : await inspect(tasks, all), spilled !== undefined)
+  const inputs = toCargo(spilled === undefined ? files : await inspect(tasks, all), spilled !== undefined)
+  const needs = { require, maxPrice, inputs }
+  let wish: Wish & Pick<RequesterTask, 'choice'>
   let plan: Plan | undefined
   try {
-    plan = await preflight(tasks, wish, input, principal)
-    await checkRoom(tasks, 'requester', plan?.worker.did ?? address)
+    wish = 'address' in whom ? { ...whom, ...needs } : await choose(whom, needs, input)
+    // A found worker's submit is left for the outbox to sign, where a budget's refusal leads on to the next.
+    plan = wish.choice === undefined ? await preflight(tasks, wish, input, principal) : undefined
+    await checkRoom(tasks, 'requester', plan?.worker.did ?? wish.address)
   } catch (error) {
     // The caller's own uploads stay, so that it can mend its request without sending them again.
     if (spilled !== undefined) await core.transact((work) => dropUnheld(tasks, work, [spilled]))
     throw error
   }
-  const peer = plan?.worker.did ?? address
+  const peer = plan?.worker.did ?? wish.address
+  const { capability } = wish
   return core.transact(async (work) => {
     const raced = key === undefined ? undefined : await work.get<KeyUse>(key)
     if (raced !== undefined) return repeat(tasks, raced, meaning, address)
@@ -128,6 +150,28 @@ export async function delegate(tasks: Tasks, request: Delegation, principal: Pri
   })
 }
 
+function readPeer({ peers }: Tasks, target: Exclude<Target, Search>, principal: Principal): Named {
+  const address = peers.addressOf(target.peer)
+  return { address, reach: peers.authorize(principal, address, true), capability: target.capability }
+}
+
+/** The WHOs of `require`, as rules. */
+export async function readRules({ peers }: Tasks, whos: string[], principal: Principal): Promise<string[]> {
+  const rules = await Promise.all(whos.map((who) => peers.readRule(who, principal)))
+  if (principal.scope === 'admin') for (const rule of rules) peers.trust(rule)
+  return rules
+}
+
+async function choose(
+  search: Search,
+  needs: Needs,
+  input: Payload,
+): Promise<Wish & Pick<RequesterTask, 'choice'>> {
+  const { fit, passedOver } = await search.run(needs, input.value)
+  const [{ did: address, capability, reach, why }, ...next] = fit
+  return { address, capability, reach, ...needs, choice: { why, next, passedOver } }
+}
+
 /** Terms, if the peer gives them soon. A peer that is down is no reason to refuse; a plain "no" is. */
 async function preflight(
   tasks: Tasks,
@@ -164,22 +208,24 @@ async function preflight(
   }
 }
 
+/** A search has no `address`: its key stands for the task, whoever has that by now. */
 async function repeat(
   { open, peers, core }: Tasks,
   use: KeyUse,
   meaning: string,
-  address: string,
+  address: string | undefined,
 ): Promise<string> {
   const task = (await open.read(use.id)) as RequesterTask | undefined
   const names = [task?.address, task?.peer]
   // The same peer may be named by its URL once and by its DID the next time.
   const isAmong = (one: string): boolean =>
     names.some((name) => name !== undefined && core.lineage.same(name, one))
-  const samePeer = isAmong(address) || (isUrl(address) && isAmong(await peers.didAt(address)))
+  const samePeer =
+    address === undefined || isAmong(address) || (isUrl(address) && isAmong(await peers.didAt(address)))
   if (use.meaning === meaning && samePeer) return use.id
   throw new Refusal(
     'idempotency_conflict',
-    'this key was used for a task with another peer, capability, input, files or share',
+    'this key was used for a task with another peer, capability, search, input, files or share',
     {
       hint: 'Use a new key for a new task.',
     },

@@ -36,8 +36,10 @@ export class Follower {
     open.onChange((task) => task.role === 'requester' && this.#review(task, 0))
     for (const task of open.all()) {
       if (task.role !== 'requester') continue
-      if (task.reach === undefined)
-        for (const typed of [task.address, ...(task.require ?? [])]) peers.trust(typed)
+      if (task.reach === undefined) {
+        if (task.choice === undefined) peers.trust(task.address)
+        for (const rule of task.require ?? []) peers.trust(rule)
+      }
       this.#review(task, 0)
     }
     mover.start()

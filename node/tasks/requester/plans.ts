@@ -6,7 +6,7 @@ import type { Json, JsonObject } from '../../../did/json.ts'
 import { quote, Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import { NEGOTIATION_PROFILE, NegotiateResult } from '../../../protocol/negotiation.ts'
-import { isWithin } from '../../../protocol/price.ts'
+import { FREE, isWithin } from '../../../protocol/price.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { AttachmentLimits } from '../../../protocol/task-files.ts'
 import {
@@ -69,6 +69,12 @@ export class Plans {
     return this.#make(wish, input, true)
   }
 
+  /** As `make`, on terms that the worker gives now. So it is also known to be up. */
+  makeAfresh(wish: Wish, input: Json): Promise<Plan> {
+    this.#cache.delete(`${wish.address} ${wish.capability}`)
+    return this.make(wish, input)
+  }
+
   async #make(wish: Wish, input: Json, mayFollow: boolean): Promise<Plan> {
     const { peers } = this.#tasks
     const worker = await peers.didAt(wish.address)
@@ -110,6 +116,8 @@ export class Plans {
       isWithin(terms.price, maxPrice) ||
       (maxPrice === undefined && (await this.#tasks.purse.covers(worker.did, terms.price)))
     if (!isAgreed) throw overPrice(capability, terms.price, maxPrice)
+    if (terms.price !== FREE)
+      await this.#tasks.purse.check({ peer: worker.did, capability, price: terms.price, maxPrice })
     checkLimits(plan, wish, input)
     if (toProve.length === 0) return plan
     return { ...plan, proofs: await vet(this.#tasks, toProve, worker.did, terms.credentials) }

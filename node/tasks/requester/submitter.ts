@@ -17,6 +17,7 @@ import { charge } from '../quota.ts'
 import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import { giveGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import { hasNext, passOver } from './choice.ts'
 import { abandon, askToCancel, CANCELED_UNSENT, conclude, hintFor, untilSettled } from './letters.ts'
 import type { Plan } from './plans.ts'
 import { takeAnswer } from './status.ts'
@@ -156,7 +157,7 @@ export class Submitter {
         return envelope
       })
     } catch (error) {
-      if (!(error instanceof Refusal) || error.retryable) throw error
+      if (!(error instanceof Refusal) || (error.retryable && !givesWay(known, error))) throw error
       await this.#refused(known.id, error)
       return undefined
     }
@@ -205,6 +206,8 @@ export class Submitter {
       task.sent = false
       purse.release(work, task)
       if (task.cancelRequested) return conclude(this.#tasks, work, task, 'canceled', CANCELED_UNSENT)
+      if (givesWay(task, refusal) && (task.deadline ?? Number.POSITIVE_INFINITY) > work.now)
+        return passOver(this.#tasks, work, task, refusal)
       if (!refusal.retryable && !needsNewTerms && code !== 'gone') {
         return conclude(this.#tasks, work, task, code === 'expired' ? 'expired' : 'rejected', {
           code:
@@ -224,6 +227,11 @@ export class Submitter {
     // New terms are fetched at once the first time. A worker that refuses those too is asked more slowly.
     if (round > 1) throw new WireRefusal(code, message, { retryable: true })
   }
+}
+
+/** Whether another worker should have the task. None would fare better while this node's signer or disk is down. */
+function givesWay(task: RequesterTask, refusal: Refusal): boolean {
+  return hasNext(task) && (refusal instanceof WireRefusal || refusal.code !== 'unavailable')
 }
 
 function bodyOf(
