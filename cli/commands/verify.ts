@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { checkReadable, digestOfFile } from '../../client/task-files.ts'
 import type { AnchorOptions } from '../../protocol/anchor.ts'
 import type { Verdict } from '../../protocol/evidence.ts'
+import type { LedgerVerdict } from '../../protocol/ledger-file.ts'
 import type { LineageVerdict } from '../../protocol/spaces/lineage.ts'
 import { collect, readJsonFile } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
@@ -19,14 +20,15 @@ interface Flags {
 
 type AnyVerdict = Omit<Verdict, 'signers'> &
   Omit<LineageVerdict, 'signers'> &
-  Pick<Verdict | LineageVerdict, 'signers'>
+  Pick<LedgerVerdict, 'paper'> &
+  Pick<Verdict | LineageVerdict | LedgerVerdict, 'signers'>
 
 export function addVerify(program: Command): void {
   program
     .command('verify <file>')
-    .summary("check a task's evidence or a space's lineage, with no node and no network")
+    .summary("check a task's evidence, a space's lineage or a ledger's paper, with no node and no network")
     .description(
-      'Checks the file that "task export" or "state export" wrote, and says what ties each signer\'s keys to its DID. Offline that proves keys, never domains: a did:web needs --online, or --signer with its root key.',
+      'Checks the file that "task export", "state export" or "ledger export ID" wrote, and says what ties each signer\'s keys to its DID. Offline that proves keys, never domains: a did:web needs --online, or --signer with its root key.',
     )
     .option(
       '--signer <did>',
@@ -85,7 +87,7 @@ async function verifyFile(
   const streamed = await verifyInLines(file, { ...options, keys })
   if (streamed !== undefined) return streamed
   const hint =
-    'Give the file that "task export" or "state export" wrote. A credential is checked by "anp-node credential verify", and the audit log by "anp-node audit verify".'
+    'Give the file that "task export", "state export" or "ledger export ID" wrote. A credential is checked by "anp-node credential verify", and the audit log by "anp-node audit verify".'
   const json = await readJsonFile(file, 'the evidence', hint)
   const { isLineage, partsOf, verifyLineage } = await import('../../protocol/spaces/lineage.ts')
   if (isLineage(json)) return verifyLineage(partsOf(json), { ...options, keys })
@@ -94,6 +96,8 @@ async function verifyFile(
       '--key is for a lineage, and this file is none',
       'Give the file that "state export" wrote.',
     )
+  const { isLedgerFile, verifyLedgerFile } = await import('../../protocol/ledger-file.ts')
+  if (isLedgerFile(json)) return verifyLedgerFile(json, options)
   const { verifyEvidence } = await import('../../protocol/evidence.ts')
   return verifyEvidence(json, options)
 }
@@ -128,6 +132,21 @@ function revisionText(change: NonNullable<LineageVerdict['revisions']>[number]):
   })
 }
 
+function paperText({ type, totals, ...paper }: NonNullable<LedgerVerdict['paper']>): string {
+  const { id, issuer, audience, issuedAt, reference, outcome } = paper
+  return fields({
+    [type.replace('Ledger', '').toLowerCase()]: id,
+    issuer,
+    audience,
+    issued: issuedAt,
+    total: totals.map(
+      ({ payer, amount, currency, state }) => `${payer} pays ${amount} ${currency} (${state})`,
+    ),
+    reference,
+    outcome,
+  })
+}
+
 function verdictText(verdict: AnyVerdict): string {
   const {
     valid,
@@ -143,6 +162,7 @@ function verdictText(verdict: AnyVerdict): string {
     withheld,
     revisions,
     files,
+    paper,
   } = verdict
   return [
     valid ? 'valid' : 'not valid',
@@ -158,6 +178,7 @@ function verdictText(verdict: AnyVerdict): string {
       }),
     files &&
       columns(files.map(({ direction, name, size, digest }) => [direction, name, sizeText(size), digest])),
+    paper && paperText(paper),
     space && fields({ name, space, head, signed: at, commits, records, withheld }),
     revisions && (revisions.map(revisionText).join('\n\n') || 'No commit names such a key.'),
   ]
