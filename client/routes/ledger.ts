@@ -1,1 +1,22 @@
-export const LEDGER_ROUTES = {} as const
+export const LEDGER_ROUTES = {
+  'ledger.accept': 'POST /v1/ledger/entries/{id}/accept',
+  'ledger.balances': 'GET /v1/ledger/balances',
+  'ledger.confirm': 'POST /v1/ledger/payments/{id}/confirm',
+  'ledger.differences': 'GET /v1/ledger/papers/{id}/differences',
+  'ledger.dispute': 'POST /v1/ledger/entries/{id}/dispute',
+  'ledger.entries': 'GET /v1/ledger/entries',
+  'ledger.entry': 'GET /v1/ledger/entries/{id}',
+  'ledger.lines': 'GET /v1/ledger/papers/{id}/lines',
+  'ledger.paper': 'GET /v1/ledger/papers/{id}',
+  'ledger.papers': 'GET /v1/ledger/papers',
+  'ledger.payable': 'GET /v1/ledger/payable/{id}',
+  'ledger.reject': 'POST /v1/ledger/payments/{id}/reject',
+  'ledger.removeWebhook': 'DELETE /v1/ledger/webhook',
+  'ledger.setWebhook': 'POST /v1/ledger/webhook',
+  'ledger.settle': 'POST /v1/ledger/payments',
+  'ledger.signed': 'GET /v1/ledger/papers/{id}/signed',
+  'ledger.statement': 'POST /v1/ledger/statements',
+  'ledger.sync': 'POST /v1/ledger/sync',
+  'ledger.waive': 'POST /v1/ledger/entries/{id}/waive',
+  'ledger.webhook': 'GET /v1/ledger/webhook',
+} as const

@@ -1,10 +1,52 @@
 import type { Identity } from '../identity/index.ts'
 import type { Tasks } from '../tasks/index.ts'
+import { rememberTies } from './accounts.ts'
+import { applyAll } from './apply.ts'
 import { addBudgets, budgetOperations } from './budgets/index.ts'
+import { enter, enterEarlier, isPriced } from './enter.ts'
+import type { Ledger } from './ledger.ts'
+import { collect } from './methods/collect.ts'
+import { deliver } from './methods/deliver.ts'
+import { receipt } from './methods/receipt.ts'
+import { entryOperations } from './operations/entries.ts'
+import { paperOperations } from './operations/papers.ts'
+import { paymentOperations } from './operations/payments.ts'
+import { webhookOperations } from './operations/webhook.ts'
+import { addCourier } from './papers/carry.ts'
+import { clearShelf, strayShelves } from './papers/paper.ts'
+import { startPolling } from './papers/poll.ts'
+import { addWebhookCourier } from './webhook.ts'
 
-export const ledgerOperations = { ...budgetOperations }
+const accountOperations = {
+  ...entryOperations,
+  ...paperOperations,
+  ...paymentOperations,
+  ...webhookOperations,
+}
 
-export async function addLedger(_identity: Identity, tasks: Tasks): Promise<{ start(): void }> {
+export const ledgerOperations = { ...accountOperations, ...budgetOperations }
+
+/** Registers the feature. The books are whole when it returns, and no paper moves until it is started. */
+export async function addLedger({ core, peers }: Identity, tasks: Tasks): Promise<{ start(): void }> {
+  const { gate, api, documents, jobs } = core
+  const ledger: Ledger = { core, peers, tasks, turns: new Map(), waiting: new Set() }
   await addBudgets(tasks)
-  return { start() {} }
+  await enterEarlier(ledger)
+  const strays = await strayShelves(core)
+  tasks.onEnd.push((work, ended) => (isPriced(ended.task) ? enter(ledger, work, ended) : undefined))
+  documents.onChange(({ did }) => jobs.run('ledger', () => rememberTies(core, did)))
+  addCourier(ledger)
+  addWebhookCourier(ledger)
+  gate.add(deliver, ledger)
+  gate.add(collect, ledger)
+  gate.add(receipt, ledger)
+  api.add(accountOperations, ledger)
+  api.eventFilters.push(({ scope }, { type }) => scope === 'admin' || !type.startsWith('ledger.'))
+  return {
+    start() {
+      jobs.run('ledger', () => applyAll(ledger))
+      for (const shelf of strays) jobs.run('ledger', () => clearShelf(core, shelf))
+      startPolling(ledger)
+    },
+  }
 }
