@@ -9,7 +9,7 @@ export interface Site {
   /** Of its first page. */
   url: string
   addedAtMs: number
-  /** When its last crawl ended. There is none while a new one is wanted. */
+  /** When its last crawl ended. There is none while the operator wants a new one. */
   triedAtMs?: number | undefined
   /** When its pages were last read to their end, or to a limit. */
   readAtMs?: number | undefined
@@ -17,7 +17,7 @@ export interface Site {
   failures: number
   agents: number
   /** Why the last crawl broke off, or which limit ended it. */
-  trouble?: string | undefined
+  trouble?: { code: string; message: string; hint?: string | undefined } | undefined
   skipped: number
   /** Why, for the first few. */
   reasons: string[]

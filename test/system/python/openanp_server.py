@@ -1,0 +1,61 @@
+"""Two agents served by the SDK's OpenANP on a free loopback port, which it prints.
+
+Their descriptions and interfaces are the SDK's own. It has no discovery page, so with
+--list this adds one as ANP-08 gives it, with an agent on each page.
+"""
+
+import socket
+import sys
+from typing import Any
+
+import uvicorn
+from anp.openanp import AgentConfig, anp_agent, interface
+from fastapi import FastAPI
+
+listener = socket.create_server(("127.0.0.1", 0))
+port = listener.getsockname()[1]
+origin = f"http://localhost:{port}"
+
+
+def config(name: str, description: str) -> AgentConfig:
+    did = f"did:wba:localhost%3A{port}:{name}"
+    return AgentConfig(name=name, did=did, prefix=f"/{name}", description=description)
+
+
+@anp_agent(config("hotel", "A small hotel in Hangzhou"))
+class Hotel:
+    @interface
+    async def search_rooms(self, city: str) -> dict:
+        """Finds vacant rooms."""
+        return {"city": city}
+
+    @interface(mode="link")
+    async def book(self, room: str) -> dict:
+        """Reserves a room for the night."""
+        return {"room": room}
+
+
+@anp_agent(config("linguist", "Works with text"))
+class Linguist:
+    @interface
+    async def translate(self, text: str) -> dict:
+        """Translates text into Mandarin."""
+        return {"text": text}
+
+
+app = FastAPI()
+for agent in (Hotel(), Linguist()):
+    app.include_router(agent.router())
+
+if "--list" in sys.argv:
+
+    @app.get("/.well-known/agent-descriptions")
+    def collection(page: int = 0) -> dict[str, Any]:
+        name = ["hotel", "linguist"][page]
+        item = {"@type": "ad:AgentDescription", "name": name, "@id": f"{origin}/{name}/ad.json"}
+        more = {"next": f"{origin}/.well-known/agent-descriptions?page=1"} if page == 0 else {}
+        return {"@type": "CollectionPage", "items": [item], **more}
+
+
+print(port, flush=True)
+uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
