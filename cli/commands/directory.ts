@@ -19,6 +19,15 @@ function joinText({ did, state, validUntil, listing }: Joining): string {
   return `${printable(head)}\nWhoever may read it, or a directory that follows it, sees this node's DID and:\n${fields(shown)}`
 }
 
+function detailOf({ validUntil, unverified, refused }: Omit<Joining, 'listing'>): string {
+  const parts = [
+    validUntil && `until ${validUntil}`,
+    unverified && `${unverified} unverified`,
+    refused && `${refused} refused`,
+  ]
+  return parts.filter(Boolean).join(', ')
+}
+
 function noteError({ error }: Pick<Joining, 'error'>): void {
   for (const line of [error?.message, error?.hint]) if (line !== undefined) note(line)
 }
@@ -63,14 +72,15 @@ function addMembership(directory: Command): void {
     directory.command('list').description('list the directories that this node has joined or follows'),
   ).action(
     action(async ({ client, print }, flags: PageFlags) => {
-      const page = await readPages(flags, client.directory.list)
+      const page = await readPages(flags, (paging) => client.directory.list({ ...paging, confirm: true }))
       const empty = 'This node has joined no directory. Join one with "anp-node directory join PEER".'
       print(page, () =>
-        table(page, empty, ['RELATION', 'STATE', 'SAVED AS', 'DID'], (one) => [
+        table(page, empty, ['RELATION', 'STATE', 'SAVED AS', 'DID', 'DETAIL'], (one) => [
           one.relation,
           one.state,
           one.name,
           one.did,
+          detailOf(one),
         ]),
       )
       for (const one of page.items) noteError(one)
@@ -145,11 +155,12 @@ function addMembers(directory: Command): void {
   ).action(
     action(async ({ client, print }, flags: PageFlags) => {
       print(await readPages(flags, client.directory.rules), (page) =>
-        table(page, 'No rule is in force yet.', ['EFFECT', 'WHO', 'SINCE'], (one) => [
-          one.effect,
-          one.rule,
-          one.addedAt ?? '(directory.allow)',
-        ]),
+        table(
+          page,
+          'Nobody may join yet. Let someone in with "anp-node directory admit WHO".',
+          ['EFFECT', 'WHO', 'SINCE'],
+          (one) => [one.effect, one.rule, one.addedAt ?? '(directory.allow)'],
+        ),
       )
     }),
   )

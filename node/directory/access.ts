@@ -12,6 +12,8 @@ import { type Member, memberKey } from './row.ts'
 
 /** In `directory.readers`, it adds nobody to those who may join. */
 export const MEMBERS = 'members'
+/** In `directory.allow`, it makes a directory that only `directory admit` lets anyone into. */
+export const INVITED = 'invited'
 
 export interface Ruling {
   rule: string
@@ -40,9 +42,10 @@ export class Access {
   readonly #directory: Directory
   /** What the settings name, as rules. */
   readonly #read = new Map<string, string>()
-  /** The rest of what they name, with why it is no rule yet. */
-  readonly #unread = new Map<string, string>()
+  /** The rest of what they name, and once it has been tried, why it is no rule yet. */
+  readonly #unread = new Map<string, string | undefined>()
   #readers: string[] = []
+  #firstTry: Promise<unknown> | undefined
 
   constructor(directory: Directory) {
     this.#directory = directory
@@ -55,9 +58,12 @@ export class Access {
     await this.bars.load(core.store)
     for (const table of [this.stored, this.bars, identity.peers.blocked])
       table.onChange(() => this.#changed())
-    for (const who of [...allow, ...readers.filter((one) => one !== MEMBERS)]) {
+    for (const who of [
+      ...allow.filter((one) => one !== INVITED),
+      ...readers.filter((one) => one !== MEMBERS),
+    ]) {
       if (/^(?:anyone$|did:|domain:|credential:[^@]*@(?:did|set):)/.test(who)) await this.#configure(who)
-      else this.#unread.set(who, 'it has not been looked up yet')
+      else this.#unread.set(who, undefined)
     }
     this.#changed()
     core.acquaintances.push((did) => {
@@ -71,20 +77,18 @@ export class Access {
   /** A URL stands for a DID, and its node may be down just now. This resolves once each has been tried. */
   async start(): Promise<void> {
     const { jobs, clock, random } = this.#directory.core
-    const tryAll = (): Promise<unknown> =>
-      Promise.all([...this.#unread.keys()].map((who) => this.#configure(who)))
-    await tryAll()
+    await this.#tried()
     jobs.run('directory rules', async () => {
       for (let round = 1; this.#unread.size > 0; round++) {
         await sleep(clock, backoffMs(random, round, 1000, 60_000), jobs.signal)
         if (jobs.signal.aborted) return
-        await tryAll()
+        await this.#tryAll()
       }
     })
   }
 
   get trouble(): string | undefined {
-    const [first] = this.#unread
+    const first = [...this.#unread].find(([, reason]) => reason !== undefined)
     return first && `${quote(first[0])} in the directory's settings admits nobody yet: ${first[1]}`
   }
 
@@ -104,11 +108,13 @@ export class Access {
   /** Refuses one who may not join. A member need not show its credential again. */
   async checkMember(did: string, shown: Json[] = []): Promise<Admitted> {
     if (this.isBarred(did)) throw refuse(`this directory does not admit ${did}`)
+    await this.#tried()
     return this.#admit(this.rules, did, shown, 'admit')
   }
 
   async checkReader(did: string, shown: Json[] = []): Promise<void> {
     if (this.#directory.identity.peers.isBlocked(did)) throw refuse(`this directory does not answer ${did}`)
+    if (!this.#readers.includes(ANYONE)) await this.#tried()
     await this.#admit([...this.#readers, ...(this.isBarred(did) ? [] : this.rules)], did, shown, 'answer')
   }
 
@@ -123,6 +129,15 @@ export class Access {
     const all = kept === undefined ? shown : [...shown, kept]
     const { credential } = await trust.admission.admit(provable, did, all, 'this directory')
     return { isKnown: true, voucher: credential.secured }
+  }
+
+  /** Whoever calls just after a start must not be refused for want of a rule that is being looked up. */
+  #tried(): Promise<unknown> {
+    return (this.#firstTry ??= this.#tryAll())
+  }
+
+  #tryAll(): Promise<unknown> {
+    return Promise.all([...this.#unread.keys()].map((who) => this.#configure(who)))
   }
 
   async #configure(who: string): Promise<void> {

@@ -28,6 +28,8 @@ export interface Kind {
   read(row: string): Promise<JsonObject | undefined> | JsonObject | undefined
   /** Verifies an entry, or throws a refusal. */
   check(entry: JsonObject, source: Source): Promise<Apply>
+  /** For an entry that `check` refused: writes whatever of it rests on the word of its source alone. */
+  concede?(work: Work, entry: JsonObject, source: string): Promise<void>
 }
 
 type Mark = [key: string, isGone?: true]

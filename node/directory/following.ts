@@ -131,8 +131,11 @@ export class Following {
     entry: JsonObject,
     outcome: Apply | Refusal,
   ): Promise<Refusal | undefined> {
-    if (outcome instanceof Refusal && outcome.retryable) return this.parked.add(work, did, entry)
-    if (outcome instanceof Refusal) return outcome.code === 'expired' ? undefined : outcome
+    if (outcome instanceof Refusal) {
+      await this.#directory.feed.kinds.get(entry.kind as string)?.concede?.(work, entry, did)
+      if (outcome.retryable) return this.parked.add(work, did, entry)
+      return outcome.code === 'expired' ? undefined : outcome
+    }
     this.parked.remove(work, did, entry)
     return outcome(work).then(() => undefined, asRefusal)
   }

@@ -14,7 +14,7 @@ import { memberOperations } from './operations/members.ts'
 import { membershipOperations } from './operations/membership.ts'
 import { Review } from './review.ts'
 import { addSearch } from './search/index.ts'
-import { examine, findTroubles } from './trouble.ts'
+import { examine, findTroubles, warnOfStranded } from './trouble.ts'
 
 export type { Directory } from './directory.ts'
 export type { Apply, Kind, Source } from './feed.ts'
@@ -50,6 +50,7 @@ export async function addDirectory(identity: Identity, trust: Trust, tasks: Task
   core.api.add(operations, directory)
   core.troubles.push(() => findTroubles(directory)[0]?.message)
   identity.examiners.push(() => examine(directory))
+  if (!isHost) await warnOfStranded(directory)
   const host = isHost ? [await addHost(directory)] : []
   const parts = [...host, memberships, await addSearch(directory), await addCrawl(directory)]
   directory.start = () => {

@@ -1,9 +1,10 @@
 import { hashText } from '../../did/digest.ts'
-import type { JsonObject } from '../../did/json.ts'
+import { isObject, type JsonObject } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { ListingEntry, MAX_HOPS } from '../../protocol/listing.ts'
 import { readShape } from '../../protocol/shape.ts'
 import { readJson } from '../core/store/store.ts'
+import type { Work } from '../core/work.ts'
 import type { Directory } from './directory.ts'
 import type { Apply, Kind, Source } from './feed.ts'
 import { bestRoute, end, putRow, reroute, rowOf } from './listings.ts'
@@ -59,5 +60,12 @@ export function listingKind(directory: Directory): Kind {
     }
   }
 
-  return { name: 'listing', prefix: LISTING_PREFIX, read, check }
+  /** A did:web that leaves and shuts down cannot be looked up, but its directory has stopped vouching for it. */
+  async function concede(work: Work, { statement, ended }: JsonObject, source: string): Promise<void> {
+    const did = isObject(statement) && statement.type === 'Withdrawal' ? statement.issuer : ended
+    if (typeof did === 'string')
+      await reroute(directory, work, await work.get(listingKey(did)), hopOf(source))
+  }
+
+  return { name: 'listing', prefix: LISTING_PREFIX, read, check, concede }
 }

@@ -37,10 +37,15 @@ export class Parked {
   /** By source, then by key. */
   readonly #turns = new Map<string, Map<string, Turn>>()
   readonly #running = new Set<string>()
+  /** How many a write that has yet to be committed adds. */
+  readonly #adding = new WeakMap<Work, number>()
+  /** For each source. */
+  readonly #most: number
   #changes = 0
 
   constructor(directory: Directory) {
     this.#directory = directory
+    this.#most = Math.min(MAX_PARKED, directory.core.settings.directory.listings)
     this.#bell = new Bell(directory.core)
   }
 
@@ -78,7 +83,7 @@ export class Parked {
   async untilRoom(from: string): Promise<void> {
     const turns = this.#of(prefixOf(from))
     const hasRoom = (): boolean =>
-      turns.size < MAX_PARKED / 2 || [...turns.values()].every(({ tries }) => tries > 0)
+      turns.size < this.#most / 2 || [...turns.values()].every(({ tries }) => tries > 0)
     await this.#bell.until(hasRoom, LONGEST_PAUSE_MS)
   }
 
@@ -87,8 +92,10 @@ export class Parked {
     const key = keyOf(from, entry)
     const turns = this.#of(prefixOf(from))
     const text = JSON.stringify({ from, entry, atMs: work.now } satisfies Row)
-    if (text.length > MAX_PARKED_BYTES || (turns.size >= MAX_PARKED && !turns.has(key)))
+    const adding = (this.#adding.get(work) ?? 0) + (turns.has(key) ? 0 : 1)
+    if (Buffer.byteLength(text) > MAX_PARKED_BYTES || (!turns.has(key) && turns.size + adding > this.#most))
       return new Refusal('too_large', 'there is no room for an entry whose signer cannot be looked up')
+    this.#adding.set(work, adding)
     work.putText(key, text)
     return undefined
   }

@@ -2,6 +2,7 @@ import { Refusal } from '../../did/refusal.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import type { Finding } from '../identity/index.ts'
 import type { Directory } from './directory.ts'
+import { MEMBER_PREFIX, type Member } from './row.ts'
 
 const UNADMITTED = ['forbidden', 'credential_required', 'credential_invalid', 'credential_revoked']
 const SKIPS_MATTER_FOR_MS = 86_400_000
@@ -52,10 +53,18 @@ export function findTroubles(directory: Directory): Finding[] {
   return findings
 }
 
+/** A flag is saved at the first start only, so a directory can come back as a plain node by mistake. */
+export async function warnOfStranded({ core }: Directory): Promise<void> {
+  const some = await core.store.scan({ prefix: MEMBER_PREFIX, limit: 1000 })
+  const untilMs = Math.max(0, ...some.map(([, text]) => (JSON.parse(text) as Member).untilMs))
+  const message =
+    'directory.allow is empty, so the members of the directory that this node was are not listed'
+  core.troubles.push(() => (core.clock.now() < untilMs ? message : undefined))
+}
+
 export async function examine(directory: Directory): Promise<Finding[]> {
   const { core, memberships, following } = directory
-  memberships.doubt()
-  await Promise.all([...memberships.links.values()].map((link) => link.settle(core.settings.network.timeout)))
+  await memberships.confirm(core.settings.network.timeout)
   const findings = findTroubles(directory)
   const warn = (name: string, message: string, hint: string): number =>
     findings.push({ name, status: 'warn', message, hint })

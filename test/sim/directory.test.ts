@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
 import { timestamp } from '../../did/time.ts'
 import { CHANGES, REGISTER, WITHDRAW } from '../../protocol/listing.ts'
-import { createTestNetwork } from '../support/network.ts'
+import { createTestNetwork, delay } from '../support/network.ts'
 import { directoryAt, federate, listedAt, memberOf, ring } from './directory-support.ts'
 import { author, listingAt, RETRY_MS, stateAt, statesOf, three, troublesOf } from './listing-support.ts'
 import { DAY, documentOf, HOUR, MINUTE } from './support.ts'
@@ -123,6 +123,9 @@ test('a consortium admits by credential, and its ring drops a member while that 
   expect((await a.api.directory.members({})).items).toMatchObject([
     { state: 'dropped', reason: 'credential_revoked' },
   ])
+  expect((await agent.api.directory.list({ confirm: true })).items).toMatchObject([
+    { state: 'failing', error: { code: 'credential_revoked' } },
+  ])
   const { checks } = await agent.api.node.doctor({})
   expect(checks.find(({ name }) => name === 'listing')?.message).toContain('revoked')
 
@@ -130,6 +133,11 @@ test('a consortium admits by credential, and its ring drops a member while that 
   expect(await after(2000)).toBe('listed,listed,listed')
   expect(await troublesOf(agent)).toBe('')
   expect(await after(25_000)).toBe('dropped,dropped,dropped')
+  expect(
+    audited(a, 'member.')
+      .map(({ type }) => type.slice('member.'.length))
+      .join(' '),
+  ).toBe('joined dropped restored dropped restored dropped')
 })
 
 test('with directory.readers, only those that it names and members may read, and a follower shows its credential once', async () => {
@@ -194,6 +202,27 @@ test('a member is dropped when its rule is taken out of the settings, and not wh
   expect(stateAt(host, agent)).toBe('dropped')
   expect(await agent.api.directory.leave({ peer: host.url })).toMatchObject({ state: 'left' })
   expect(stateAt(host, agent)).toBe('withdrawn')
+})
+
+test('one who joins while a URL in the rules is being looked up is admitted, and the wait is no trouble', async () => {
+  await using net = createTestNetwork({ seed: 11 })
+  const agent = await memberOf(net, 'agent', [])
+  const host = await directoryAt(net, 'host', { directory: { allow: ['invited'] } })
+  await expect(agent.api.directory.join({ peer: host.url })).rejects.toMatchObject({ code: 'forbidden' })
+  net.intercept({ from: host, url: agent.url }, delay(2000), 1)
+  await host.restart({ directory: { allow: [agent.url] } })
+  expect(await troublesOf(host)).toBe('')
+  expect(await agent.api.directory.join({ peer: host.url })).toMatchObject({ state: 'listed' })
+})
+
+test('a directory that comes back as a plain node says so while its members would have been listed', async () => {
+  await using net = createTestNetwork({ seed: 12 })
+  const host = await directoryAt(net, 'host')
+  await author(net).register(host, { validUntil: timestamp(net.clock.now() + 5000) })
+  await host.restart({ directory: { allow: [] } })
+  expect(await troublesOf(host)).toContain('directory.allow is empty')
+  await net.clock.advance(5000)
+  expect(await troublesOf(host)).toBe('')
 })
 
 test('only the last document that its own root signed ends a DID', async () => {

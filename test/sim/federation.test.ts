@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { documentUrl } from '../../did/did.ts'
+import type { JsonObject } from '../../did/json.ts'
 import { CHANGES } from '../../protocol/listing.ts'
 import { createTestNetwork, delay, type TestNode } from '../support/network.ts'
 import { directoryAt, federate, listedAt, memberOf, ring, rowAt, untilListed } from './directory-support.ts'
@@ -137,6 +138,52 @@ test('a did:web whose host hangs holds up nobody, and is listed once it answers,
   await net.clock.advance(1000)
   expect(listedAt(follower)).toEqual([slow.did, quick.did].sort())
   expect(follower.keys('directory-parked/')).toEqual([])
+})
+
+test('a did:web that leaves and shuts down is listed nowhere, though no follower can check its withdrawal', async () => {
+  await using net = createTestNetwork({ seed: 7 })
+  const [a, b, c] = await three(net)
+  await ring(a, b, c)
+  const agent = await memberOf(net, 'agent', [a], {}, { didMethod: 'web' })
+  await untilListed(net, c, agent.did)
+  b.crash()
+  await agent.api.directory.leave({ peer: a.did })
+  agent.crash()
+  await b.start()
+  await net.clock.advance(RETRY_MS)
+  expect([a, b, c].map((one) => stateAt(one, agent))).toEqual(['withdrawn', 'dropped', 'dropped'])
+})
+
+test('a followed directory fills only its own share, of listings and of entries that cannot be checked', async () => {
+  await using net = createTestNetwork({ seed: 8 })
+  const source = await directoryAt(net, 'source')
+  const follower = await directoryAt(net, 'follower', { directory: { listings: 2 } })
+  await federate(follower, source)
+  const listed = async (more?: JsonObject) => ({ statement: await author(net).listing(more) })
+  const unknown = (name: string) => listed({ issuer: `did:web:${name}.test` })
+
+  const oversized = { ...(await unknown('big')), padding: 'x'.repeat(65_536) }
+  await feed(net, follower, oversized, ...(await Promise.all([listed(), listed(), listed()])))
+  expect([listedAt(follower).length, follower.keys('directory-parked/').length]).toEqual([2, 0])
+  await net.clock.advance(1000)
+  await feed(net, follower, ...(await Promise.all(['x', 'y', 'z'].map(unknown))))
+  expect((await follower.api.directory.list({})).items).toMatchObject([{ refused: 3, unverified: 2 }])
+  expect((await author(net).register(follower)).code).toBeUndefined()
+})
+
+test('a listing that has come through 16 directories goes no further', async () => {
+  await using net = createTestNetwork({ seed: 9 })
+  const [source, follower] = [await directoryAt(net, 'source'), await directoryAt(net, 'follower')]
+  await federate(follower, source)
+  const [near, far] = [author(net), author(net)]
+  const by = (hops: number) => Array.from({ length: hops }, (_, at) => `hop${at}`)
+  await feed(
+    net,
+    follower,
+    { statement: await near.listing(), path: by(15) },
+    { statement: await far.listing(), path: by(16) },
+  )
+  expect(listedAt(follower)).toEqual([near.did])
 })
 
 test('to stop following drops what only that directory brought, and to follow again brings it back', async () => {

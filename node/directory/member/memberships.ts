@@ -97,6 +97,12 @@ export class Memberships {
     this.nudge()
   }
 
+  /** As `doubt`, and waits for the answers. */
+  async confirm(withinMs: number): Promise<void> {
+    this.doubt()
+    await Promise.all([...this.links.values()].map((link) => link.settle(withinMs)))
+  }
+
   #open({ did, listedAs }: Joined): void {
     const { core, tasks } = this.#directory
     if (listedAs === undefined || this.links.has(did)) return

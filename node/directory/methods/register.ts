@@ -67,6 +67,10 @@ export const register = defineMethod({
     // The log is for ever, so it has no line for each DID that a stranger makes up.
     if (was === undefined && admitted.isKnown) work.audit('member.joined', { peer: did })
     if (was === undefined) work.event('member.joined', { peer: did })
+    if (was?.lapse !== undefined) {
+      work.audit('member.restored', { peer: did })
+      work.event('member.restored', { peer: did })
+    }
     return { seq: String(seq) }
   },
 })

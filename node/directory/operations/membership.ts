@@ -11,6 +11,8 @@ import type { Joined } from '../member/memberships.ts'
 import { explain, isUnadmitted } from '../trouble.ts'
 import { checkRoom, DirectoryView, findNamed, probe, viewOfFollow, viewOfJoined } from './view.ts'
 
+const CONFIRM_MS = 2000
+
 const Public = z.object({
   name: z.string(),
   description: z.string(),
@@ -127,9 +129,16 @@ export const membershipOperations = {
     route: 'GET /v1/directories',
     summary: 'List the directories that this node has joined or follows, and how each stands',
     scope: 'admin',
-    input: z.strictObject(Paging),
+    input: z.strictObject({
+      ...Paging,
+      confirm: z
+        .union([z.boolean(), z.stringbool()])
+        .default(false)
+        .describe('First ask each whether it still takes the listing, for up to two seconds'),
+    }),
     output: listOf(DirectoryView),
-    handle(paging, _asker, directory: Directory) {
+    async handle({ confirm, ...paging }, _asker, directory: Directory) {
+      if (confirm) await directory.memberships.confirm(CONFIRM_MS)
       const views = [
         ...directory.memberships.table.all().map((row) => viewOfJoined(directory, row)),
         ...directory.following.table.all().map((row) => viewOfFollow(directory, row)),
