@@ -48,19 +48,19 @@ export const Receipt = z.object({
 
 /**
  * What anyone may know of a task. It lies in the options of the receipt's proof, which are hashed apart from the
- * receipt. So the one signature can be shown to cover it while the receipt stays private.
+ * receipt. So the one signature can be shown to cover it while the receipt stays private. It does not name the
+ * capability, which may be an unlisted offer.
  */
 export const ReceiptStub = z.object({
   requester: Did,
-  capability: Name,
   state: ReceiptSubject.shape.state,
   /** Tells tasks apart. The id itself stays secret, since it is what salts the receipt's hash. */
   task: Digest,
 })
 export type ReceiptStub = z.output<typeof ReceiptStub>
 
-function stubOf({ id, taskId, capability, state }: ReceiptSubject): ReceiptStub {
-  return { requester: id, capability, state, task: `sha-256:${hashText(`${id} ${taskId}`)}` }
+function stubOf({ id, taskId, state }: ReceiptSubject): ReceiptStub {
+  return { requester: id, state, task: `sha-256:${hashText(`${id} ${taskId}`)}` }
 }
 
 export function signReceipt(
@@ -125,13 +125,9 @@ export function verifyReceipt(
 /** A receipt needs no stub, but one that it has must tell the public what the receipt tells the requester. */
 function checkStub({ taskReceipt: given }: JsonObject, subject: ReceiptSubject): void {
   if (given === undefined) return
-  const { requester, capability, state, task } = stubOf(subject)
+  const { requester, state, task } = stubOf(subject)
   const isSame =
-    isObject(given) &&
-    given.requester === requester &&
-    given.capability === capability &&
-    given.state === state &&
-    given.task === task
+    isObject(given) && given.requester === requester && given.state === state && given.task === task
   if (!isSame)
     throw new Refusal('bad_signature', "the taskReceipt in the receipt's proof is not of this task")
 }

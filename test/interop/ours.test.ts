@@ -12,6 +12,7 @@ import {
   signStatusList,
 } from '../../did/credential/index.ts'
 import type { JsonObject } from '../../did/json.ts'
+import { signReceipt } from '../../protocol/receipt.ts'
 import { NOW_MS, type Party, party } from '../did/fixtures.ts'
 import {
   bazaarCheckStatus,
@@ -97,6 +98,20 @@ describe.each(['wba', 'web', 'key'] as const)('from a did:%s', async (method) =>
     const { verified, error } = await bazaarVerify(secured, fetchJson, NOW_MS)
     expect({ verified, error }).toEqual({ verified: true })
     expect((await bazaarVerify({ ...secured, id: 'urn:x:2' }, fetchJson, NOW_MS)).verified).toBe(false)
+  })
+
+  test('Digital Bazaar verifies our receipt, unless the stub in its proof is altered', async () => {
+    const subject = {
+      id: holder.did,
+      taskId: 't',
+      state: 'failed',
+      finishedAt: new Date(NOW_MS).toISOString(),
+    }
+    const receipt: any = await signReceipt(issuer.did, subject as any, issuer.signer, NOW_MS)
+    const { verified, error } = await bazaarVerify(receipt, fetchJson, NOW_MS)
+    expect({ verified, error }).toEqual({ verified: true })
+    receipt.proof.taskReceipt.state = 'completed'
+    expect((await bazaarVerify(receipt, fetchJson, NOW_MS)).verified).toBe(false)
   })
 
   test('Digital Bazaar verifies our presentation, for its nonce and audience only', async () => {
