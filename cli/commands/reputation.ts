@@ -6,16 +6,25 @@ import { columns, fields, printable, table } from '../print.ts'
 
 type Standing = OutputOf<'reputation.show'>
 
+const PARTS: Record<Standing['parts'][number]['of'], string> = {
+  prior: 'what anyone starts with',
+  tasks: "this node's tasks",
+  scores: "this node's ratings",
+  raters: 'trusted raters',
+}
+
 function groundText({ why, rule }: Standing['raters'][number]): string {
   return why === 'saved' ? 'a saved peer' : `${why === 'member' ? 'a fellow member' : 'your rule'}: ${rule}`
 }
 
-function standingText({ did, name, value, reasons, raters }: Standing): string {
+function standingText({ did, name, value, reasons, parts, raters }: Standing): string {
   const head = fields({ peer: did, name, score: `${value.toFixed(2)} (from 0 to 1; 0.5 is unknown)` })
+  const weighed = parts.map(({ of, worth, weight }) => [PARTS[of], worth.toFixed(2), weight])
   const voices = raters.map((one) => [one.name ?? one.did, one.scores.join(' '), groundText(one)])
   return [
     head,
     reasons.map(printable).join('\n'),
+    ...(parts.length === 1 ? [] : [columns([['THE MEAN OF', 'WORTH', 'WEIGHT'], ...weighed])]),
     ...(voices.length === 0 ? [] : [columns([['RATER', 'SCORES', 'COUNTS AS'], ...voices])]),
   ].join('\n\n')
 }
@@ -26,10 +35,10 @@ function ratedText(rated: OutputOf<'tasks.rate'>): string {
   const lines =
     reason === undefined
       ? [
-          'It is public: both DIDs, the capability, how and when the task ended, and the score. Its content is not.',
+          'It is public: both DIDs, how and when the task ended, and the score. What the task was is not.',
           ...credentials.map(
             ({ type, issuer }) =>
-              `So is this node's whole ${type} credential from ${issuer}, by which fellow members count it.`,
+              `So is this node's whole ${type} credential from ${issuer}, by which others count it.`,
           ),
           ...directories.map(({ did, state, error }) => {
             const said = {
@@ -60,7 +69,7 @@ export function addRate(task: Command): void {
     .option('--private', "keep it for this node's own use")
     .option(
       '--no-credential',
-      'do not publish the credential that admitted this node; fellow members then ignore it',
+      'publish no credential with it; those who trust raters by credential then ignore it',
     )
     .action(
       action(

@@ -39,16 +39,14 @@ export class Circle {
   memberRules(): string[] {
     const { core, access } = this.#directory
     if (!core.settings.reputation.trustMembers) return []
-    const joined = this.#directory
-      .vouchers()
-      .map(({ type, issuer, credential }) =>
-        formatCredentialRule({
-          type,
-          issuer,
-          conditions: [],
-          allowsNoStatus: credential.status.length === 0,
-        }),
-      )
+    const joined = this.#directory.vouchers().map(({ type, issuer, credential }) =>
+      formatCredentialRule({
+        type,
+        issuer,
+        conditions: [],
+        allowsNoStatus: credential.status.length === 0,
+      }),
+    )
     return [...new Set([...joined, ...access.rules.filter(isCredentialRule)])]
   }
 

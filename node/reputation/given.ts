@@ -43,9 +43,21 @@ export async function scoresGiven({ store, lineage, clock }: Core, worker: strin
   return scores.slice(0, MAX_PER_RATER)
 }
 
+/** The credentials that admitted this node to its directories, and then those that its listing makes public. */
+export function heldVouchers(directory: Directory): Voucher[] {
+  const shown = new Set(directory.memberships.table.all().flatMap(({ show }) => show))
+  const listed = [...shown].sort().flatMap((type) =>
+    directory.trust.wallet
+      .all()
+      .filter(({ credential }) => credential.types.includes(type))
+      .map(({ credential }) => ({ type, issuer: credential.issuer, credential })),
+  )
+  return [...directory.vouchers(), ...listed]
+}
+
 /** One for each credential, less those that a directory would refuse the rating for. */
 export async function soundVouchers(directory: Directory): Promise<Voucher[]> {
-  const all = new Map(directory.vouchers().map((one) => [one.credential.digest, one]))
+  const all = new Map(heldVouchers(directory).map((one) => [one.credential.digest, one]))
   const { verifier } = directory.trust
   const faults = await Promise.all([...all.values()].map(({ credential }) => verifier.faultOf(credential)))
   return [...all.values()].filter((_, at) => faults[at] === undefined).slice(0, MAX_CARRIED_CREDENTIALS)

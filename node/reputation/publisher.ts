@@ -9,6 +9,7 @@ import {
   circumstancesOf,
   GIVEN_PREFIX,
   type Given,
+  heldVouchers,
   signRating,
   soundVouchers,
   type Voucher,
@@ -57,7 +58,7 @@ export function addPublisher(parts: Parts): void {
 
   let reviewed: string | undefined
   core.retention.add(async () => {
-    const present = circumstancesOf(core, directory.vouchers())
+    const present = circumstancesOf(core, heldVouchers(directory))
     if (present === reviewed) return
     await renewAll(parts)
     reviewed = present

@@ -51,7 +51,7 @@ export const rateOperations = {
       id: z.string().min(1).max(200),
       score: z.number({ error: SCORE }).int(SCORE).min(1, SCORE).max(5, SCORE),
       private: z.boolean().optional().describe("Keeps it for this node's own use"),
-      credential: z.boolean().optional().describe('With false, it carries no credential of membership'),
+      credential: z.boolean().optional().describe('With false, it carries no credential'),
     }),
     output: Rated,
     async handle({ id, score, private: isPrivate, credential }, { principal }, parts: Parts) {

@@ -20,9 +20,17 @@ const Voice = z.object({
 })
 type Voice = z.output<typeof Voice>
 
+const Part = z.object({
+  of: z.enum(['prior', 'tasks', 'scores', 'raters']),
+  worth: z.number().describe('From 0 to 1'),
+  weight: z.number(),
+})
+type Part = z.output<typeof Part>
+
 export const Score = z.object({
   value: z.number().describe('From 0 to 1. One of whom nothing trusted is known has 0.5'),
   reasons: z.array(z.string()).describe('Why, a sentence each. They name nobody'),
+  parts: z.array(Part).describe('The value is their weighted mean'),
   own: z.object({
     completed: z.number(),
     late: z.number(),
@@ -40,7 +48,7 @@ export const Score = z.object({
 export type Score = z.output<typeof Score>
 
 // Weights, in raters. The prior keeps one rating from being perfection, and hearsay never outweighs experience.
-const PRIOR = { worth: 0.5, weight: 2 }
+const PRIOR: Part = { of: 'prior', worth: 0.5, weight: 2 }
 const OWN_TASK = { each: 1, most: 5 }
 const OWN_RATING = { each: 3, most: 9 }
 const RATER = { each: 1, most: 8 }
@@ -52,15 +60,20 @@ const worthOf = (scores: number[]): number => (mean(scores) - 1) / 4
 const tasksIn = ({ completed, late, failed, invalid }: Counts): number => completed + late + failed + invalid
 const some = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`
 
-function weigh({ own, raters }: Pick<Score, 'own' | 'raters'>): number {
-  const part = (count: number, { each, most }: typeof RATER, worth: number): (typeof PRIOR)[] =>
-    count === 0 ? [] : [{ worth, weight: Math.min(count * each, most) }]
-  const parts = [
+type Facts = Pick<Score, 'own' | 'raters' | 'ignored'>
+
+function partsOf({ own, raters }: Facts): Part[] {
+  const part = (of: Part['of'], count: number, { each, most }: typeof RATER, worth: number): Part[] =>
+    count === 0 ? [] : [{ of, worth, weight: Math.min(count * each, most) }]
+  return [
     PRIOR,
-    ...part(tasksIn(own), OWN_TASK, (own.completed + own.late * LATE_WORTH) / tasksIn(own)),
-    ...part(own.scores.length, OWN_RATING, worthOf(own.scores)),
-    ...part(raters.length, RATER, mean(raters.map(({ scores }) => worthOf(scores)))),
+    ...part('tasks', tasksIn(own), OWN_TASK, (own.completed + own.late * LATE_WORTH) / tasksIn(own)),
+    ...part('scores', own.scores.length, OWN_RATING, worthOf(own.scores)),
+    ...part('raters', raters.length, RATER, mean(raters.map(({ scores }) => worthOf(scores)))),
   ]
+}
+
+function weigh(parts: Part[]): number {
   const value = sum(parts.map(({ worth, weight }) => worth * weight)) / sum(parts.map(({ weight }) => weight))
   return Math.round(value * 1000) / 1000
 }
@@ -71,7 +84,7 @@ const GROUNDS: Record<Voice['why'], (count: number) => string> = {
   member: (count) => some(count, 'fellow member'),
 }
 
-function explain({ own, raters, ignored }: Omit<Score, 'value' | 'reasons'>, unanswered: number): string[] {
+function explain({ own, raters, ignored }: Facts, unanswered: number): string[] {
   const outOfFive = (score: number): string => `${Number(score.toFixed(1))} out of 5`
   const grounds = Object.entries(GROUNDS).flatMap(([why, say]) => {
     const count = raters.filter((one) => one.why === why).length
@@ -136,7 +149,8 @@ async function scoreOf(parts: Parts, worker: string, inquiry: Inquiry): Promise<
   }
   const own = { ...(await dealings.of(worker)), scores: await scoresGiven(core, worker) }
   const facts = { own, raters, ignored }
-  return { value: weigh(facts), reasons: explain(facts, inquiry.unanswered.size), ...facts }
+  const weighed = partsOf(facts)
+  return { value: weigh(weighed), reasons: explain(facts, inquiry.unanswered.size), parts: weighed, ...facts }
 }
 
 export async function scoresOf(

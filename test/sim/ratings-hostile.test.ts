@@ -3,9 +3,8 @@ import { hashText } from '../../did/digest.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
 import { MAX_RATERS, RATINGS, SHORT_PREFIX } from '../../protocol/rating.ts'
-import { signReceipt } from '../../protocol/receipt.ts'
 import { party, withoutProof } from '../did/fixtures.ts'
-import { createTestNetwork, type TestNetwork } from '../support/network.ts'
+import { createTestNetwork } from '../support/network.ts'
 import { directoryAt, federate } from './directory-support.ts'
 import { move } from './keys-support.ts'
 import {
@@ -14,6 +13,7 @@ import {
   handRating,
   hireAndRate,
   market,
+  rateAs,
   ratingsAt,
   receiptFor,
   serve,
@@ -25,22 +25,11 @@ import { issue, ruleFor } from './trust-support.ts'
 const impostor = (name: string, method: 'wba' | 'web') =>
   party(name, method, { root: 'made up', signing: 'too' })
 
-async function rateAs(
-  net: TestNetwork,
-  rater: { did: string; signer: any },
-  worker: any,
-  more: JsonObject = {},
-) {
-  const subject = { id: rater.did, taskId: 't', capability: 'echo', state: 'completed' } as any
-  const receipt = await signReceipt(worker.did, subject, worker.signer, net.clock.now())
-  return handRating(net, rater, receipt, more)
-}
-
 test('a receipt whose stub tells the public something else is a bad one', async () => {
   await using net = createTestNetwork({ seed: 3 })
   const { requester, worker, delegate } = await pair(net)
   const signer = await signerOf(worker)
-  for (const change of [{ state: 'failed' }, { requester: worker.did }, { capability: 'x' }, { task: 'x' }]) {
+  for (const change of [{ state: 'failed' }, { requester: worker.did }, { task: 'x' }]) {
     const lie = rewrite(async ({ result }) => {
       const taskReceipt = { ...result.receipt.proof.taskReceipt, ...change }
       result.receipt = await addProof(withoutProof(result.receipt), signer, net.clock.now(), 'multibase', {

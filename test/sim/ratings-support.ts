@@ -6,6 +6,7 @@ import type { Signer } from '../../did/signer.ts'
 import { wholeSeconds } from '../../did/time.ts'
 import { DIRECTORY_PROFILE } from '../../protocol/listing.ts'
 import { RATE, RATINGS } from '../../protocol/rating.ts'
+import { signReceipt } from '../../protocol/receipt.ts'
 import type { TestNetwork, TestNode } from '../support/network.ts'
 import { directoryAt, memberOf } from './directory-support.ts'
 import { DAY, type keyCaller, rewrite, SUBMIT, submission } from './support.ts'
@@ -69,6 +70,18 @@ export function handRating(
     ...more,
   }
   return addProof(rating, signer, nowMs) as Promise<JsonObject>
+}
+
+/** A rating of a task that never was, as two who hold each other's keys can make. */
+export async function rateAs(
+  net: TestNetwork,
+  rater: { did: string; signer: any },
+  worker: any,
+  more: JsonObject = {},
+) {
+  const subject = { id: rater.did, taskId: 't', capability: 'echo', state: 'completed' } as any
+  const receipt = await signReceipt(worker.did, subject, worker.signer, net.clock.now())
+  return handRating(net, rater, receipt, more)
 }
 
 /** Has a real node do a task for a bare key, and gives the receipt. */

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { digestOf, hashText } from '../../did/digest.ts'
 import { addProof } from '../../did/proof.ts'
 import { RATE, RATINGS } from '../../protocol/rating.ts'
 import { withoutProof } from '../did/fixtures.ts'
@@ -6,17 +7,17 @@ import { createTestNetwork, delay, refuseConnection } from '../support/network.t
 import { directoryAt, memberOf, ring } from './directory-support.ts'
 import { move } from './keys-support.ts'
 import { consortium, hire, hireAndRate, market, ratingsAt } from './ratings-support.ts'
-import { DAY, HOUR, MINUTE, rewrite, SUBMIT, signerOf } from './support.ts'
+import { DAY, documentOf, HOUR, MINUTE, rewrite, SUBMIT, signerOf } from './support.ts'
 import { agentOf, grant, MAX_AGE, ruleFor, TYPE } from './trust-support.ts'
 
-test('a rating goes round a ring once, shows nothing of the task, and is replaced by the next', async () => {
+test('a rating goes round a ring once, and is replaced by the next', async () => {
   await using net = createTestNetwork({ seed: 2 })
   const all = [await directoryAt(net, 'a'), await directoryAt(net, 'b'), await directoryAt(net, 'c')] as const
   await ring(...all)
   const worker = await memberOf(net, 'worker', [all[0]])
   const rater = await memberOf(net, 'rater', [all[0]], {})
   const asker = await memberOf(net, 'asker', [all[1], all[2]], {})
-  const id = await hire(net, rater, worker, 'a secret')
+  const id = await hire(net, rater, worker)
   const first = await rater.api.tasks.rate({ id, score: 5 })
   const second = await rater.api.tasks.rate({ id, score: 2 })
   await net.clock.advance(MINUTE)
@@ -28,9 +29,6 @@ test('a rating goes round a ring once, shows nothing of the task, and is replace
   expect(second.replaced).toBe(5)
   expect(all.map(ratingsAt)).toEqual(all.map(() => [second.rating]))
   expect(heads()).toEqual(before)
-  const subject = (await rater.task(id)).receipt?.credentialSubject as Record<string, string>
-  for (const hidden of [id, 'a secret', subject.inputDigest, subject.outputDigest, subject.requestDigest])
-    expect(JSON.stringify(second.rating)).not.toContain(hidden)
 
   const show = () => asker.api.reputation.show({ peer: worker.did })
   expect(await show()).toMatchObject({ value: 0.5, raters: [], ignored: { untrusted: 1 } })
@@ -42,6 +40,63 @@ test('a rating goes round a ring once, shows nothing of the task, and is replace
   })
   await asker.api.blocks.add({ who: rater.did })
   expect((await show()).raters).toEqual([])
+})
+
+test('a rating holds nothing against which a guess at the task could be tried', async () => {
+  await using net = createTestNetwork({ seed: 2 })
+  const { worker, rater } = await market(net)
+  await worker.offer('diagnose', () => 'yes', { allow: ['anyone'], unlisted: true, price: '0.37 USD' })
+  const ids = []
+  for (let count = 0; count < 2; count++)
+    ids.push((await rater.delegate(worker.did, 'diagnose', 'no', { maxPrice: '1 USD' })).id)
+  await net.settle()
+  const [id = '', twin = ''] = ids
+  const { rating } = (await rater.api.tasks.rate({ id, score: 5 })) as { rating: any }
+  const { documents, ...rest } = rating
+  const receipt: any = withoutProof((await rater.task(id)).receipt as any)
+  const [signature, time, key] = [/^z\w{80,}$/, /:\d\dZ$/, /^did:\S+#/].map((one) =>
+    expect.stringMatching(one),
+  )
+  const suite = { type: 'DataIntegrityProof', cryptosuite: 'eddsa-jcs-2022', proofPurpose: 'assertionMethod' }
+  const signed = { ...suite, created: time, verificationMethod: key, proofValue: signature }
+  const task = `sha-256:${hashText(`${rater.did} ${id}`)}`
+
+  expect(documents).toEqual({ issuer: documentOf(rater), worker: documentOf(worker) })
+  expect(rest).toEqual({
+    type: 'Rating',
+    version: '1',
+    issuer: rater.did,
+    worker: worker.did,
+    score: '5',
+    seq: expect.stringMatching(/^\d+$/),
+    validUntil: expect.stringMatching(/T00:00:00Z$/),
+    receipt: {
+      digest: digestOf(receipt),
+      proof: {
+        ...signed,
+        '@context': receipt['@context'],
+        taskReceipt: { requester: rater.did, state: 'completed', task },
+      },
+    },
+    proof: signed,
+  })
+  // Both digests cover the task's random id, so even one who knows all else about it cannot confirm a guess.
+  const guess = { ...receipt, credentialSubject: { ...receipt.credentialSubject, taskId: twin } }
+  expect(digestOf(guess)).not.toBe(rating.receipt.digest)
+  expect(id.slice(-12)).not.toBe(twin.slice(-12))
+})
+
+test("a credential that a listing shows makes its holder's ratings count in an open directory", async () => {
+  await using net = createTestNetwork({ seed: 2 })
+  const { directory, worker, asker, show } = await market(net)
+  const [issuer, audited] = [await net.join('issuer'), await net.join('audited')]
+  for (const type of [TYPE, 'Private']) await grant(issuer, audited, { type })
+  await audited.api.directory.join({ peer: directory.did, show: [TYPE] })
+  const { rating } = await hireAndRate(net, audited, worker, 4)
+  await asker.api.reputation.trust({ who: ruleFor(issuer) })
+
+  expect(rating?.credentials).toHaveLength(1)
+  expect((await show()).raters).toMatchObject([{ did: audited.did, rule: ruleFor(issuer), scores: [4] }])
 })
 
 test("one rater's many ratings are one voice, and own experience outweighs it", async () => {
@@ -60,6 +115,12 @@ test("one rater's many ratings are one voice, and own experience outweighs it", 
   await hireAndRate(net, asker, worker, 1)
   expect(await show()).toMatchObject({
     value: 0.429,
+    parts: [
+      { of: 'prior', worth: 0.5, weight: 2 },
+      { of: 'tasks', worth: 1, weight: 1 },
+      { of: 'scores', worth: 0, weight: 3 },
+      { of: 'raters', worth: 1, weight: 1 },
+    ],
     own: { completed: 1, scores: [1] },
     ignored: { untrusted: 0 },
   })

@@ -1,4 +1,4 @@
-import type { Credential } from '../../../did/credential/index.ts'
+import { type Credential, verifyCredentialSignature } from '../../../did/credential/index.ts'
 import { isObject, type JsonObject } from '../../../did/json.ts'
 import { messageOf, Refusal } from '../../../did/refusal.ts'
 import { DIRECTORY_PROFILE } from '../../../protocol/listing.ts'
@@ -12,7 +12,7 @@ import {
 } from '../../../protocol/rating.ts'
 import type { Core } from '../../core/core.ts'
 import { defineMethod } from '../../core/gate/method.ts'
-import { type Kind, needsLookUp } from '../../directory/index.ts'
+import { type Directory, type Kind, needsLookUp, type Source } from '../../directory/index.ts'
 import { checkParties, checkRaterDocument, isAnchored } from '../anchor.ts'
 import type { Parts } from '../parts.ts'
 import { RATING_PREFIX, type Row, shelve } from './shelf.ts'
@@ -22,15 +22,18 @@ const MAX_TYPES = 4
 const verify = ({ clock, settings }: Core, signed: JsonObject): Checked =>
   verifyRating(signed, clock.now(), settings.limits.clockAhead)
 
-function groupsOf(rater: string, credentials: Credential[]): string[] {
-  const held = credentials.flatMap(({ types, issuer }) =>
+function groupsOf(credentials: Credential[]): string[] {
+  return credentials.flatMap(({ types, issuer }) =>
     types
       .filter((type) => type !== 'VerifiableCredential')
       .slice(0, MAX_TYPES)
       .map((type) => credentialGroup(type, issuer)),
   )
-  return [...new Set([...domainGroupsOf(rater), ...held])]
 }
+
+const allGroupsOf = (rater: string, credentials: Credential[]): string[] => [
+  ...new Set([...domainGroupsOf(rater), ...groupsOf(credentials)]),
+]
 
 /** A DID that a rater chose is looked up on the strangers' budget. */
 function chargeFor({ documents, gate, standing }: Core, did: string): void {
@@ -45,6 +48,7 @@ export const rate = defineMethod({
   changesState: false,
   async handle({ caller, input }, work, { core, directory, circle }: Parts) {
     const admitted = await directory.access.checkMember(caller.did, input.credentials)
+    core.intake.check()
     const checked = verify(core, input.rating)
     const { rating } = checked
     // That also shows that the rater's domain serves it, on which its groups rest.
@@ -63,7 +67,8 @@ export const rate = defineMethod({
       await verifier.check(credential, caller.did)
     }
     const isKnown = admitted.isKnown || circle.claimsOf(rating).length > 0
-    await shelve(directory, work, checked, { isKnown, groups: groupsOf(rating.issuer, credentials) })
+    const groups = allGroupsOf(rating.issuer, credentials)
+    await shelve(directory, work, checked, { isKnown, groups, proven: groups })
     return {}
   },
 })
@@ -82,8 +87,9 @@ async function checkWorkerDocument(core: Core, { worker }: Checked): Promise<voi
 }
 
 /**
- * Ratings from a followed directory. Their groups are taken on its word, and so come after those proven here.
- * That spares a look-up for each, and a reader checks them anyway.
+ * Ratings from a followed directory. A credential costs one look-up for each issuer, so it is checked here, or a
+ * lying directory could fill the members' page at all that follow it. A domain would cost one for each rater, so it
+ * is taken on that directory's word. A reader checks both anyway.
  */
 export function ratingKind({ core, directory }: Parts): Kind {
   return {
@@ -98,12 +104,38 @@ export function ratingKind({ core, directory }: Parts): Kind {
       // Or a forged rating could take the place of a true one.
       if (!checked.rater.document.selfCertified && !source.mayLookUp) throw needsLookUp(issuer)
       await checkRaterDocument(core, checked)
-      const groups = groupsOf(
-        issuer,
-        credentials.map((json) => directory.trust.verifier.read(json)),
-      )
+      const carried = credentials.map((json) => directory.trust.verifier.read(json))
+      const genuine: Credential[] = []
+      for (const one of carried) if (await isGenuine(directory, one, issuer, source)) genuine.push(one)
+      const groups = { groups: allGroupsOf(issuer, carried), proven: groupsOf(genuine) }
       return (work) =>
-        shelve(directory, work, checked, { source: source.did, isKnown: known === true, groups })
+        shelve(directory, work, checked, { source: source.did, isKnown: known === true, ...groups })
     },
+  }
+}
+
+/** Whether its issuer gave it to this rater. Its status is left to the reader, since few are ever withdrawn. */
+async function isGenuine(
+  { core, trust }: Directory,
+  credential: Credential,
+  rater: string,
+  { mayLookUp }: Source,
+): Promise<boolean> {
+  const { issuer, subject = '' } = credential
+  if (!core.lineage.same(subject, rater)) return false
+  if (mayLookUp || issuer === core.self.did || issuer.startsWith('did:key:'))
+    return holds(trust.verifier.checkSignature(credential))
+  const cached = core.documents.peek(issuer)
+  if (cached !== undefined && (await holds(verifyCredentialSignature(credential, cached)))) return true
+  throw needsLookUp(issuer)
+}
+
+async function holds(check: Promise<void> | undefined): Promise<boolean> {
+  try {
+    await check
+    return true
+  } catch (error) {
+    if (error instanceof Refusal) return false
+    throw error
   }
 }

@@ -19,11 +19,13 @@ export type Row = { statement: JsonObject; known: boolean }
 
 /** How a rating came here. */
 export interface Arrival {
-  /** The followed directory that passed it on. Without one, its issuer brought it, and its groups are proven. */
+  /** The followed directory that passed it on. Without one, its issuer brought it. */
   source?: string
   /** Whether the directory that took it had more reason to than that it admits anyone. */
   isKnown: boolean
   groups: string[]
+  /** Those of the groups that this directory has checked. The others are served after them. */
+  proven: string[]
 }
 
 interface Kept {
@@ -68,7 +70,7 @@ export async function shelve(
   directory: Directory,
   work: Work,
   { signed, rating, stub }: Checked,
-  { source, isKnown, groups }: Arrival,
+  { source, isKnown, groups, proven }: Arrival,
 ): Promise<void> {
   const place = { worker: idOf(rating.worker), rater: idOf(rating.issuer) }
   const text = JSON.stringify({ statement: signed, known: isKnown } satisfies Row)
@@ -79,7 +81,7 @@ export async function shelve(
     untilMs: Date.parse(rating.validUntil),
     bytes: Buffer.byteLength(text),
     pool: `${source === undefined ? 'here' : idOf(source)}/${kind}`,
-    marks: groups.map((group) => `g${group}${source === undefined ? 0 : 1}`),
+    marks: groups.map((group) => `g${group}${proven.includes(group) ? 0 : 1}`),
   }
   const before = (await work.get<Pair>(pairKey(place)))?.kept ?? []
   if (before.some(({ task, seq }) => task === added.task && seq >= added.seq)) return
