@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { documentUrl } from '../../did/did.ts'
 import type { JsonObject } from '../../did/json.ts'
@@ -165,7 +166,6 @@ test('a followed directory fills only its own share, of listings and of entries 
   const oversized = { ...(await unknown('big')), padding: 'x'.repeat(65_536) }
   await feed(net, follower, oversized, ...(await Promise.all([listed(), listed(), listed()])))
   expect([listedAt(follower).length, follower.keys('directory-parked/').length]).toEqual([2, 0])
-  await net.clock.advance(1000)
   await feed(net, follower, ...(await Promise.all(['x', 'y', 'z'].map(unknown))))
   expect((await follower.api.directory.list({})).items).toMatchObject([{ refused: 3, unverified: 2 }])
   expect((await author(net).register(follower)).code).toBeUndefined()
@@ -184,6 +184,22 @@ test('a listing that has come through 16 directories goes no further', async () 
     { statement: await far.listing(), path: by(16) },
   )
   expect(listedAt(follower)).toEqual([near.did])
+})
+
+test("the protocol's examples are taken, and the withdrawal then stands against the listing", async () => {
+  await using net = createTestNetwork({ seed: 10 })
+  const [source, follower] = [await directoryAt(net, 'source'), await directoryAt(net, 'follower')]
+  await federate(follower, source)
+  const page = readFileSync(new URL('../../docs/protocol-directory.md', import.meta.url), 'utf8')
+  const [listing, withdrawal] = [...page.matchAll(/```json\n(.*?)```/gs)].map(([, json]) =>
+    JSON.parse(json as string),
+  )
+  const states = []
+  for (const statement of [listing, withdrawal, listing]) {
+    await feed(net, follower, { statement })
+    states.push(stateAt(follower, { did: listing.issuer }))
+  }
+  expect(states).toEqual(['listed', 'withdrawn', 'withdrawn'])
 })
 
 test('to stop following drops what only that directory brought, and to follow again brings it back', async () => {

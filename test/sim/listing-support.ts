@@ -66,5 +66,6 @@ export async function feed(net: TestNetwork, follower: TestNode, ...entries: obj
   const add = rewrite(({ result }) => Object.assign(result, { entries: whole, more: true }))
   net.intercept({ from: follower, method: CHANGES }, add, 1)
   await follower.restart()
-  await net.clock.advance(300)
+  // Until its next round, which it needs to tell another such page from this one.
+  await net.clock.advance(800)
 }
