@@ -4,6 +4,7 @@ import { availableParallelism } from 'node:os'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { benchAttachment } from './attachment.js'
+import { benchDirectory } from './directory.js'
 import { benchSpaces } from './spaces.js'
 import { benchSync } from './sync.js'
 import { benchTasks } from './tasks.js'
@@ -15,12 +16,19 @@ const { values: flags } = parseArgs({
     rounds: { type: 'string', default: '7' },
     seconds: { type: 'string', default: '3' },
     records: { type: 'string', default: '100000' },
+    listings: { type: 'string', default: '100000' },
     mebibytes: { type: 'string', default: '1024' },
     profile: { type: 'string' },
   },
 })
 
-const GROUPS = { tasks: benchTasks, spaces: benchSpaces, sync: benchSync, attachment: benchAttachment }
+const GROUPS = {
+  tasks: benchTasks,
+  spaces: benchSpaces,
+  sync: benchSync,
+  attachment: benchAttachment,
+  directory: benchDirectory,
+}
 if (flags.only !== undefined && !Object.hasOwn(GROUPS, flags.only)) {
   console.error(`there is no group ${flags.only}; give --only one of ${Object.keys(GROUPS).join(', ')}`)
   process.exit(2)
