@@ -81,7 +81,10 @@ export function addDelegate(program: Command): void {
     )
     .option('--key <key>', 'repeating a key returns the same task instead of making another')
     .option('--detach', "print the task's id once it is stored, even while the peer is down")
-    .option('--max-price <price>', 'the most that you agree to, such as "0.05 USD"; a priced offer needs it')
+    .option(
+      '--max-price <price>',
+      'the most that you agree to, such as "0.05 USD"; a priced offer needs it, or a budget',
+    )
     .option(
       '--deadline <duration>',
       'give up sooner than the deadline in the terms, which is the most that a task gets',

@@ -52,7 +52,7 @@ function itemText(item: Found['items'][number]): string {
     .join('\n')
 }
 
-function tell({ directories, dropped, unproven, beyondReach }: Found): void {
+function tell({ directories, dropped, unproven, unasked, beyondReach }: Found): void {
   for (const { directory, error } of directories)
     if (error) note(`the directory ${directory} did not answer: ${error.message}`)
   for (const { directory, did, message } of dropped)
@@ -60,6 +60,7 @@ function tell({ directories, dropped, unproven, beyondReach }: Found): void {
   // To hold no such credential is the usual reason for being left out, and no news.
   for (const { did, code, message } of unproven)
     if (code !== 'credential_required') note(`left out ${did}: ${message}`)
+  if (unasked) note(`${unasked} more matched, and were not asked for the credential; narrow the search`)
   if (beyondReach)
     note(
       advise(`left out ${beyondReach} that this token may not reach; see --peer of "anp-node token create"`),

@@ -29,10 +29,10 @@ export class Stage {
   }
 
   /** Starts the node of this name, or starts it again. */
-  async start(name: string): Promise<Daemon> {
+  async start(name: string, ...more: string[]): Promise<Daemon> {
     const home = locateHome(join(this.folder, name), {})
     const flags = ['--json', '--home', home.path, '--name', name, '--port', '0', '--api-port', '0']
-    const child = spawn(process.execPath, [MAIN, 'start', ...flags], {
+    const child = spawn(process.execPath, [MAIN, 'start', ...flags, ...more], {
       env: this.#env,
       stdio: ['ignore', 'pipe', 'ignore'],
     })

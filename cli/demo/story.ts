@@ -14,6 +14,7 @@ import { vouch } from './vouch.ts'
 
 const README = fileURLToPath(new URL('../../../README.md', import.meta.url))
 const PRICE = '0.05 USD'
+const QUERY = 'count words'
 const PATIENCE = '30s'
 
 // The first attempt leaves a mark and dawdles, so that the kill is sure to fall in mid-task.
@@ -38,10 +39,10 @@ export async function runDemo({ json }: Context, file: string | undefined): Prom
   try {
     const startedAt = performance.now()
     const scene = { stage, step }
-    const { requester, worker } = await meet(scene)
+    const { requester, worker, directory } = await meet(scene)
     const { task, revived } = await survive(scene, requester, worker, text, file ?? 'README.md')
-    const [verdict, issuer] = await Promise.all([prove(scene, requester, task), stage.start('issuer')])
-    await vouch(scene, issuer, requester, revived)
+    const verdict = await prove(scene, requester, task)
+    await vouch(scene, directory, requester, revived)
     await lend(scene, requester, revived)
     const seconds = ((performance.now() - startedAt) / 1000).toFixed(1)
     if (json) printJson({ ok: true, steps, task, verification: verdict })
@@ -52,22 +53,31 @@ export async function runDemo({ json }: Context, file: string | undefined): Prom
   }
 }
 
-async function meet({ stage, step }: Scene): Promise<{ requester: Daemon; worker: Daemon }> {
-  const [requester, worker] = await Promise.all([stage.start('requester'), stage.start('worker')])
+async function meet({ stage, step }: Scene): Promise<Record<'requester' | 'worker' | 'directory', Daemon>> {
+  const [requester, worker, directory] = await Promise.all([
+    stage.start('requester'),
+    stage.start('worker'),
+    stage.start('directory', '--directory', 'anyone'),
+  ])
   step(
-    'Two daemons start, each with its own keys and DID',
+    'Three daemons start, each with its own keys and DID',
     `requester  ${requester.did}`,
     `worker     ${worker.did}`,
+    `directory  ${directory.did}`,
   )
 
   const { command, ...rest } = OFFER
   const offer = { ...rest, handler: { type: 'exec', command, cwd: stage.folder } } as const
   await worker.client.offers.add(offer)
-  const peer = worker.url as string
-  const { capabilities } = await requester.client.peers.show({ peer })
+  await worker.client.directory.join({ peer: directory.did })
+  await requester.client.directory.join({ peer: directory.did, searchOnly: true })
+  const [found] = (await requester.client.agents.find({ query: QUERY, maxPrice: PRICE })).items
+  expectThat(found?.did === worker.did && found.signed, 'the directory leads to the worker')
+  const peer = found.did
   step(
-    `Discovery: the requester reads the signed description at ${peer}`,
-    ...capabilities.map(({ id, description, price }) => `${id}: ${description}, for ${price}`),
+    `Discovery: the requester asks the directory who can "${QUERY}" for at most ${PRICE}`,
+    `${found.capability}: ${found.description}, for ${found.price}`,
+    `the listing is signed by ${peer}, as the requester checked for itself`,
   )
 
   const refusal = await requester.client
@@ -82,7 +92,7 @@ async function meet({ stage, step }: Scene): Promise<{ requester: Daemon; worker
     "The worker's operator admits it, and the worker signs terms",
     `price ${terms.price as string}, deadline ${terms.deadline as string}, valid until ${terms.validUntil as string}`,
   )
-  return { requester, worker }
+  return { requester, worker, directory }
 }
 
 async function survive(
@@ -92,7 +102,7 @@ async function survive(
   text: string,
   name: string,
 ): Promise<{ task: Task; revived: Daemon }> {
-  const { id } = await requester.client.delegate(worker.did, OFFER.name, text, {
+  const { id, choice } = await requester.client.hire(QUERY, text, {
     maxPrice: PRICE,
     detach: true,
   })
@@ -101,7 +111,8 @@ async function survive(
   const running = await worker.client.tasks.get({ id })
   expectThat(running.state === 'working', 'the worker starts the task')
   step(
-    `A task: count the words of ${name} (${Buffer.byteLength(text)} bytes)`,
+    `A task for the best that is found: count the words of ${name} (${Buffer.byteLength(text)} bytes)`,
+    `picked as ${choice?.why}`,
     `${id} is ${running.state}, attempt ${running.attempt}`,
   )
 

@@ -5,7 +5,7 @@ import { type Daemon, expectThat, type Scene } from './stage.ts'
 const TYPE = 'AuditedSupplier'
 const PATIENCE_MS = 30_000
 
-/** A third node vouches for the requester, and then changes its mind. */
+/** The directory's node vouches for the requester, and then changes its mind. */
 export async function vouch(
   { step }: Scene,
   issuer: Daemon,

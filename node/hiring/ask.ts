@@ -61,7 +61,9 @@ export async function askDirectory(
   answer: Answer,
 ): Promise<void> {
   const { require = [] } = quest
-  const agents = require.filter((rule) => !isCredentialRule(rule) && rule.length <= MAX_RULE_LENGTH)
+  const agents = require
+    .filter((rule) => !isCredentialRule(rule) && rule.length <= MAX_RULE_LENGTH)
+    .map((rule) => hiring.core.lineage.latest(rule))
   const request = {
     ...requestOf(quest),
     agents: agents.length === 0 ? undefined : agents,
@@ -98,12 +100,13 @@ function readLead(hiring: Hiring, quest: Quest, item: unknown, answer: Answer): 
     answer.unreadable++
     return undefined
   }
-  const { core, tasks } = hiring
+  const { tasks } = hiring
   const { principal, require } = quest
   const did = listing.issuer
+  // Otherwise an offer could pass the filters on one price, and be shown with another.
+  listing.offers = listing.offers.filter(({ id }, at, all) => all.findIndex((one) => one.id === id) === at)
   const offers = matchAgent(listing, requestOf(quest))?.offers ?? []
-  if (offers.length === 0 || core.lineage.same(did, core.self.did) || tasks.peers.isBlocked(did))
-    return undefined
+  if (offers.length === 0 || tasks.peers.isBlocked(did)) return undefined
   let reach: string[] | undefined
   try {
     // For an admin, `authorize` would take the DID's host for one that the operator typed.

@@ -46,6 +46,7 @@ export const Found = z.object({
   unproven: z
     .array(z.object({ did: z.string(), code: z.string(), message: z.string() }))
     .describe('Agents that were asked for a required credential, and did not prove it'),
+  unasked: z.number().optional().describe('How many more matched, and were too many to ask for it'),
 })
 
 // Some will not verify, and others should take their places.
@@ -57,8 +58,8 @@ export async function find(hiring: Hiring, quest: Quest, limit: number): Promise
   const signed = matches.filter(isSigned)
   const proven = await proveListed(hiring, signed, deadline)
   const rest = signed.filter(({ lead }) => !proven.has(lead))
-  const hasEnough = signed.length - rest.length >= limit
-  const refusals = await proveByTerms(hiring, hasEnough ? [] : rest, proven, deadline)
+  const toAsk = signed.length - rest.length >= limit ? [] : rest
+  const refusals = await proveByTerms(hiring, toAsk, proven, deadline)
   const shown = byTurns(
     matches.filter((match) => !isSigned(match) || proven.has(match.lead)),
     limit,
@@ -77,7 +78,8 @@ export async function find(hiring: Hiring, quest: Quest, limit: number): Promise
     did: lead.listing.issuer,
     ...problemOf(refusal),
   }))
-  return { items, ...report, unproven }
+  const left = new Set(toAsk.map(({ lead }) => lead).filter((lead) => !proven.has(lead)))
+  return { items, ...report, unproven, unasked: left.size - refusals.size || undefined }
 }
 
 export async function scoresOf(

@@ -1,8 +1,10 @@
 // Asks every directory at once, verifies what they give, and merges it. No directory is trusted.
 import { z } from 'zod'
+import { parseHostedDid } from '../../did/did.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { WireRefusal } from '../../protocol/errors.ts'
 import { attributed } from '../core/limit-text.ts'
-import type { OfferMatch } from '../directory/index.ts'
+import { type OfferMatch, verifySigned } from '../directory/index.ts'
 import { shorten } from '../tasks/index.ts'
 import { type Answer, askDirectory, type Lead, type Signed } from './ask.ts'
 import type { Deadline, Hiring, Quest } from './hiring.ts'
@@ -87,6 +89,13 @@ function noAnswer(heard: Heard[]): Refusal {
   )
 }
 
+function explain(refusal: Refusal): Refusal {
+  if (!(refusal instanceof WireRefusal) || refusal.code !== 'unsupported') return refusal
+  return new Refusal('unsupported', `it is not a directory, and says: ${refusal.message}`, {
+    hint: 'A node is one if it was started with --directory WHO.',
+  })
+}
+
 async function hear(
   hiring: Hiring,
   quest: Quest,
@@ -102,7 +111,7 @@ async function hear(
     return answer
   }
   const outcome = await deadline.outcome('search', 'it', ask())
-  const error = outcome instanceof Refusal && answer.pages === 0 ? outcome : undefined
+  const error = outcome instanceof Refusal && answer.pages === 0 ? explain(outcome) : undefined
   const heard: Heard = { directory, error, leads: [], dropped: [], beyondReach: answer.beyondReach }
   if (answer.unreadable > 0) {
     const message = `${answer.unreadable} of its results cannot be read as listings`
@@ -111,7 +120,8 @@ async function hear(
   const checked = await Promise.all(
     [...answer.leads.values()].map(async (lead) => ({
       lead,
-      outcome: 'listing' in lead && (await deadline.outcome('verify', 'its host', verify(hiring, lead))),
+      outcome:
+        'listing' in lead && (await deadline.outcome('verify', 'its host', verify(hiring, lead, directory))),
     })),
   )
   for (const { lead, outcome: fault } of checked) {
@@ -121,12 +131,20 @@ async function hear(
   return heard
 }
 
+/** It is `undefined` for a DID that names no host. */
+function isOnLocalhost(did: string): boolean | undefined {
+  const host = parseHostedDid(did)?.host
+  return host === undefined ? undefined : /^localhost(:|$)/i.test(host)
+}
+
 /** By the document that the agent itself serves, and never one that came through the directory. */
-async function verify({ core }: Hiring, lead: Signed): Promise<Signed> {
+async function verify({ core }: Hiring, lead: Signed, directory: string): Promise<Signed> {
   const { issuer, validUntil } = lead.listing
   if (Date.parse(validUntil) <= core.clock.now())
     throw new Refusal('expired', `the listing expired at ${validUntil}`)
-  await core.documents.check(issuer, (document) => document.verify(lead.json, 'the listing'))
+  if (isOnLocalhost(issuer) && isOnLocalhost(directory) === false && !core.policy.lists('localhost'))
+    throw new Refusal('forbidden', 'a directory on another host may not point this node at localhost')
+  await verifySigned(core, issuer, lead.json, 'the listing')
   return lead
 }
 

@@ -4,8 +4,8 @@ import { Refusal } from '../../did/refusal.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import { FREE } from '../../protocol/price.ts'
 import { spanMs } from '../../protocol/terms.ts'
+import { wantedBy } from '../directory/index.ts'
 import type { Score } from '../reputation/index.ts'
-import { queryWords } from '../spaces/index.ts'
 import { checkRoom, type Needs, overPrice, type PassedOver, passedOver, type Search } from '../tasks/index.ts'
 import type { Signed } from './ask.ts'
 import { scoresOf } from './find.ts'
@@ -19,8 +19,6 @@ type Offer = Match<Signed> & Bid & { did: string }
 
 const MAX_CONSIDERED = 30
 const AT_ONCE = 5
-// Offers are closed by default, so the first few may well refuse this node.
-const MAX_ROUNDS = 3
 const MAX_PASSED_OVER = 20
 const MAX_IN_MESSAGE = 3
 
@@ -44,7 +42,8 @@ export async function findWorkers(
     else refused.push([offer, overPrice(offer.id, offer.price, undefined)])
   }
   const bids: Offer[] = []
-  for (let round = 0; round < MAX_ROUNDS && bids.length === 0 && waiting.length > 0; round++) {
+  // Offers are closed by default, so the first few may well refuse this node.
+  while (bids.length === 0 && waiting.length > 0) {
     const asked = byTurns(waiting, AT_ONCE)
     waiting = waiting.filter((offer) => !asked.includes(offer))
     const deadline = new Deadline(hiring.core)
@@ -83,7 +82,7 @@ async function shortlist(
 ): Promise<{ offers: Offer[]; report: Report }> {
   const deadline = new Deadline(hiring.core)
   const { matches, report, answered } = await gather(hiring, quest, MAX_CONSIDERED, deadline)
-  const signed = matches.filter(isSigned)
+  const signed = matches.filter(isSigned).filter(({ lead }) => lead.listing.issuer !== hiring.core.self.did)
   const proven = await proveListed(hiring, signed, deadline)
   const provenFirst = (a: Match<Signed>, b: Match<Signed>): number =>
     Number(proven.has(b.lead)) - Number(proven.has(a.lead))
@@ -104,7 +103,7 @@ async function shortlist(
 }
 
 function sift(offers: Offer[], { query }: Quest): { relevant: Offer[]; others: Offer[] } {
-  const words = queryWords(query ?? '').length
+  const words = wantedBy(query)?.size ?? 0
   const fewest = Math.min(...offers.map(({ missing }) => missing.length))
   const relevant = offers.filter((offer) => isRelevant(offer, words, fewest))
   return { relevant, others: offers.filter((offer) => !relevant.includes(offer)) }

@@ -12,7 +12,7 @@ export interface Proven {
   shownIn: 'listing' | 'terms'
 }
 
-const MAX_ASKED = 8
+const MAX_ASKED = 32
 
 /** Notes where a did:key says that it is. That is a peer's word, so the egress guard holds for it. */
 export async function learnAddresses({ core }: Hiring, { listing }: Signed): Promise<void> {
@@ -41,7 +41,7 @@ export async function proveListed(
   return proven
 }
 
-/** Asks the best few agents themselves, which show their credentials in terms. Returns why the others are left out. */
+/** Asks the best few agents themselves, which show their credentials in terms. Returns why any of those is left out. */
 export async function proveByTerms(
   hiring: Hiring,
   matches: Match<Signed>[],

@@ -13,7 +13,7 @@ test('the demo tells its story, and leaves nothing behind', async () => {
   })
   expect(status, stderr).toBe(0)
   expect(stdout).toMatch(
-    /Discovery.*stranger is refused.*signs terms.*kill -9.*Recovery.*verified offline.*A credential.*credential_revoked/s,
+    /Discovery.*directory.*0.05 USD.*stranger is refused.*signs terms.*picked as the only.*kill -9.*Recovery.*verified offline.*A credential.*credential_revoked/s,
   )
   expect(stdout).toMatch(
     /Share: .*grant sha-256:.*Read: .*gate 4.*trust: peer.*Revoke: .*Refused: .*grant_revoked/s,
