@@ -27,6 +27,8 @@ const COLUMNS = [
   'id',
 ] as const
 
+export const isPaperId = (text: string): boolean => /^[0-9a-f]{40}$/.test(text)
+
 async function writeEntries(
   { ledger }: Client,
   filter: Filter,
@@ -74,6 +76,10 @@ export async function exportLedger(
   id: string | undefined,
   { out, bom, ...filter }: Filter & { out?: string; bom?: boolean },
 ): Promise<void> {
+  if (id !== undefined && !isPaperId(id)) {
+    const hint = '"anp-node ledger list" shows those. For one peer\'s entries as CSV, use --peer PEER.'
+    throw new UsageError(`${id} is not the id of a statement or a payment`, hint)
+  }
   if (id !== undefined && (bom || Object.keys(filter).length > 0))
     throw new UsageError('a statement or a payment is exported whole, as JSON', 'Leave out the id for CSV.')
   const fill = (write: Write): Promise<number> =>

@@ -1,5 +1,5 @@
 import type { OutputOf } from '../client/calls.ts'
-import { fields, printable, table } from './print.ts'
+import { fields, table } from './print.ts'
 
 type Paper = OutputOf<'ledger.paper'>
 type Difference = NonNullable<Paper['differences']>[number]
@@ -111,15 +111,19 @@ function nextStep({
   if (state === 'pending') return `For the verdict: anp-node ledger show ${id}`
   const isOwing =
     payment === undefined && totals.some((one) => one.side === 'payable' && one.state === 'owed')
-  if (state === 'differs')
-    return 'A dispute ends when the payer runs "ledger accept TASK", or the payee "ledger waive TASK".'
-  return isOwing ? `Once you have paid: anp-node ledger settle ${id} --reference REF` : undefined
+  // The totals are as they were signed. Some of those tasks may differ, or have been paid since.
+  const steps = [
+    state === 'differs' &&
+      'A dispute ends when the payer runs "ledger accept TASK", or the payee "ledger waive TASK".',
+    isOwing && `For the amount to pay: anp-node ledger settle ${id} --dry-run`,
+    isOwing && `Once you have paid:    anp-node ledger settle ${id} --reference REF`,
+  ]
+  return steps.filter(Boolean).join('\n')
 }
 
 export function paperText(paper: Paper): string {
   const { id, kind, direction, peer, name, at, state, totals, differences = [], unmatched, error } = paper
   const { statement, payment, reference, task, reason } = paper
-  const step = nextStep(paper)
   return [
     fields({
       [kind]: id,
@@ -138,7 +142,7 @@ export function paperText(paper: Paper): string {
       undelivered: error?.message,
     }),
     differences.length > 0 && differencesText(differences),
-    step && printable(step),
+    nextStep(paper),
   ]
     .filter(Boolean)
     .join('\n\n')

@@ -1,16 +1,15 @@
 import type { Command } from 'commander'
 import type { InputOf, OutputOf } from '../../client/calls.ts'
+import { codeOf } from '../../did/refusal.ts'
 import { duration, type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { CliError, UsageError } from '../errors.ts'
-import { exportLedger } from '../ledger-export.ts'
+import { exportLedger, isPaperId } from '../ledger-export.ts'
 import { balancesText, entriesText, entryText, papersText, paperText, tasksText } from '../ledger-text.ts'
 import { fields, note, printable } from '../print.ts'
 
 type Paper = OutputOf<'ledger.paper'>
 type EntryFlags = PageFlags & Pick<InputOf<'ledger.entries'>, 'state' | 'since' | 'until'>
-
-const PAPER_ID = /^[0-9a-f]{40}$/
 
 const withWait = (command: Command, what: string, wait: string): Command =>
   command.option('--wait <duration>', `how long to wait for ${what}`, duration, wait)
@@ -34,14 +33,21 @@ async function printPaper({ client, print }: Context, paper: Paper): Promise<voi
 async function show(context: Context, peer: string | undefined, flags: EntryFlags): Promise<void> {
   const { client, print } = context
   const { limit, cursor, ...filter } = flags
-  if (peer !== undefined && PAPER_ID.test(peer))
+  if (peer !== undefined && isPaperId(peer))
     return printPaper(context, await client.ledger.paper({ id: peer }))
   if (peer === undefined) {
     if (Object.keys(filter).length > 0)
       throw new UsageError('balances cannot be filtered', 'Name a peer, or use "anp-node ledger export".')
     return print(await readPages(flags, client.ledger.balances), balancesText)
   }
-  const balances = await client.ledger.balances({ peer })
+  let balances: OutputOf<'ledger.balances'>
+  try {
+    balances = await client.ledger.balances({ peer })
+  } catch (error) {
+    // A task's id has the form of a peer's name.
+    if (codeOf(error) !== 'not_found') throw error
+    return print(await client.ledger.entry({ id: peer }).catch(() => Promise.reject(error)), entryText)
+  }
   const entries = await readPages({ limit, cursor }, (page) =>
     client.ledger.entries({ peer, ...filter, ...page }),
   )
@@ -56,9 +62,11 @@ async function statement(context: Context, peer: string, { wait }: { wait: strin
   const paper = await context.client.ledger.statement({ peer, wait })
   if (paper.state === 'failed' && paper.error !== undefined) {
     const { code, message } = paper.error
-    const cure =
-      code === 'unsupported' ? 'Ask its operator to upgrade anp-node. Until then, send' : 'You can still send'
-    const hint = `${cure} it the file that "anp-node ledger export ${paper.id} --out FILE" writes.`
+    // A node that has no ledger cannot verify a statement's file either.
+    const hint =
+      code === 'unsupported'
+        ? 'Ask its operator to upgrade anp-node, which then enters the earlier tasks. Until then, "anp-node ledger export --peer PEER" lists them.'
+        : `You can still send it the file that "anp-node ledger export ${paper.id} --out FILE" writes.`
     throw new CliError(code, `the statement was not taken: ${message}`, hint)
   }
   if (paper.state === 'differs') process.exitCode = 1
@@ -173,7 +181,7 @@ export function addLedger(program: Command): void {
     .command('ledger')
     .description('see what priced tasks come to, agree on it, and settle')
   withPageFlags(withFilters(ledger.command('show [peer]')))
-    .description("show all balances, one peer's with its entries, or given its id, a statement or payment")
+    .description("show all balances, one peer's with its entries, or by its id a task, statement or payment")
     .action(action(show))
   withWait(ledger.command('statement <peer>'), 'the verdict', '2m')
     .description('send a signed statement of all that is open, and show what differs; exits 1 if any does')

@@ -131,7 +131,7 @@ export const sideOf = (payer: Line['payer'], isOwn: boolean): Side =>
   (payer === 'issuer') === isOwn ? 'payable' : 'receivable'
 
 /** The entry with this id, or of this task. */
-export async function findEntry({ store }: Core, name: string): Promise<Entry | undefined> {
+async function findEntry({ store }: Core, name: string): Promise<Entry | undefined> {
   const entry = await readJson<Entry>(store, entryKey(name))
   if (entry !== undefined) return entry
   // A worker adds a suffix to an id that another task had.
@@ -142,10 +142,12 @@ export async function findEntry({ store }: Core, name: string): Promise<Entry | 
   })
 }
 
-export async function requireEntry(core: Core, name: string): Promise<Entry> {
+export async function requireEntry(
+  core: Core,
+  name: string,
+  hint = 'A task is entered once it has completed, if it has a price. See "anp-node ledger show PEER" and "anp-node ledger list".',
+): Promise<Entry> {
   const entry = await findEntry(core, name)
   if (entry !== undefined) return entry
-  throw new Refusal('not_found', `the ledger has nothing with the id ${quote(name)}`, {
-    hint: 'A task is entered once it has completed, if it has a price. See "anp-node ledger show PEER" and "anp-node ledger list".',
-  })
+  throw new Refusal('not_found', `the ledger has nothing with the id ${quote(name)}`, { hint })
 }

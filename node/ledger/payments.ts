@@ -60,7 +60,11 @@ export async function targetOf(core: Core, id: string): Promise<Target> {
     throw new Refusal('invalid_input', `${id} is not a statement or a task`, {
       hint: 'See "anp-node ledger list".',
     })
-  const found = await requireEntry(core, id)
+  const found = await requireEntry(
+    core,
+    id,
+    'Give the id of a statement, or of a priced task that has completed. To settle with a peer, first run "anp-node ledger statement PEER".',
+  )
   const entries = async function* (): AsyncGenerator<Entry> {
     if (found.side === 'payable') yield (await reader.get<Entry>(entryKey(found.id))) as Entry
   }
@@ -82,6 +86,15 @@ async function* choose(target: Target, choice: Choice): AsyncGenerator<Line> {
 }
 
 function nothingToPay(id: string, { example }: Choice): Refusal {
+  if (example === undefined && id.startsWith(DUE_PREFIX)) {
+    return new Refusal(
+      'conflict',
+      `all that fell due under ${id} has been settled, waived or disputed since`,
+      {
+        hint: 'Do not pay it. Nothing was recorded.',
+      },
+    )
+  }
   if (example === undefined) {
     return new Refusal('conflict', `this node owes nothing under ${id}`, {
       hint: 'Only the payer settles, and the payee then runs "anp-node ledger confirm". "anp-node ledger show PEER" gives the balance.',

@@ -215,23 +215,33 @@ describe('statements', () => {
     })
   })
 
-  test('a peer with no ledger gives unsupported, and a payment waits until it has one', async () => {
-    await using net = createTestNetwork({ seed: 9 })
-    const { payer, payee, hire, books, statement } = await account(net)
-    const [id = ''] = await hire()
-    const data = { anp_code: 'anpnode.method_not_found', retryable: false, details: { code: 'unsupported' } }
-    const body = JSON.stringify({ jsonrpc: '2.0', id: null, error: { code: -32601, message: 'no', data } })
-    const upgrade = net.intercept({ to: payee, method: DELIVER }, answerWith(200, {}, body))
-    const error = { code: 'unsupported', message: expect.stringContaining('keeps no ledger') }
-    expect(await statement(payer)).toMatchObject({ state: 'failed', error })
-    expect(await payer.api.ledger.settle({ id, reference: 'r', wait: '1m' })).toMatchObject({
-      state: 'pending',
-      error,
-    })
-    upgrade()
-    expect(await statement(payee)).toMatchObject({ state: 'agreed' })
-    expect(await books()).toEqual(both('0.10 USD claimed'))
-  })
+  test.each(['states', 'is polled'])(
+    'a payment to a peer with no ledger waits until it has one, and %s',
+    async (how) => {
+      await using net = createTestNetwork({ seed: 9 })
+      const { payer, payee, hire, books, statement } = await account(net, {
+        requester: { ledger: { poll: '1s' } },
+      })
+      const [id = ''] = await hire()
+      const data = {
+        anp_code: 'anpnode.method_not_found',
+        retryable: false,
+        details: { code: 'unsupported' },
+      }
+      const body = JSON.stringify({ jsonrpc: '2.0', id: null, error: { code: -32601, message: 'no', data } })
+      const upgrade = net.intercept({ to: payee, method: DELIVER }, answerWith(200, {}, body))
+      const error = { code: 'unsupported', message: expect.stringContaining('keeps no ledger') }
+      expect(await statement(payer)).toMatchObject({ state: 'failed', error })
+      expect(await payer.api.ledger.settle({ id, reference: 'r', wait: '1m' })).toMatchObject({
+        state: 'pending',
+        error,
+      })
+      upgrade()
+      if (how === 'states') expect(await statement(payee)).toMatchObject({ state: 'agreed' })
+      else await net.clock.advance(MINUTE)
+      expect(await books()).toEqual(both('0.10 USD claimed'))
+    },
+  )
 
   test('an account and its waiting papers follow a new key and a new root, and still verify', async () => {
     await using net = createTestNetwork({ seed: 10 })

@@ -16,6 +16,8 @@ const SEED = process.env.TEST_SEED ?? '1'
 // The pause keeps handlers running for long enough that kills fall inside them.
 const COMMAND =
   'n=$(cat); echo "$n $ANP_TASK_ID $ANP_TASK_ATTEMPT" >> runs; sleep 0.05; printf "done %s" "$n"'
+// Neither is a binary fraction, and a sum of them has more digits than a double holds.
+const PRICES = { once: '0.100000000000000007', again: '1234567.899999999999999999' }
 
 /** A number from 0 up to 1 that depends on its name alone, and not on the order of the draws. */
 const draw = (name: string) =>
@@ -53,7 +55,7 @@ class Run {
 
   submit(n: number, wait?: string) {
     const request = { peer: this.#worker.did, capability: offerOf(n), input: String(n), key: `k${n}`, wait }
-    return this.#call(({ tasks }) => tasks.create(request))
+    return this.#call(({ tasks }) => tasks.create({ ...request, maxPrice: `${PRICES[offerOf(n)]} USD` }))
   }
 
   /** Repeats a call that a kill cut off, as an agent would. */
@@ -112,14 +114,59 @@ class Run {
   }
 }
 
-test(`SIGKILL on either side during ${TASKS} tasks loses none and repeats none (seed ${SEED})`, async ({
+/** Both ledgers hold each completed task once, and their sum is one that was worked out apart from the node. */
+async function checkLedgers(requester: Daemon, worker: Daemon, tasks: Task[]) {
+  const prices = Object.fromEntries(
+    tasks
+      .filter(({ state }) => state === 'completed')
+      .map(({ id, capability }) => [id, PRICES[capability as keyof typeof PRICES]]),
+  )
+  const count = Object.keys(prices).length
+  const units = Object.values(prices).reduce((sum, price) => sum + BigInt(price.replace('.', '')), 0n)
+  const amount = String(units).replace(
+    /(\d{2})(\d{16})$/,
+    (_, cents, rest) => `.${cents}${rest.replace(/0+$/, '')}`,
+  )
+  const sides = [
+    [requester, 'payable', worker],
+    [worker, 'receivable', requester],
+  ] as const
+  const expectBalances = async (sums: object) => {
+    for (const [{ client }, side] of sides)
+      expect((await client.ledger.balances()).items).toMatchObject([{ side, tasks: count, ...sums }])
+  }
+  await expectBalances({ owed: amount, currency: 'USD' })
+  let id = ''
+  for (const [{ client }, side, peer] of sides) {
+    const { items } = await client.ledger.entries({ limit: TASKS })
+    expect(Object.fromEntries(items.map((entry) => [entry.task, entry.amount]))).toEqual(prices)
+    const statement = await client.ledger.statement({ peer: peer.did, wait: '2m' })
+    expect(statement).toMatchObject({ state: 'agreed', totals: [{ side, amount, tasks: count }] })
+    id = statement.id
+  }
+  const payment = await requester.client.ledger.settle({ id, reference: 'wire 1', wait: '2m' })
+  await worker.client.ledger.confirm({ id: payment.id })
+  await until(async () => (await requester.client.ledger.paper({ id: payment.id })).state === 'settled')
+  await expectBalances({ owed: '0.00', settled: amount })
+  return `${amount} USD`
+}
+
+test(`SIGKILL on either side during ${TASKS} tasks loses none, repeats none, and leaves both ledgers equal (seed ${SEED})`, async ({
   signal,
 }) => {
   const sandbox = createSandbox()
   const [requester, worker] = await Promise.all([sandbox.start('requester'), sandbox.start('worker')])
   const handler = { type: 'exec', command: COMMAND, cwd: sandbox.folder } as const
-  await worker.client.offers.add({ name: 'once', handler, allow: [requester.did] })
-  await worker.client.offers.add({ name: 'again', handler, allow: [requester.did], attempts: ROUNDS + 1 })
+  const offer = (name: keyof typeof PRICES, attempts: number) =>
+    worker.client.offers.add({
+      name,
+      handler,
+      allow: [requester.did],
+      attempts,
+      price: `${PRICES[name]} USD`,
+    })
+  await offer('once', 1)
+  await offer('again', ROUNDS + 1)
 
   const run = new Run(requester, worker)
   await run.play(signal)
@@ -176,7 +223,8 @@ test(`SIGKILL on either side during ${TASKS} tasks loses none and repeats none (
       if (task.attempt > 1) counts.retried++
     }
   }
-  console.log(`seed ${SEED}, ${TASKS} tasks: ${JSON.stringify(counts)}`)
+  const settled = await checkLedgers(requester, worker, [...done.values()])
+  console.log(`seed ${SEED}, ${TASKS} tasks: ${JSON.stringify({ ...counts, settled })}`)
 
   expect(counts.requesterKills + counts.workerKills).toBeGreaterThanOrEqual(20)
   // Kills that all fell between tasks would have shown nothing.

@@ -4,9 +4,16 @@ import { hasOpenEntries } from '../accounts.ts'
 import { HIRED } from '../entries.ts'
 import type { Ledger } from '../ledger.ts'
 import { collect } from './carry.ts'
+import { resend } from './queue.ts'
 
 // A node with a URL is sent its papers, unless something between bars the way.
 const ROUNDS_APART_WITH_URL = 60
+
+async function visit(ledger: Ledger, peer: string): Promise<void> {
+  await collect(ledger, peer)
+  // It answered, so if it had no ledger before, it has been upgraded.
+  await resend(ledger.core, peer, 'unsupported')
+}
 
 /** Asks the workers that this node has hired for their papers. It could dial them, and they may not be able to dial it. */
 export function startPolling(ledger: Ledger): void {
@@ -20,7 +27,7 @@ export function startPolling(ledger: Ledger): void {
       for (const [, text] of page) {
         const { peer, at } = JSON.parse(text) as { peer: string; at: number }
         if (clock.now() - at > settings.limits.retention && !(await hasOpenEntries(core, peer))) continue
-        jobs.run('ledger poll', () => visits.run(lineage.latest(peer), () => collect(ledger, peer)))
+        jobs.run('ledger poll', () => visits.run(lineage.latest(peer), () => visit(ledger, peer)))
       }
     }
   })

@@ -73,12 +73,13 @@ export function hold(
   })
 }
 
-/** Tries all that waits for the peer again, with what it refused before. */
-export async function resend(core: Core, peer: string): Promise<void> {
+/** Tries all that waits for the peer again, with what it refused before. With a `code`, only what it so refused. */
+export async function resend(core: Core, peer: string, code?: string): Promise<void> {
   for await (const [, value] of rowsOf(core, QUEUE, peer)) {
     await core.transact(async (work) => {
       const paper = await work.get<Paper>(paperKey(value.replace(HELD, '')))
       if (paper === undefined || paper.isDelivered) return
+      if (code !== undefined && paper.error?.code !== code) return
       await amend(work, paper.id, { error: undefined })
       enqueue(core, work, paper)
     })
