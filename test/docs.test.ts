@@ -1,25 +1,16 @@
 import { spawn } from 'node:child_process'
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { createServer } from 'node:net'
 import { dirname, join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
 import { expect, test } from 'vitest'
 import { SETTING_NAMES, SettingsSchema } from '../config/settings.ts'
-import { createSandbox, finished, MAIN, ROOT, type Sandbox } from './support/processes.ts'
+import { createSandbox, finished, freePort, MAIN, ROOT, type Sandbox } from './support/processes.ts'
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
 const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)]
 
 function shellBlocks(page: string) {
   return [...read(page).matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block as string)
-}
-
-async function freePorts(count: number) {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'))
-  await Promise.all(servers.map((server) => new Promise((resolve) => server.once('listening', resolve))))
-  const ports = servers.map((server) => String((server.address() as { port: number }).port))
-  await Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))))
-  return ports
 }
 
 /** Runs a script with `anp-node` on the PATH. The usual ports may be in use here, so free ones stand in. */
@@ -30,7 +21,7 @@ async function runScript(sandbox: Sandbox, script: string) {
     mode: 0o755,
   })
   const usual = [...new Set(['7400', '7401', ...(script.match(/\b74\d\d\b/g) ?? [])])]
-  const free = await freePorts(usual.length)
+  const free = await Promise.all(usual.map(async () => String(await freePort())))
   const moved = script
     .replace(/(anp-node start --detach --home requester)\n/, '$1 --port 7400 --api-port 7401\n')
     .replace(/\b74\d\d\b/g, (port) => free[usual.indexOf(port)] as string)

@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from 'node:child_process'
+import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net'
@@ -146,6 +147,7 @@ export class Daemon {
   readonly #sandbox: Sandbox
   readonly #flags: string[]
   readonly #env: NodeJS.ProcessEnv
+  #port: number | undefined
 
   constructor(sandbox: Sandbox, name: string, flags: string[], env: NodeJS.ProcessEnv) {
     this.home = join(sandbox.folder, name)
@@ -155,7 +157,8 @@ export class Daemon {
   }
 
   /** Also starts it again, on the same public port. `flags` replace those that it was first given. */
-  async start(flags = ['--port', '0', ...this.#flags]) {
+  async start(flags?: string[]) {
+    flags ??= ['--port', String((this.#port ??= await freePort())), ...this.#flags]
     const result = await this.run(['start', '--detach', '--json', '--api-port', '0', ...flags])
     if (result.status !== 0) throw new Error(`the node did not start: ${result.stdout}${result.stderr}`)
     const { did, url, apiUrl, pid } = result.json
@@ -210,9 +213,21 @@ export async function listenOnLoopback(server: Server, port = 0) {
   }
 }
 
-/** For a URL that must name its port before the node starts. */
-export async function freePort() {
-  const { port, close } = await listenOnLoopback(createServer())
-  await close()
-  return port
+const PORTS_EACH = 1000
+const FIRST_PORT = 12_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 20) * PORTS_EACH
+// Two runs on one machine should not walk their ports in step.
+let portsTaken = randomInt(PORTS_EACH)
+
+/**
+ * A port that stays free while its node is down or has yet to start. Each worker has its own range, below those
+ * that the system hands out, so a test that runs beside this one cannot be given it meanwhile.
+ */
+export async function freePort(): Promise<number> {
+  for (let left = PORTS_EACH; left > 0; left--) {
+    const port = FIRST_PORT + (portsTaken++ % PORTS_EACH)
+    const server = await listenOnLoopback(createServer(), port).catch(() => undefined)
+    await server?.close()
+    if (server !== undefined) return port
+  }
+  throw new Error(`no port is free from ${FIRST_PORT} on`)
 }

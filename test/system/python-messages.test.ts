@@ -5,10 +5,9 @@ import { documentUrl } from '../../did/did.ts'
 import { createNode } from '../../node/index.ts'
 import { type Daemon, freePort, Sandbox } from '../support/processes.ts'
 import { createCertificate } from '../support/tls.ts'
-import { createAgent, type Sdk, startSdk } from './python/sdk.ts'
+import { createAgent, PYTHONS, type Sdk, startSdk } from './python/sdk.ts'
 
 // python-sdk.test.ts says so when there are none.
-const PYTHONS = (process.env.TEST_PYTHONS ?? '').split(':').filter(Boolean)
 
 const TEXT = 'é "中"\n\u2028😀'
 const PAYLOAD = { '😀': [1e21, 1e-7, 0.1], '\ufb33': null }

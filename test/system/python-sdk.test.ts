@@ -5,10 +5,7 @@ import { parse } from 'yaml'
 import { documentUrl } from '../../did/did.ts'
 import { alterations } from '../did/fixtures.ts'
 import { createSandbox, type Daemon, Sandbox, until } from '../support/processes.ts'
-import { createAgent, createWorker, type Sdk, serve, startSdk } from './python/sdk.ts'
-
-// Each is the interpreter of a virtualenv that holds one of python/requirements-*.txt.
-const PYTHONS = (process.env.TEST_PYTHONS ?? '').split(':').filter(Boolean)
+import { createAgent, createWorker, PYTHONS, type Sdk, serve, startSdk } from './python/sdk.ts'
 
 // Canonicalizers part ways on escapes, exponents, and keys that UTF-16 and code points sort differently.
 const INPUT = { text: 'é "中"\n\u2028\u007f', '😀': [1e21, 1e-7, 0.1, -5], '\ufb33': null }

@@ -36,9 +36,9 @@ const allGroupsOf = (rater: string, credentials: Credential[]): string[] => [
 ]
 
 /** A DID that a rater chose is looked up on the strangers' budget. */
-function chargeFor({ documents, gate, standing }: Core, did: string): void {
-  if (!did.startsWith('did:key:') && documents.peek(did) === undefined && standing(did) === undefined)
-    gate.chargeLookup()
+function chargeFor(core: Core, did: string): void {
+  const isFree = did.startsWith('did:key:') || core.documents.peek(did) !== undefined
+  if (!isFree && core.standing(did) === undefined) core.gate.chargeLookup()
 }
 
 export const rate = defineMethod({

@@ -9,6 +9,9 @@ import { onTestFinished } from 'vitest'
 
 const BRIDGE = fileURLToPath(new URL('bridge.py', import.meta.url))
 
+/** Each is the interpreter of a virtualenv that holds one of requirements-*.txt. */
+export const PYTHONS = (process.env.TEST_PYTHONS ?? '').split(':').filter(Boolean)
+
 /** The functions of bridge.py, in one interpreter. What Python raises is thrown as `Type: message`. */
 export function startSdk(python: string, env: NodeJS.ProcessEnv = {}) {
   const child = spawn(python, [BRIDGE], {
