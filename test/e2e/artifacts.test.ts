@@ -70,7 +70,7 @@ test('OpenAPI has both routes, and the Idempotency-Key header only for a new tas
   const keyed = Object.keys(paths).filter((path) =>
     JSON.stringify(paths[path]).includes('"name":"Idempotency-Key"'),
   )
-  expect(keyed).toEqual(['/v1/tasks', '/v1/messages'])
+  expect(keyed).toEqual(['/v1/tasks', '/v1/messages', '/v1/hire'])
 })
 
 test("a file takes a record's metadata, and is found by its name and forgotten by its scope", async () => {
