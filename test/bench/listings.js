@@ -78,7 +78,7 @@ export async function agentAt(number, nowMs) {
       id,
       description: textOf(offerRanksOf(number, at)),
       tags: several(random, 1, 4, () => tagOf(random)),
-      price: random() < 0.1 ? 'free' : priceOf(random),
+      price: random() < 0.1 ? '0' : priceOf(random),
       deadline: 'PT60S',
     })),
   }

@@ -10,7 +10,7 @@ import type { Listing } from '../../protocol/listing.ts'
 const WORDS = ['translate', 'french', 'legal', 'audio', 'invoice', 'summary', 'photo', 'weather']
 const word = fc.constantFrom(...WORDS)
 const text = (maxLength: number) => fc.array(word, { maxLength }).map((words) => words.join(' '))
-const price = fc.constantFrom('free', '0 USD', '0.04 USD', '0.041 USD', '0.05 USD', '0.1 USD', '0.05 EUR')
+const price = fc.constantFrom('0', '0 USD', '0.04 USD', '0.041 USD', '0.05 USD', '0.1 USD', '0.05 EUR')
 const maybe = <T>(one: fc.Arbitrary<T>) => fc.option(one, { nil: undefined, freq: 2 })
 
 const offer = fc.record({ id: word, description: text(3), tags: fc.array(word, { maxLength: 2 }), price })

@@ -185,7 +185,7 @@ test("the well-known page lists a node's public agents, and a directory's only w
   const hidden = await memberOf(net, 'hidden', [], { secret: { unlisted: true } })
   const listedBy = async ({ process, url }: TestNode) => {
     const response = await process?.fetch(new Request(`${url}/.well-known/agent-descriptions`))
-    return ((await response?.json()) as any).items.map((item: any) => item['@id'])
+    return ((await response!.json()) as any).items.map((item: any) => item['@id'])
   }
   expect(await listedBy(open)).toEqual([`${open.url}/ad.json`])
   expect(await listedBy(hidden)).toEqual([])
