@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest'
 import { timestamp } from '../../did/time.ts'
+import { SEARCH } from '../../protocol/directory-search.ts'
 import { CHANGES, REGISTER, WITHDRAW } from '../../protocol/listing.ts'
+import { RATINGS } from '../../protocol/rating.ts'
 import { createTestNetwork, delay } from '../support/network.ts'
 import { directoryAt, federate, listedAt, memberOf, ring } from './directory-support.ts'
 import { author, listingAt, RETRY_MS, stateAt, statesOf, three, troublesOf } from './listing-support.ts'
@@ -152,6 +154,11 @@ test('with directory.readers, only those that it names and members may read, and
   expect((await reader.call(host, CHANGES, {})).code).toBeUndefined()
   expect((await reader.register(host)).code).toBe('credential_required')
   expect((await outsider.call(host, CHANGES, {})).code).toBe('credential_required')
+  const reads = { [SEARCH]: {}, [RATINGS]: { workers: [reader.did] } }
+  for (const [method, body] of Object.entries(reads)) {
+    expect((await reader.call(host, method, body)).code).toBeUndefined()
+    expect((await outsider.call(host, method, body)).code).toBe('credential_required')
+  }
   expect((await outsider.withdraw(host)).code).toBe('credential_required')
   await expect(federate(follower, host)).rejects.toMatchObject({ code: 'credential_required' })
   await grant(issuer, follower)

@@ -131,6 +131,12 @@ test('the asker counts nothing on the word of a directory', async () => {
     'the worker itself': await rateAs(net, real, real, {
       documents: { ...documents, issuer: documents.worker },
     }),
+    'a receipt that the worker never signed': await handRating(
+      net,
+      friend,
+      { ...(await receiptFor(friend, worker, 't2')), validFrom: 'another time' },
+      own,
+    ),
     'no rating': { type: 'Rating' },
   }
 
