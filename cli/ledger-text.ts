@@ -96,6 +96,7 @@ function nextStep({
   state,
   delivered,
   totals,
+  differences = [],
   payment,
   error,
 }: Paper): string | undefined {
@@ -113,7 +114,7 @@ function nextStep({
     payment === undefined && totals.some((one) => one.side === 'payable' && one.state === 'owed')
   // The totals are as they were signed. Some of those tasks may differ, or have been paid since.
   const steps = [
-    state === 'differs' &&
+    differences.some(({ reason }) => reason === 'disputed') &&
       'A dispute ends when the payer runs "ledger accept TASK", or the payee "ledger waive TASK".',
     isOwing && `For the amount to pay: anp-node ledger settle ${id} --dry-run`,
     isOwing && `Once you have paid:    anp-node ledger settle ${id} --reference REF`,

@@ -133,7 +133,13 @@ function addMembers(directory: Command): void {
     .description('on a directory: let in a PEER, a domain:, a credential: or anyone')
     .action(
       action(async ({ client, print }, who: string) =>
-        print(await client.directory.admit({ who }), ({ rule }) => printable(`${rule} may join`)),
+        print(await client.directory.admit({ who }), ({ rule, needsCredential }) =>
+          printable(
+            needsCredential
+              ? `${rule} is no longer kept out, and may join by the directory's rules. Admit it once more, and it needs no credential.`
+              : `${rule} may join`,
+          ),
+        ),
       ),
     )
   directory

@@ -2,11 +2,17 @@
 import type { Json } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
-import { FREE } from '../../protocol/price.ts'
 import { spanMs } from '../../protocol/terms.ts'
 import { wantedBy } from '../directory/index.ts'
 import type { Score } from '../reputation/index.ts'
-import { checkRoom, type Needs, overPrice, type PassedOver, passedOver, type Search } from '../tasks/index.ts'
+import {
+  checkPrice,
+  checkRoom,
+  type Needs,
+  type PassedOver,
+  passedOver,
+  type Search,
+} from '../tasks/index.ts'
 import type { Signed } from './ask.ts'
 import { scoresOf } from './find.ts'
 import { gather, isSigned, type Match, type Report } from './gather.ts'
@@ -34,12 +40,14 @@ export async function findWorkers(
   let waiting: Offer[] = []
   for (const offer of relevant) {
     // Asking for terms that nothing could agree to would use up a place.
-    const mayPay =
-      offer.price === FREE ||
-      needs.maxPrice !== undefined ||
-      (await hiring.tasks.purse.covers(offer.did, offer.price))
-    if (mayPay) waiting.push(offer)
-    else refused.push([offer, overPrice(offer.id, offer.price, undefined)])
+    const purchase = { peer: offer.did, capability: offer.id, price: offer.price, maxPrice: needs.maxPrice }
+    try {
+      await checkPrice(hiring.tasks, purchase)
+      waiting.push(offer)
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error
+      refused.push([offer, error])
+    }
   }
   const bids: Offer[] = []
   // Offers are closed by default, so the first few may well refuse this node.
@@ -70,7 +78,7 @@ export async function findWorkers(
     reach: lead.reach,
     why,
   }))
-  if (first === undefined) throw nobody(hiring, passed, refused[0]?.[1], report)
+  if (first === undefined) throw nobody(hiring, quest, passed, refused[0]?.[1], report)
   return { fit: [first, ...next], passedOver: passed }
 }
 
@@ -123,7 +131,13 @@ async function negotiate(hiring: Hiring, offer: Offer, needs: Needs, input: Json
 const bestOfEach = (ranked: Offer[]): Offer[] =>
   ranked.filter((offer) => ranked.find(({ did }) => did === offer.did) === offer)
 
-function nobody({ core }: Hiring, passed: PassedOver[], first: Refusal | undefined, report: Report): Refusal {
+function nobody(
+  { core }: Hiring,
+  { maxPrice }: Quest,
+  passed: PassedOver[],
+  first: Refusal | undefined,
+  report: Report,
+): Refusal {
   const { dropped, directories, beyondReach } = report
   const reasons = [
     ...passed.map(({ did, capability, reason }) => `${capability} of ${did}: ${reason}`),
@@ -132,7 +146,10 @@ function nobody({ core }: Hiring, passed: PassedOver[], first: Refusal | undefin
     ...dropped.map(({ directory, message }) => `a listing from ${directory} was dropped: ${message}`),
   ]
   const more = reasons.length > MAX_IN_MESSAGE ? [`and ${reasons.length - MAX_IN_MESSAGE} more`] : []
-  const head = passed.length === 0 ? 'no listed offer matches' : 'no agent that was found can take the task'
+  const head =
+    passed.length === 0
+      ? `no signed listing has an offer that matches${maxPrice === undefined ? '' : ` within ${maxPrice}`}`
+      : 'no agent that was found can take the task'
   const message = [head, ...reasons.slice(0, MAX_IN_MESSAGE), ...more].join('; ')
   const isClosed = first instanceof WireRefusal && first.code === 'forbidden'
   return new Refusal(first?.code ?? 'not_found', message, {

@@ -1,7 +1,7 @@
 import { MULTIADDR_FORM, readMultiaddr, writeMultiaddr } from '../../config/multiaddr.ts'
 import { documentUrl, parseHostedDid } from '../../did/did.ts'
 import { keyOfDid } from '../../did/document.ts'
-import { quote, Refusal } from '../../did/refusal.ts'
+import { codeOf, messageOf, quote, Refusal } from '../../did/refusal.ts'
 import { isCredentialRule, parseCredentialRule } from '../../protocol/credential-rule.ts'
 import { HANDLE_SCHEME, handleAt, readHandle } from '../../protocol/handle.ts'
 import { isLink } from '../../protocol/invitation.ts'
@@ -144,6 +144,16 @@ export class Peers {
     const did = await this.didAt(address)
     if (rules?.some((rule) => this.covers(rule, did)) === false) throw outOfReach(did)
     return did
+  }
+
+  /** As `resolve`, for what needs nothing of the peer but its DID. */
+  resolveName(peer: string, principal: Principal): Promise<string> {
+    return this.resolve(peer, principal).catch((error: unknown) => {
+      if (codeOf(error) !== 'unreachable') throw error
+      throw new Refusal('unreachable', messageOf(error), {
+        hint: 'A URL stands for whichever node answers there. While that is down, give its DID or its saved name.',
+      })
+    })
   }
 
   /** The DID of a PEER that is only named, such as an issuer. Only a URL has to be asked, and so reached. */

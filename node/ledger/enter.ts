@@ -7,6 +7,7 @@ import { isFinal } from '../../protocol/task.ts'
 import { pages } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
 import { type Ended, partKey, TASK_PREFIX, type TaskRecord } from '../tasks/index.ts'
+import { tallySpending } from './budgets/spending.ts'
 import { debtOf } from './debt.ts'
 import { entryKey, insert, keepReceipt, type Proof, proofKey } from './entries.ts'
 import type { Ledger } from './ledger.ts'
@@ -50,6 +51,9 @@ export async function enter(ledger: Ledger, work: Work, ended: Ended): Promise<v
   const receipt = await ended.readReceipt()
   const finishedAt = parseTime((receipt?.credentialSubject as ReceiptSubject | undefined)?.finishedAt)
   const isWorker = task.role === 'worker'
+  // It was sent before this home kept budgets.
+  if (!isWorker && task.reserved === undefined && state !== 'disputed')
+    tallySpending(work, { price: task.price as string, worker: task.peer, at: task.createdAt }, 1n)
   insert(work, {
     id,
     task: isWorker ? task.wireId : task.id,

@@ -37,7 +37,7 @@ export const scoreOperations = {
     input: z.strictObject({ peer: Peer }),
     output: Standing,
     async handle({ peer }, { principal }, parts: Parts) {
-      const did = await parts.directory.identity.peers.resolve(peer, principal)
+      const did = await parts.directory.identity.peers.resolveName(peer, principal)
       const standing = (await standingsOf(parts, [did]))[0] as z.output<typeof Standing>
       // They would tell a token of peers beyond its reach.
       return principal.scope === 'admin' ? standing : { ...standing, raters: [] }

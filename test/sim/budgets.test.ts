@@ -177,7 +177,8 @@ test('another currency or a new DID is no way round a budget, and one of 0 allow
   const { requester, worker, delegate, ...rest } = await pair(net, { offer })
   const { budgets } = requester.api
   await budgets.set({ peer: worker.did, amount: '0.1 EUR' })
-  await expect(delegate('hi', { maxPrice: '1 USD' })).rejects.toThrow('no budget for')
+  for (const maxPrice of ['1 USD', undefined])
+    await expect(delegate('hi', { maxPrice })).rejects.toThrow('no budget for')
   await budgets.set({ peer: worker.did, amount: '0.1 USD' })
   await delegate()
   await net.settle()

@@ -6,6 +6,7 @@ import { RATINGS } from '../../protocol/rating.ts'
 import { createTestNetwork, delay } from '../support/network.ts'
 import { directoryAt, federate, listedAt, memberOf, ring } from './directory-support.ts'
 import { author, listingAt, RETRY_MS, stateAt, statesOf, three, troublesOf } from './listing-support.ts'
+import { consortium } from './ratings-support.ts'
 import { DAY, documentOf, HOUR, MINUTE } from './support.ts'
 import { agentOf, audited, grant, ruleFor } from './trust-support.ts'
 
@@ -264,4 +265,16 @@ test('an agent token governs no directory, and hears nothing of its members', as
   ])
     await expect(call(`directory.${verb}`), verb).rejects.toMatchObject({ code: 'forbidden' })
   expect(events()).toEqual([])
+})
+
+test('a member who was removed and let back is still dropped when its credential is revoked', async () => {
+  await using net = createTestNetwork({ seed: 12 })
+  const { issuer, directory, member } = await consortium(net)
+  const agent = await member('agent')
+  await directory.api.directory.remove({ who: agent.did })
+  expect(await directory.api.directory.admit({ who: agent.did })).toMatchObject({ needsCredential: true })
+  expect(listedAt(directory)).toEqual([agent.did])
+  await issuer.api.credentials.revoke({ id: agent.credentialId })
+  await net.clock.advance(100_000)
+  expect(listedAt(directory)).toEqual([])
 })

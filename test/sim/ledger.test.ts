@@ -59,13 +59,21 @@ describe('entries', () => {
     const { payer, payee, hire, books, statement } = await account(net)
     await hire(3)
     for (const node of [payer, payee]) {
-      for (const key of node.keys('ledger-')) node.disk.delete(key)
+      for (const key of [...node.keys('ledger-'), ...node.keys('spending/')]) node.disk.delete(key)
+      for (const key of node.keys('task/'))
+        node.disk.set(
+          key,
+          JSON.stringify({ ...JSON.parse(node.disk.get(key) as string), reserved: undefined }),
+        )
       await node.restart()
       node.disk.delete('ledger-begun')
       await node.restart()
     }
     expect(await books()).toEqual(both('0.30 USD owed'))
     expect(await statement()).toMatchObject({ state: 'agreed', tasks: 3 })
+    expect(await payer.api.budgets.set({ peer: 'anyone', amount: '1 USD' })).toMatchObject({
+      left: '0.70 USD',
+    })
   })
 
   test('entries are paged, and filtered by time', async () => {

@@ -80,7 +80,9 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
   for (const bytes of api.byteRoutes.values()) on(bytes.route, (context) => transfer(core, bytes, context))
 
   app.notFound(() => {
-    throw new Refusal('not_found', 'there is no such route', { hint: 'They are listed at /v1/openapi.json.' })
+    throw new Refusal('not_found', 'there is no such route', {
+      hint: 'They are listed at /v1/openapi.json. After an upgrade, restart the node.',
+    })
   })
   app.onError((error) => {
     const expected = error instanceof Refusal || error instanceof ConfigError

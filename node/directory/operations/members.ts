@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { quote, Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
+import { isCredentialRule } from '../../../protocol/credential-rule.ts'
 import type { Listing } from '../../../protocol/listing.ts'
 import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operation.ts'
 import { readJson } from '../../core/store/store.ts'
@@ -86,22 +87,28 @@ export const memberOperations = {
     summary: 'Let someone join this directory, besides those that directory.allow names',
     scope: 'admin',
     input: z.strictObject({ who: Who }),
-    output: RuleView,
+    output: RuleView.extend({
+      needsCredential: z.boolean().describe('It had been removed, and only that was undone'),
+    }),
     async handle({ who }, { principal }, directory: Directory) {
       const { core, access, identity } = directory
       checkIsHost(directory)
       const rule = await identity.peers.readRule(who, principal)
       if (rule.startsWith('did:')) identity.peers.checkUnblocked(rule)
+      // A rule of its own would exempt a member from the revocation of its credential.
+      const needsCredential =
+        core.lineage.namesOf(rule).some((name) => access.bars.get(name) !== undefined) &&
+        access.rules.some(isCredentialRule)
       const added = await core.transact((work) => {
         const ruling = access.stored.get(rule) ?? { rule, addedAt: timestamp(work.now) }
-        work.put(access.stored.keyOf(rule), ruling)
+        if (!needsCredential) work.put(access.stored.keyOf(rule), ruling)
         for (const name of core.lineage.namesOf(rule)) work.delete(access.bars.keyOf(name))
         directory.review.require(work)
         work.audit('directory.admitted', { rule, by: principal.name })
         return ruling
       })
       await directory.review.run()
-      return { ...added, effect: 'admits' as const }
+      return { ...added, effect: 'admits' as const, needsCredential }
     },
   }),
 

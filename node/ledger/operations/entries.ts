@@ -79,7 +79,8 @@ export const entryOperations = {
     output: listOf(Balance),
     async handle({ peer, limit, cursor }, { principal }, ledger: Ledger) {
       const { core, peers } = ledger
-      if (peer !== undefined) return { items: await balancesOf(ledger, await peers.resolve(peer, principal)) }
+      if (peer !== undefined)
+        return { items: await balancesOf(ledger, await peers.resolveName(peer, principal)) }
       const rows = await core.store.scan({
         prefix: ACCOUNTS,
         after: cursor && ACCOUNTS + cursor,
@@ -112,7 +113,7 @@ export const entryOperations = {
       const [after, before] = [since, until].map((ms) => (ms === undefined ? undefined : sortable(ms)))
       const span = { after, before, reverse, ...(cursor && { [reverse ? 'before' : 'after']: cursor }) }
       const prefixes =
-        peer === undefined ? [BY_TIME] : allUnder(core, BY_PEER, await peers.resolve(peer, principal))
+        peer === undefined ? [BY_TIME] : allUnder(core, BY_PEER, await peers.resolveName(peer, principal))
       const items: z.output<typeof EntryView>[] = []
       let scanned = 0
       let next: string | undefined

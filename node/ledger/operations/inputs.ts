@@ -4,7 +4,10 @@ import { Note } from '../../../protocol/ledger.ts'
 
 export const Id = z
   .string()
-  .regex(/^[A-Za-z0-9][\w.:~-]{0,159}$/, 'must be the id of a task, a statement or a payment')
+  .regex(
+    /^[A-Za-z0-9][\w.:~-]{0,159}$/,
+    'must be the id of a task, a statement or a payment, and not a peer; "ledger statement PEER" makes a statement',
+  )
 
 export const TypedNote = z.string().trim().pipe(Note)
 

@@ -40,7 +40,7 @@ export const paperOperations = {
     output: PaperView,
     async handle({ peer, wait }, asker, ledger: Ledger) {
       const { core, peers } = ledger
-      const did = await peers.resolve(peer, asker.principal)
+      const did = await peers.resolveName(peer, asker.principal)
       if (core.standing(did) !== 'named' && (await accountName(core, did)) === undefined) {
         throw new Refusal('not_found', `this node has no account with ${did}`, {
           hint: 'One begins with the first priced task that completes. See "anp-node ledger show".',
@@ -82,7 +82,9 @@ export const paperOperations = {
     async handle({ peer, kind, state, limit, cursor }, { principal }, ledger: Ledger) {
       const { core, peers } = ledger
       const prefixes =
-        peer === undefined ? [LISTED] : allUnder(core, LISTED_BY_PEER, await peers.resolve(peer, principal))
+        peer === undefined
+          ? [LISTED]
+          : allUnder(core, LISTED_BY_PEER, await peers.resolveName(peer, principal))
       const items: PaperView[] = []
       let next: string | undefined
       for await (const page of merged(core, prefixes, { before: cursor, reverse: true })) {

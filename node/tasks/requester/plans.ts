@@ -18,6 +18,7 @@ import {
 } from '../../../protocol/terms.ts'
 import { Coalescer } from '../../core/coalesce.ts'
 import type { Proof } from '../../trust/index.ts'
+import type { Purchase } from '../hooks.ts'
 import { checkSchema, validatorOf } from '../payload.ts'
 import type { Cargo } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
@@ -112,12 +113,7 @@ export class Plans {
   async #check(plan: Plan, wish: Wish, toProve: string[][], input: Json): Promise<Plan> {
     const { worker, terms } = plan
     const { capability, maxPrice } = wish
-    const isAgreed =
-      isWithin(terms.price, maxPrice) ||
-      (maxPrice === undefined && (await this.#tasks.purse.covers(worker.did, terms.price)))
-    if (!isAgreed) throw overPrice(capability, terms.price, maxPrice)
-    if (terms.price !== FREE)
-      await this.#tasks.purse.check({ peer: worker.did, capability, price: terms.price, maxPrice })
+    await checkPrice(this.#tasks, { peer: worker.did, capability, price: terms.price, maxPrice })
     checkLimits(plan, wish, input)
     if (toProve.length === 0) return plan
     return { ...plan, proofs: await vet(this.#tasks, toProve, worker.did, terms.credentials) }
@@ -215,6 +211,17 @@ function checkInputsFit({ worker, attachmentLimits: limits }: Plan, { files, val
   }
   for (const { name, size } of files) check(quote(name), size, limits.max_size, 'attachments.size')
   check('the input', value?.size ?? 0, limits.max_value_size, 'limits.value')
+}
+
+/** Refuses a price that the task's maximum, or the budgets, would not agree to just now. */
+export async function checkPrice({ purse }: Tasks, purchase: Purchase & { price: string }): Promise<void> {
+  const { peer, capability, price, maxPrice } = purchase
+  if (price === FREE) return
+  if (maxPrice !== undefined && !isWithin(price, maxPrice)) throw overPrice(capability, price, maxPrice)
+  // First, since a maximum is no cure for a price that the budgets refuse.
+  await purse.check(purchase)
+  if (maxPrice === undefined && !(await purse.covers(peer, price)))
+    throw overPrice(capability, price, undefined)
 }
 
 export function overPrice(capability: string, price: string, maxPrice: string | undefined): Refusal {
