@@ -2,6 +2,7 @@ import { isIP } from 'node:net'
 import { z } from 'zod'
 import { count, duration, endpoint, flag, oneOf, PublicUrl, port, size, text } from './fields.ts'
 import { attachmentSettings } from './sections/attachments.ts'
+import { bridgeSettings } from './sections/bridges.ts'
 import { crawlSettings } from './sections/crawl.ts'
 import { directorySettings } from './sections/directory.ts'
 import { hiringSettings } from './sections/hiring.ts'
@@ -51,6 +52,7 @@ export const SettingsSchema = z.strictObject({
   ...reputationSettings,
   ...hiringSettings,
   ...ledgerSettings,
+  ...bridgeSettings,
   keys: z
     .strictObject({ signer: text.optional(), rootSigner: text.optional(), grace: duration.prefault('1d') })
     .prefault({}),

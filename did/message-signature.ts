@@ -61,7 +61,11 @@ export function contentDigest(content: string): string {
   return `sha-256=:${hash('sha256', content, 'base64')}:`
 }
 
-export function checkTime({ created, expires }: SignatureInput, nowMs: number, window: TimeWindow): void {
+export function checkTime(
+  { created, expires }: Pick<SignatureInput, 'created' | 'expires'>,
+  nowMs: number,
+  window: TimeWindow,
+): void {
   const ageMs = (Math.floor(nowMs / 1000) - created) * 1000
   let fault: string | undefined
   if (-ageMs > window.maxAheadMs) fault = `is dated ${-ageMs / 1000} s ahead (limits.clockAhead)`

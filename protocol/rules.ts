@@ -35,3 +35,6 @@ export function matches(rule: string, did: string): boolean {
   const hosted = rule.startsWith('domain:') ? parseHostedDid(did) : undefined
   return hosted !== undefined && coversPlace(rule, hosted.host, hosted.segments.map(decodeURIComponent))
 }
+
+/** Before the name of a token for A2A, this is both a rule and the name of the caller who holds it. */
+export const TOKEN_RULE = 'token:'

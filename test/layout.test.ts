@@ -20,6 +20,8 @@ const FEATURES = [
   'directory',
   'reputation',
   'hiring',
+  'bridges',
+  'conformance',
 ]
 
 interface Import {

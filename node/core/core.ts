@@ -9,6 +9,7 @@ import { Blobs } from './blobs.ts'
 import { Documents } from './documents.ts'
 import type { Egress } from './egress/egress.ts'
 import type { EgressPolicy } from './egress/policy.ts'
+import type { FindEndpoint } from './endpoint.ts'
 import { Events } from './events.ts'
 import { Gate } from './gate/gate.ts'
 import { pruneNonces } from './gate/nonces.ts'
@@ -85,6 +86,8 @@ export interface Core extends Base {
   troubles: (() => string | undefined)[]
   /** Features say here which public documents they serve. */
   pages: ((request: PageRequest) => Page | undefined)[]
+  /** Features say here which other public requests they answer. */
+  endpoints: FindEndpoint[]
   /** Features say here which DIDs they know. */
   acquaintances: ((did: string) => Standing)[]
   standing(did: string): Standing
@@ -123,6 +126,7 @@ export function createCore(world: World, transports: Transport[]): Core {
     outbox: new Outbox(base, retention),
     api: new Api(base),
     pages: [] as Core['pages'],
+    endpoints: [] as Core['endpoints'],
     serveTransfer: (async () => ({ status: 404, headers: {} })) as ServeTransfer,
     troubles: [] as Core['troubles'],
     acquaintances,

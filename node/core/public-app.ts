@@ -3,6 +3,7 @@ import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { type Context, Hono } from 'hono'
 import { codeOf } from '../../did/refusal.ts'
 import type { Core } from './core.ts'
+import { serveEndpoint } from './endpoint.ts'
 import { readBody } from './http.ts'
 import { memoize } from './memo.ts'
 import { answerTransfer } from './serve-transfer.ts'
@@ -32,7 +33,7 @@ const parseUrl = memoize((url) => new URL(url))
 
 export const basePathOf = memoize((url) => new URL(url).pathname.replace(/\/$/, ''))
 
-/** What the world can reach: the public documents, the gate, and files for those who hold a ticket. */
+/** What the world can reach: the public documents, the gate, the bridges, and files for those who hold a ticket. */
 export function createPublicApp(core: Core): Hono<Env> {
   const { settings, self } = core
 
@@ -58,10 +59,24 @@ export function createPublicApp(core: Core): Hono<Env> {
     )
   }
 
+  const tryEndpoints = (context: Context<Env>): Promise<Response> | undefined => {
+    const { raw, path: whole } = context.req
+    for (const path of spellingsOf(whole)) {
+      for (const find of core.endpoints) {
+        const endpoint = find(raw.method, path)
+        if (endpoint === undefined) continue
+        const place = { url: self.url + path + new URL(raw.url).search, source: sourceOf(context) }
+        return serveEndpoint(core, endpoint, raw, context.env ?? {}, place)
+      }
+    }
+    return undefined
+  }
+
   const app = new Hono<Env>()
   app.post('*', async (context) => {
     const { path } = context.req
-    if (path !== MESSAGES_PATH && !spellingsOf(path).includes(MESSAGES_PATH)) return context.notFound()
+    if (path !== MESSAGES_PATH && !spellingsOf(path).includes(MESSAGES_PATH))
+      return tryEndpoints(context) ?? context.notFound()
     const bytes = await readBody(context.req.raw, context.env?.incoming, settings.limits.envelope)
     const { text, refusal } = await core.gate.receive(bytes, sourceOf(context))
     const status = STATUSES[refusal?.code ?? ''] ?? 200
@@ -98,7 +113,7 @@ export function createPublicApp(core: Core): Hono<Env> {
     }
     if (context.req.method === 'GET' && isTransfer(whole))
       return answerTransfer(core.serveTransfer, context.req.raw, context.env)
-    return context.notFound()
+    return tryEndpoints(context) ?? context.notFound()
   })
   app.notFound((context) =>
     context.json({ error: { code: 'not_found', message: 'nothing is served here' } }, 404),

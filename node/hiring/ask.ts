@@ -7,7 +7,7 @@ import { Refusal } from '../../did/refusal.ts'
 import { isCredentialRule } from '../../protocol/credential-rule.ts'
 import { type Crawled, SEARCH, SearchHit, type SearchRequest } from '../../protocol/directory-search.ts'
 import { fits, Listing, MAX_LISTING_BYTES } from '../../protocol/listing.ts'
-import { ANYONE, coversPlace } from '../../protocol/rules.ts'
+import { ANYONE } from '../../protocol/rules.ts'
 import { AnyJson, readShape } from '../../protocol/shape.ts'
 import { matchAgent, type OfferMatch } from '../directory/index.ts'
 import { screen } from '../tasks/index.ts'
@@ -124,14 +124,11 @@ function readLead(hiring: Hiring, quest: Quest, item: unknown, answer: Answer): 
 function readCrawled({ core, tasks: { peers } }: Hiring, quest: Quest, crawled: Crawled): Lead | undefined {
   const { principal, require = [] } = quest
   const { did = '', url } = crawled
-  const place = URL.parse(url)
   const isOpen =
     principal.scope === 'admin' || (principal.scope === 'agent' && principal.peers.includes(ANYONE))
-  if (place === null || !isOpen || require.some((rule) => rule !== ANYONE)) return undefined
-  const isBlocked = peers.blocked.some(({ rule }) =>
-    coversPlace(rule, place.host, place.pathname.split('/').slice(1)),
-  )
-  if (isBlocked || peers.isBlocked(did) || core.lineage.same(did, core.self.did)) return undefined
+  if (!URL.canParse(url) || !isOpen || require.some((rule) => rule !== ANYONE)) return undefined
+  if (peers.isBlockedPlace(url) || peers.isBlocked(did) || core.lineage.same(did, core.self.did))
+    return undefined
   const match = matchAgent(crawled, requestOf(quest))
   if (match === undefined) return undefined
   // One that names no capability is still worth showing.

@@ -29,6 +29,8 @@ export interface Listing {
 export class Description {
   /** What to list for a caller, or for the public. The feature that owns offers sets this. */
   list: (visit?: Visit) => Promise<Listing> = async () => ({ capabilities: [], asks: [] })
+  /** Features add here the other ways in that they serve. */
+  readonly interfaces: (() => JsonObject[])[] = []
   readonly #core: Core
   #public: { capabilities: Capability[]; keyId: string; signed: Promise<JsonObject> } | undefined
 
@@ -103,6 +105,7 @@ export class Description {
           methods: ['direct.send'],
           securityProfiles: [SECURITY_PROFILE],
         },
+        ...this.interfaces.flatMap((list) => list()),
       ],
     } as JsonObject
   }

@@ -28,7 +28,7 @@ export {
   keysOf,
   PREDECESSORS_PATH,
 } from './own-document.ts'
-export { isUrl, outOfReach, type Peers, type SavedPeer } from './peers.ts'
+export { type BridgedPeer, isUrl, outOfReach, type Peers, type SavedPeer } from './peers.ts'
 export { outlineOf, type Published, readOwnDocuments, readPublished } from './published.ts'
 export { type Own, openSelf } from './self.ts'
 export { SIGNER_SECRETS } from './signers/index.ts'

@@ -36,7 +36,8 @@ export class Locator {
       if (!(error instanceof Refusal) || error.retryable || error.code === 'gone') throw error
       throw new Refusal('did_unresolvable', `no node was found at ${url}: ${error.message}`, {
         hint:
-          error.hint ?? 'Give the URL that "anp-node status" shows on that node, not that of its local API.',
+          error.hint ??
+          'Give the URL that "anp-node status" shows on that node, not that of its local API. For an agent that runs no anp-node, give that of its ad.json or agent card, and add --bridge.',
         cause: error,
       })
     })

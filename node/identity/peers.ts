@@ -5,7 +5,7 @@ import { codeOf, messageOf, quote, Refusal } from '../../did/refusal.ts'
 import { isCredentialRule, parseCredentialRule } from '../../protocol/credential-rule.ts'
 import { HANDLE_SCHEME, handleAt, readHandle } from '../../protocol/handle.ts'
 import { isLink } from '../../protocol/invitation.ts'
-import { ANYONE, coversPlace, matches, readGroupRule } from '../../protocol/rules.ts'
+import { ANYONE, coversPlace, matches, readGroupRule, TOKEN_RULE } from '../../protocol/rules.ts'
 import type { Principal } from '../core/api/operation.ts'
 import type { Core } from '../core/core.ts'
 import { memoize } from '../core/memo.ts'
@@ -18,12 +18,22 @@ export interface SavedPeer {
   addedAt: string
 }
 
+/** A saved agent that runs no anp-node. It is known by the URL of its description or card. */
+export interface BridgedPeer {
+  name: string
+  url: string
+  protocol: 'anp' | 'a2a'
+  token?: string | undefined
+  addedAt: string
+}
+
 /** Whether an address is a place whose DID is still to be found: a URL, a handle's wba:// or a multiaddress. */
 export const isUrl = (address: string): boolean => /^(?:http|wba:|\/)/.test(address)
 
 /** Saved and blocked peers, and the reading of what people type for a peer or a rule. */
 export class Peers {
   readonly saved = new Table<SavedPeer>('peer/')
+  readonly bridged = new Table<BridgedPeer>('peer-bridged/')
   readonly blocked = new Table<{ rule: string; blockedAt: string }>('block/')
   readonly locator: Locator
   /** The feature that checks credentials sets this. */
@@ -48,10 +58,12 @@ export class Peers {
       this.#savedDids = new Set(this.saved.all().map(({ did }) => did))
       if (peer !== undefined) this.trust(peer.did)
     })
+    this.bridged.onChange((peer) => peer && this.trust(peer.url))
   }
 
   async load(): Promise<void> {
     await this.saved.load(this.#core.store)
+    await this.bridged.load(this.#core.store)
     await this.blocked.load(this.#core.store)
     for (const { peers } of this.#core.api.tokens.list()) for (const rule of peers) this.trust(rule)
   }
@@ -77,6 +89,14 @@ export class Peers {
   isBlocked(did: string): boolean {
     return this.blocked.some(({ rule }) =>
       this.#core.lineage.namesOf(did).some((name) => matches(rule, name)),
+    )
+  }
+
+  /** Whether a domain that is blocked covers the URL. */
+  isBlockedPlace(url: string): boolean {
+    const { host, pathname } = new URL(url)
+    return this.blocked.some(
+      ({ rule }) => rule === ANYONE || coversPlace(rule, host, pathname.split('/').slice(1)),
     )
   }
 
@@ -113,6 +133,11 @@ export class Peers {
     if (address !== '') return address
     const saved = this.saved.get(peer)
     if (saved !== undefined) return saved.did
+    if (this.bridged.get(peer) !== undefined) {
+      throw new Refusal('not_found', `${peer} runs no anp-node, and this needs one`, {
+        hint: 'It can only be shown, and be given tasks.',
+      })
+    }
     const handle = readHandle(peer)
     if (handle !== undefined) return HANDLE_SCHEME + handle.text
     if (isLink(peer)) {
@@ -170,6 +195,7 @@ export class Peers {
           hint: 'Did you mean credential:<Type>@<issuer>?',
         })
       }
+      if (who.startsWith(TOKEN_RULE)) return this.#readTokenRule(who)
       if (isCredentialRule(who)) return await this.readCredentialRule(who, principal)
       return readGroupRule(who) ?? (await this.identify(who, principal))
     } catch (error) {
@@ -184,12 +210,22 @@ export class Peers {
     }
   }
 
+  #readTokenRule(rule: string): string {
+    const name = rule.slice(TOKEN_RULE.length)
+    // A block must be liftable after its token has gone.
+    if (this.#core.api.tokens.isCaller(name) || this.blocked.get(rule) !== undefined) return rule
+    throw new Refusal('invalid_input', `there is no token for A2A named ${quote(name)}`, {
+      hint: 'Make one with "anp-node token create NAME --scope a2a".',
+    })
+  }
+
   /** The principal's rules that may cover the address. `undefined` means that it has no limit. */
   reach(principal: Principal, address: string): string[] | undefined {
     if (principal.scope === 'admin') return undefined
     if (principal.scope === 'attempt') return []
     const rules = principal.peers.length > 0 ? principal.peers : [...this.#savedDids]
     if (!isUrl(address)) return rules.filter((rule) => this.covers(rule, address))
+    if (principal.peers.length === 0 && this.bridged.some(({ url }) => url === address)) rules.push(address)
     if (isMultiaddr(address)) {
       // Any host can be written before a peer's id, so that id vouches for nothing until it has been dialled.
       const did = this.#core.p2p.knownAt(address)
@@ -203,6 +239,7 @@ export class Peers {
     return rules.filter(
       (rule) =>
         rule === ANYONE ||
+        rule === address ||
         // A handle says nothing of its DID's path.
         coversPlace(domain === undefined ? rule : rule.replace(/\/.*/, ''), host, segments) ||
         this.#core.lineage.namesOf(rule).some(isThere),

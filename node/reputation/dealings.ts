@@ -63,6 +63,8 @@ export class Dealings {
   }
 
   async #count(work: Work, ended: Ended): Promise<void> {
+    // A URL is nobody whom a score could be of.
+    if (ended.task.bridge !== undefined) return
     const outcome = await outcomeOf(this.#core, ended, this.#upSinceMs)
     if (outcome === undefined) return
     this.notePeer(work, ended.task.peer)

@@ -102,6 +102,11 @@ async function requireRatable({ core, directory }: Parts, by: Principal, id: str
   const task = await requireVisible(directory.tasks, by, id)
   if (task.role !== 'requester')
     throw new Refusal('invalid_input', 'this node did that task, and only its requester can rate it')
+  if (task.bridge !== undefined)
+    throw new Refusal(
+      'unsupported',
+      'the task went by a bridge, to an agent with no proven DID, and cannot be rated',
+    )
   if (by.scope !== 'admin' && !(core.settings.reputation.agentsRate && task.by === by.name)) {
     throw new Refusal('forbidden', "a rating speaks in the operator's name, and this token may not give it", {
       hint: 'With the setting reputation.agentsRate, an agent token may rate the tasks that it delegated.',

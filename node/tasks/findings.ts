@@ -1,15 +1,16 @@
 import { existsSync } from 'node:fs'
 import type { Finding } from '../identity/index.ts'
 import { canConnect } from './handlers/webhook.ts'
-import type { Offer } from './offers.ts'
+import { type Offer, urlOf } from './offers.ts'
 import type { Tasks } from './tasks.ts'
 
 async function faultOf(
   { runner }: Tasks,
   { name, handler }: Offer,
 ): Promise<[message: string, hint: string] | undefined> {
-  if (handler.type === 'webhook' && !(await canConnect(handler.url))) {
-    return [`nothing answers at ${new URL(handler.url).origin}, so its tasks wait`, 'Start the agent.']
+  const url = urlOf(handler)
+  if (url !== undefined && !(await canConnect(url))) {
+    return [`nothing answers at ${new URL(url).origin}, so its tasks wait`, 'Start the agent.']
   }
   if (handler.type === 'exec' && handler.cwd !== undefined && !existsSync(handler.cwd)) {
     return [

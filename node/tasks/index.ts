@@ -39,22 +39,33 @@ import { Runner } from './worker/runner.ts'
 import { TermsBook } from './worker/terms-book.ts'
 import { attemptsOf } from './worker/uploads.ts'
 
+export { type Bridge, Guarantee, lacksOf, Protocol } from './bridge.ts'
 export { embeddedFiles } from './embedded-files.ts'
+export { dropUnheld, MAX_TASK_FILES, toCargo } from './files.ts'
 export { examineOffers } from './findings.ts'
-export { type FunctionHandler, type TaskContext, TaskFailure } from './handlers/handler.ts'
+export { spawnLasting } from './handlers/command.ts'
+export { CutOff, type FunctionHandler, type TaskContext, TaskFailure } from './handlers/handler.ts'
+export { signalGroup } from './handlers/process-group.ts'
 export { createWebhookSecret, postWebhook } from './handlers/webhook.ts'
 export type { Ended, Purse } from './hooks.ts'
-export type { OfferOptions, OfferView } from './operations/offers.ts'
+export type { Offer, Wrapped } from './offers.ts'
+export type { OfferOptions } from './operations/offers.ts'
+export { checkCommand, checkOfferSchema, OfferTerms, OfferView, putOffers } from './operations/offers.ts'
 export { createTask, Order } from './operations/tasks.ts'
-export { checkRoom } from './quota.ts'
+export { checkSchema, readBytes, readInput, toPayload } from './payload.ts'
+export { charge, checkRoom } from './quota.ts'
 export type { RequesterTask, TaskRecord, WorkerTask } from './record.ts'
-export { partKey, shorten, TASK_PREFIX } from './record.ts'
+export { advance, partKey, readOpen, save, shorten, TASK_PREFIX, taskKey } from './record.ts'
 export { type Candidate, type PassedOver, passedOver } from './requester/choice.ts'
-export { type Needs, readRules, type Search } from './requester/delegate.ts'
-export { checkPrice, overPrice } from './requester/plans.ts'
+export { type Needs, needsNode, readRules, type Search } from './requester/delegate.ts'
+export { CANCELED_UNSENT, conclude } from './requester/letters.ts'
+export { checkPrice, overPrice, type Wish } from './requester/plans.ts'
 export { screen, vet } from './requester/vetting.ts'
 export type { Tasks } from './tasks.ts'
 export { requireVisible, Task } from './view.ts'
+export { acceptBridged, accountOf, admitBridged, type Caller } from './worker/bridged.ts'
+export { cancellation, finish } from './worker/finish.ts'
+export { takeAnswer } from './worker/leases.ts'
 
 export const tasksOperations = {
   ...offerOperations,
@@ -89,6 +100,8 @@ export async function addTasks(
     terms: new TermsBook(core),
     checks: new Serial(),
     onEnd: [] as EndHook[],
+    onBridgedChange: [] as Tasks['onBridgedChange'],
+    onPrune: [] as Tasks['onPrune'],
     purse: NO_PURSE,
   } as Tasks
   tasks.runner = new Runner(tasks)
@@ -130,7 +143,7 @@ export async function addTasks(
     return { capabilities: offers.map(({ capability }) => capability), asks }
   }
   steward.contacts.push(
-    () => tasks.open.all().map(({ peer }) => peer),
+    () => tasks.open.all().flatMap(({ peer, bridge }) => (bridge ? [] : [peer])),
     () => tasks.offers.all().flatMap(({ allow }) => allow),
   )
   return tasks

@@ -1,4 +1,4 @@
-import type { Json } from '../../did/json.ts'
+import type { Json, JsonObject } from '../../did/json.ts'
 import { isCredentialRule } from '../../protocol/credential-rule.ts'
 import { ANYONE, matches } from '../../protocol/rules.ts'
 import { type Capability, conditionsOf, toSpan } from '../../protocol/terms.ts'
@@ -6,7 +6,28 @@ import type { Standing } from '../core/core.ts'
 import { Table } from '../core/store/table.ts'
 import type { Peers } from '../identity/index.ts'
 
+/** One tool, operation or skill of a service that the operator wrapped. */
+export interface Wrapped {
+  type: 'mcp' | 'openapi' | 'a2a'
+  /** The name under which it was added, with the service's others. */
+  group: string
+  /** The command, or the URL of the service's description. */
+  source: string
+  operation: string
+  /** Where its requests go, unless it is a command. */
+  url?: string | undefined
+  /** All else that it takes to call it. That may hold secrets, so nobody is shown it. */
+  call: JsonObject
+}
+
+export const isWrapped = (handler: HandlerSpec): handler is Wrapped => 'group' in handler
+
+/** Where the handler listens, if it is a server. */
+export const urlOf = (handler: HandlerSpec | undefined): string | undefined =>
+  handler !== undefined && 'url' in handler ? handler.url : undefined
+
 export type HandlerSpec =
+  | Wrapped
   | { type: 'exec'; command: string; cwd?: string | undefined; user?: string | undefined }
   | { type: 'webhook'; url: string; secret: string }
   | { type: 'pull' }

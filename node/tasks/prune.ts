@@ -30,6 +30,7 @@ export async function pruneTasks(tasks: Tasks, cutoffMs: number): Promise<void> 
         for (const part of PARTS) work.delete(partKey(task.id, part))
         if (task.role === 'requester' && task.key !== undefined) work.delete(task.key)
         if (task.role === 'worker' && task.id !== task.wireId) work.delete(aliasKey(task.peer, task.wireId))
+        for (const hook of tasks.onPrune) hook(work, task)
         await letAllGo(tasks, work, task)
         charge(work, task, -task.bytes)
       }

@@ -11,6 +11,7 @@ import type { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { sortable } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
+import type { Bridge } from './bridge.ts'
 import type { Choice } from './requester/choice.ts'
 import type { Shares } from './sharing.ts'
 
@@ -59,6 +60,8 @@ interface Common {
   grants?: Grant[] | undefined
   inputs?: Cargo | undefined
   outputs?: Cargo | undefined
+  /** Given where the other party runs no anp-node. `peer` is then its URL, or whoever the caller proved to be. */
+  bridge?: Bridge | undefined
   /** Whose limits the task counts against, and how many stored bytes it is charged. */
   account: string
   bytes: number
@@ -188,7 +191,8 @@ export function advance(
   const { id, role, peer, capability, attempt, error } = task
   // Which tokens may hear of it cannot be told from the peer alone, where that was reached by a credential.
   const reach = task.role === 'requester' && task.reach?.some(isCredentialRule) ? task.reach : undefined
-  work.event(type, { task: id, role, peer, capability, state, attempt, message, code: error?.code, reach })
+  const facts = { task: id, role, peer, capability, state, attempt, message, code: error?.code, reach }
+  work.event(type, task.bridge === undefined ? facts : { ...facts, bridge: task.bridge.protocol })
 }
 
 /** Notes the worker's document at the time of the receipt. */
@@ -210,7 +214,8 @@ export function save(work: Work, task: TaskRecord): void {
   if (!isFinal(task.state)) return
   work.delete(OPEN_PREFIX + task.id)
   const { id, role, peer, capability, state, error, price } = task
-  work.audit('task.finished', { task: id, role, peer, capability, state, code: error?.code, price })
+  const bridge = task.bridge?.protocol
+  work.audit('task.finished', { task: id, role, peer, capability, state, code: error?.code, price, bridge })
 }
 
 /** The task, if it is still open. Reading it through `work` makes any race for it a conflict. */

@@ -1,12 +1,15 @@
 import type { Attachments } from '../attachments/index.ts'
 import type { Core } from '../core/core.ts'
 import type { Serial } from '../core/serial.ts'
+import type { Work } from '../core/work.ts'
 import type { Description, Peers } from '../identity/index.ts'
 import type { Spaces } from '../spaces/index.ts'
 import type { Trust } from '../trust/index.ts'
+import type { Bridging } from './bridge.ts'
 import type { EndHook, Purse } from './hooks.ts'
 import type { Offers } from './offers.ts'
 import type { OpenTasks } from './open-tasks.ts'
+import type { TaskRecord, WorkerTask } from './record.ts'
 import type { Follower } from './requester/follower.ts'
 import type { Mover } from './requester/mover.ts'
 import type { Plans } from './requester/plans.ts'
@@ -39,5 +42,10 @@ export interface Tasks {
   follower: Follower
   mover: Mover
   onEnd: EndHook[]
+  /** Each runs in the write that changes a task which came by a bridge. */
+  onBridgedChange: ((work: Work, task: WorkerTask) => void)[]
+  onPrune: ((work: Work, task: TaskRecord) => void)[]
   purse: Purse
+  /** The feature that speaks other protocols sets this. */
+  bridging: Bridging
 }

@@ -10,6 +10,7 @@ import { StoredFile } from '../attachments/index.ts'
 import type { Principal } from '../core/api/operation.ts'
 import { attributed } from '../core/limit-text.ts'
 import { isUrl } from '../identity/index.ts'
+import { Guarantee, lacksOf, Protocol } from './bridge.ts'
 import { allOf, sizeOf } from './files.ts'
 import { readValue } from './payload.ts'
 import { partKey, type TaskRecord } from './record.ts'
@@ -36,6 +37,10 @@ export const Task = z.object({
   cancelRequested: z.boolean().optional(),
   question: z.string().optional().describe('What the worker asks, until it is answered'),
   price: z.string().optional(),
+  bridge: Protocol.optional().describe(
+    'Given where the other party speaks plain ANP or A2A, and runs no anp-node',
+  ),
+  lacks: z.array(Guarantee).optional().describe('The guarantees that such a task does not have'),
   choice: ChoiceView.optional().describe('How the worker was picked, where it was found in a directory'),
   grants: TaskGrants.optional().describe('What the requester shares for as long as it runs'),
   input: AnyJson.optional().describe(
@@ -111,6 +116,8 @@ export async function viewOf(tasks: Tasks, task: TaskRecord, brief = false): Pro
     cancelRequested: role === 'requester' && !ended ? task.cancelRequested : undefined,
     question: openQuestion(task),
     price,
+    bridge: task.bridge?.protocol,
+    lacks: task.bridge && lacksOf(role, task.bridge.protocol),
     choice: role === 'requester' ? viewChoice(task.choice) : undefined,
     grants: viewGrants(task),
     files: task.inputs?.files.length ? task.inputs.files : undefined,

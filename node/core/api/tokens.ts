@@ -12,7 +12,8 @@ import type { Principal } from './operation.ts'
 
 export interface TokenInfo {
   name: string
-  scope: 'agent' | 'admin'
+  /** A token for `a2a` names an outside caller, and opens nothing of the local API. */
+  scope: 'agent' | 'admin' | 'a2a'
   peers: string[]
   spaces?: string[] | undefined
   mayShare?: true | undefined
@@ -27,20 +28,19 @@ export class Tokens {
   readonly #base: Base
   readonly #table = new Table<TokenInfo & { hash: string }>('token/')
   #byHash = new Map<string, Principal>()
+  #callers = new Map<string, string>()
   readonly #onRevoked = new Set<{ hash: string; notify: () => void }>()
   #homeHash = ''
 
   constructor(base: Base) {
     this.#base = base
     this.#table.onChange(() => {
-      this.#byHash = new Map(
-        this.#table
-          .all()
-          .map(({ hash, name, scope, peers, spaces, mayShare }) => [
-            hash,
-            { name, scope, peers, spaces, mayShare },
-          ]),
-      )
+      this.#byHash = new Map()
+      this.#callers = new Map()
+      for (const { hash, name, scope, peers, spaces, mayShare } of this.#table.all()) {
+        if (scope === 'a2a') this.#callers.set(hash, name)
+        else this.#byHash.set(hash, { name, scope, peers, spaces, mayShare })
+      }
       for (const { hash, notify } of this.#onRevoked) if (!this.#byHash.has(hash)) notify()
     })
   }
@@ -59,6 +59,15 @@ export class Tokens {
   find(token: string): Principal | undefined {
     const hash = hashText(token)
     return hash === this.#homeHash ? OPERATOR : this.#byHash.get(hash)
+  }
+
+  /** The name of a token for A2A. */
+  findCaller(token: string): string | undefined {
+    return this.#callers.get(hashText(token))
+  }
+
+  isCaller(name: string): boolean {
+    return this.#table.get(name)?.scope === 'a2a'
   }
 
   /** Tells when a stored token is revoked, until the function that it returns is called. */

@@ -12,11 +12,16 @@ export function createPolicy({ network, url, via }: Settings): EgressPolicy {
   return new EgressPolicy(network.allow, own === undefined || new URL(own).hostname === 'localhost')
 }
 
-export function createEgress(policy: EgressPolicy, { network }: Settings, home: Home): Egress {
+/** The authorities that the operator trusts beside the built-in ones. */
+export function readAuthorities({ network }: Settings, home: Home): string | undefined {
   const ca = network.ca === undefined ? undefined : readTextFile(resolve(home.path, network.ca))
   if (ca?.includes('-----BEGIN CERTIFICATE-----') === false) {
     const message = `${network.ca}, which network.ca names, holds no certificate`
     throw new ConfigError('invalid_setting', message, 'Give the certificate of the authority, in PEM form.')
   }
-  return new HttpEgress({ policy, ca })
+  return ca
+}
+
+export function createEgress(policy: EgressPolicy, settings: Settings, home: Home): Egress {
+  return new HttpEgress({ policy, ca: readAuthorities(settings, home) })
 }

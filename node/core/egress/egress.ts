@@ -7,6 +7,10 @@ export interface EgressRequest {
   source?: string | undefined
   /** With a body it is a POST of JSON, and otherwise a GET. */
   body?: string | undefined
+  /** In place of those. Names are in lower case. */
+  method?: string | undefined
+  headers?: Record<string, string> | undefined
+  signal?: AbortSignal | undefined
   maxBytes: number
   timeoutMs: number
 }

@@ -17,6 +17,8 @@ export interface HttpEgressOptions {
   /** PEM certificates to trust beside the built-in roots. */
   ca?: string | undefined
   resolveHost?: (hostname: string) => Promise<LookupAddress[]>
+  /** Only for URLs that the operator chose: they may be plain http, and at any address. */
+  isUnguarded?: boolean
 }
 
 const MAX_POOLS = 512
@@ -28,8 +30,8 @@ const LOOPBACK: LookupAddress[] = [
   { address: '::1', family: 6 },
 ]
 const isAddress = memoize((hostname) => isIP(hostname) !== 0)
-const GET_HEADERS = ['accept', 'application/json']
-const POST_HEADERS = ['content-type', 'application/json']
+const GET_HEADERS = { accept: 'application/json' }
+const POST_HEADERS = { 'content-type': 'application/json' }
 const NO_BYTES = new Uint8Array()
 
 export class HttpEgress implements Egress {
@@ -41,9 +43,11 @@ export class HttpEgress implements Egress {
     max: MAX_POOLS,
     dispose: (pool) => void pool.close().catch(() => {}),
   })
+  readonly #isUnguarded: boolean
   #closed = false
 
-  constructor({ policy, ca, resolveHost }: HttpEgressOptions) {
+  constructor({ policy, ca, resolveHost, isUnguarded = false }: HttpEgressOptions) {
+    this.#isUnguarded = isUnguarded
     this.#policy = policy
     this.#secureContext =
       ca === undefined ? undefined : createSecureContext({ ca: [...rootCertificates, ca] })
@@ -66,6 +70,7 @@ export class HttpEgress implements Egress {
   #open(request: Pick<EgressRequest, 'url' | 'source'>): [Pool, URL] {
     if (this.#closed) throw new DeliveryFailure('unavailable', 'the node is stopping', false)
     const url = this.#parse(request.url)
+    if (this.#isUnguarded) return [this.#pool(url, 'any'), url]
     if (url.protocol !== 'https:' && !(url.protocol === 'http:' && url.hostname === 'localhost')) {
       throw new DeliveryFailure('forbidden', `${quote(request.url)} is not encrypted`, false, {
         hint: 'Use https. Plain http is for localhost only.',
@@ -136,7 +141,14 @@ function refused(hostname: string): DeliveryFailure {
 function exchange(
   pool: Pool,
   url: URL,
-  { body, maxBytes, timeoutMs }: EgressRequest,
+  {
+    body,
+    method = body === undefined ? 'GET' : 'POST',
+    headers: given,
+    signal,
+    maxBytes,
+    timeoutMs,
+  }: EgressRequest,
 ): Promise<EgressResponse> {
   return new Promise((resolve, reject) => {
     let running: { abort(reason: Error): void } | undefined
@@ -147,7 +159,7 @@ function exchange(
     const fail = (reason: DeliveryFailure): void => {
       if (failure !== undefined) return
       failure = reason
-      clearTimeout(timer)
+      settle()
       running?.abort(reason)
       reject(reason)
     }
@@ -155,8 +167,16 @@ function exchange(
       const message = `${url.origin} did not answer within ${timeoutMs / 1000} s (network.timeout)`
       fail(new DeliveryFailure('unreachable', message, running !== undefined))
     }, timeoutMs)
-    const method = body === undefined ? 'GET' : 'POST'
-    const headers = body === undefined ? GET_HEADERS : POST_HEADERS
+    const stop = (): void =>
+      fail(new DeliveryFailure('unavailable', 'the request was stopped', running !== undefined))
+    const settle = (): void => {
+      clearTimeout(timer)
+      signal?.removeEventListener('abort', stop)
+    }
+    if (signal?.aborted) return stop()
+    signal?.addEventListener('abort', stop)
+    const usual = body === undefined ? GET_HEADERS : POST_HEADERS
+    const headers = given === undefined ? usual : { ...usual, ...given }
     pool.dispatch(
       { method, path: url.pathname + url.search, headers, body, idempotent: false, blocking: false },
       {
@@ -182,7 +202,7 @@ function exchange(
             )
         },
         onResponseEnd() {
-          clearTimeout(timer)
+          settle()
           response.body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)
           resolve(response)
         },

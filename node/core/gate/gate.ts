@@ -1,7 +1,7 @@
 import { formatSize } from '../../../config/units.ts'
 import { decodeJson, type Json, type JsonObject, parseJson } from '../../../did/json.ts'
 import { checkTime } from '../../../did/message-signature.ts'
-import { messageOf, quote, Refusal } from '../../../did/refusal.ts'
+import { quote, Refusal } from '../../../did/refusal.ts'
 import { type Envelope, readEnvelope, requestId } from '../../../protocol/envelope.ts'
 import { fromRpcError, toRpcError, WireRefusal } from '../../../protocol/errors.ts'
 import {
@@ -13,11 +13,10 @@ import {
 } from '../../../protocol/origin-proof.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { Core } from '../core.ts'
-import { Turnstile } from '../turnstile.ts'
 import type { Work } from '../work.ts'
+import { Lobby } from './lobby.ts'
 import type { Call, Method } from './method.ts'
 import { checkNonce } from './nonces.ts'
-import { Rates } from './rates.ts'
 import { findOutcome, keepOutcome, type Outcome, resultKey } from './results.ts'
 
 export interface Reply {
@@ -31,20 +30,15 @@ interface Served {
   service: unknown
 }
 
-// Refusals of strangers are audited, but only so many: anyone can make them, and the log is for ever.
-const STRANGER_AUDIT_COST = 10
-
 /** Every envelope comes in through here, whatever carried it. The checks run cheapest first. */
 export class Gate {
+  readonly lobby: Lobby
   readonly #core: Core
-  readonly #rates: Rates
   readonly #methods = new Map<string, Served>()
-  readonly #turnstile = new Turnstile()
-  #open = 0
 
   constructor(core: Core) {
     this.#core = core
-    this.#rates = new Rates(core.settings.limits, core.clock)
+    this.lobby = new Lobby(core)
   }
 
   add<Input, Service, Stored extends Json>(method: Method<Input, Service, Stored>, service: Service): void {
@@ -57,7 +51,7 @@ export class Gate {
 
   /** Takes one look-up of a DID that a stranger chose from the strangers' budget. */
   chargeLookup(): void {
-    this.#rates.take('lookupRate')
+    this.lobby.chargeLookup()
   }
 
   /** `bytes` is `undefined` for a request over the size limit. `source` is its address, where that is known. */
@@ -65,8 +59,7 @@ export class Gate {
     const { limits } = this.#core.settings
     let id: string | null = null
     let proven = false
-    await this.#turnstile.enter()
-    this.#open++
+    await this.lobby.enter()
     try {
       if (bytes === undefined || bytes.length > limits.envelope) {
         throw new Refusal(
@@ -74,7 +67,7 @@ export class Gate {
           `the request is larger than ${formatSize(limits.envelope)} (limits.envelope)`,
         )
       }
-      if (source !== undefined) this.#rates.take('strangerRate', source, 0)
+      this.lobby.checkSource(source)
       const text = decodeJson(bytes)
       const json = parseJson(text, limits.depth)
       id = requestId(json)
@@ -83,7 +76,7 @@ export class Gate {
       if (isDeactivated) throw new Refusal('gone', `${did} has been deactivated by its owner`)
       const served = this.#find(envelope)
       if (envelope.auth === undefined && served.method.anonymous !== undefined) {
-        this.#admitLoad(false)
+        this.lobby.admitLoad(false)
         return reply(id, { result: await served.method.anonymous(served.service) })
       }
       const claim = readOriginClaim(envelope)
@@ -97,12 +90,11 @@ export class Gate {
       const result = await method.answer(call, outcome.result, service)
       return { text: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` }
     } catch (error) {
-      // An address pays only for what it could not prove, so a peer's honest traffic never counts here.
-      if (!proven && source !== undefined) this.#rates.allows('strangerRate', source)
-      const refusal = this.#explain(error)
+      if (!proven) this.lobby.chargeSource(source)
+      const refusal = this.lobby.explain(error)
       return { ...reply(id, { error: toRpcError(refusal) }), refusal }
     } finally {
-      this.#open--
+      this.lobby.leave()
     }
   }
 
@@ -124,23 +116,13 @@ export class Gate {
     return served
   }
 
-  // Strangers may fill only half of the places, so that they cannot keep a known peer out.
-  #admitLoad(known: boolean): void {
-    const { openRequests } = this.#core.settings.limits
-    if (this.#open > (known ? openRequests : Math.ceil(openRequests / 2))) {
-      const message = 'too many requests are open at once (limits.openRequests); slow down'
-      throw new Refusal('rate_limited', message, { retryAfterMs: 1000 })
-    }
-    if (!known) this.#rates.take('strangerRate')
-  }
-
   async #authenticate(
     envelope: Envelope,
     received: Call<unknown>['received'],
     claim: OriginClaim,
     { method }: Served,
   ): Promise<Call<unknown>> {
-    const { self, settings, clock, documents, outbox, lineage } = this.#core
+    const { self, settings, clock, lineage } = this.#core
     const { sender, target } = claim
     const kind = method.isForService ? 'service' : 'agent'
     if (target.did !== self.did && lineage.same(target.did, self.did)) {
@@ -159,26 +141,10 @@ export class Gate {
     })
     checkContent(envelope, claim)
     const input = readShape(method.input, envelope.body, 'the body')
-
-    // Anyone can invent DIDs under a domain, so a domain rule counts only once the document is at hand.
-    const standing = this.#core.standing(sender)
-    const atHand = sender.startsWith('did:key:') || documents.peek(sender) !== undefined
-    const trusted = standing === 'named' || (standing === 'grouped' && atHand)
-    this.#admitLoad(trusted)
-    if (!trusted && !atHand) this.chargeLookup()
-    const caller = await documents.check(sender, (document) => {
-      verifyOrigin(envelope, claim, document)
-      return document
-    })
-    // Charged only now, so that a forged name cannot spend a peer's share.
-    if (trusted) {
-      this.#rates.take('peerRate', sender)
-      this.#rates.take('rate')
-    }
-    for (const name of lineage.namesOf(sender)) outbox.wake(name)
+    const { caller, known } = await this.lobby.prove(sender, (document) =>
+      verifyOrigin(envelope, claim, document),
+    )
     const meaning = method.changesState ? meaningDigest(envelope.body) : ''
-    // Its document may just have shown it to be the successor of a known peer.
-    const known = (standing ?? this.#core.standing(sender)) !== undefined
     return { caller, known, input, envelope, received, meaning }
   }
 
@@ -202,38 +168,11 @@ export class Gate {
       work.discard()
       isFirst &&= !error.retryable
       outcome = { error: toRpcError(error, isFirst) }
-      this.#record(work, call, error)
+      this.lobby.record(work, { peer: call.caller.did, method: call.envelope.method }, call.known, error)
     }
     if (isFirst) keepOutcome(this.#core, work, key as string, call, outcome)
     spendNonce()
     return outcome
-  }
-
-  #record(work: Work, { caller, known, envelope }: Call<unknown>, refusal: Refusal): void {
-    const { code } = refusal
-    const { credential, issuer } = ((refusal instanceof WireRefusal && refusal.details) || {}) as Record<
-      string,
-      string
-    >
-    const facts = { peer: caller.did, method: envelope.method, code, credential, issuer }
-    // A status that cannot be had passes, but it is a decision on trust all the same.
-    if (
-      (refusal.retryable && code !== 'status_unknown') ||
-      !(known || this.#rates.allows('lookupRate', 'audit', STRANGER_AUDIT_COST))
-    )
-      return
-    work.audit('request.refused', facts)
-    work.onEnd((committed) => committed && this.#core.log.info('request.refused', facts))
-  }
-
-  #explain(error: unknown): Refusal {
-    const { log } = this.#core
-    if (error instanceof Refusal) {
-      log.debug('request.refused', { code: error.code })
-      return error
-    }
-    log.error('request.failed', { reason: (error as Error).stack ?? messageOf(error) })
-    return new Refusal('internal', 'the node failed; its log says why')
   }
 }
 

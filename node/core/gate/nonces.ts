@@ -1,6 +1,5 @@
 import { hashText } from '../../../did/digest.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import type { OriginClaim } from '../../../protocol/origin-proof.ts'
 import type { Base } from '../core.ts'
 import { pages, sortable } from '../store/store.ts'
 import type { Work } from '../work.ts'
@@ -16,7 +15,7 @@ const bucketOf = (ms: number): number => Math.floor(ms / BUCKET_MS)
 export async function checkNonce(
   base: Base,
   work: Work,
-  { sender, nonce, input }: OriginClaim,
+  { sender, nonce, input }: { sender: string; nonce: string; input: { created: number } },
 ): Promise<() => void> {
   const { proofAge, clockAhead } = base.settings.limits
   const name = hashText(`${sender} ${nonce}`)

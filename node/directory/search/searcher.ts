@@ -1,7 +1,6 @@
 import type { JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import type { SearchHit, SearchRequest, SearchResult } from '../../../protocol/directory-search.ts'
-import { coversPlace } from '../../../protocol/rules.ts'
 import { within } from '../../core/world.ts'
 import type { Directory } from '../directory.ts'
 import { listingKey } from '../row.ts'
@@ -91,13 +90,6 @@ export class Searcher {
     return untilMs > nowMs && (did === undefined || !this.#directory.access.isBarred(did))
   }
 
-  /** A blocked domain must not get in by naming no DID. */
-  #isBlockedPlace(url: string): boolean {
-    const { host, pathname } = new URL(url)
-    const segments = pathname.split('/').slice(1)
-    return this.#directory.identity.peers.blocked.some(({ rule }) => coversPlace(rule, host, segments))
-  }
-
   async #hitOf({ key, source }: Ranked, request: SearchRequest): Promise<SearchHit | undefined> {
     const { store, clock } = this.#directory.core
     const row = await store.get(key)
@@ -108,7 +100,8 @@ export class Searcher {
     const capabilities = matchAgent(agent, request)?.offers.map(({ id }) => id)
     if (capabilities === undefined || !this.#mayShow(did, untilMs, clock.now())) return undefined
     if ('offers' in agent) return { listing: agent as JsonObject, capabilities }
-    if (this.#isBlockedPlace(agent.url)) return undefined
+    // A blocked domain must not get in by naming no DID.
+    if (this.#directory.identity.peers.isBlockedPlace(agent.url)) return undefined
     // A DID that has spoken for itself here, if only to withdraw, is not spoken for.
     const hasSpoken = did !== undefined && (await store.get(listingKey(did))) !== undefined
     return hasSpoken ? undefined : { unsigned: agent, capabilities }

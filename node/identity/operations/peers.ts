@@ -9,6 +9,7 @@ import { Capability } from '../../../protocol/terms.ts'
 import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operation.ts'
 import type { Identity } from '../identity.ts'
 import { describe } from '../methods/describe.ts'
+import type { BridgedPeer } from '../peers.ts'
 
 export const Peer = z
   .string()
@@ -41,8 +42,9 @@ export const peerOperations = {
       return core.transact(async (work) => {
         const before = await work.get<z.output<typeof Saved>>(key)
         if (before !== undefined && core.lineage.same(before.did, did)) return { ...before, did }
-        if (before !== undefined) {
-          throw new Refusal('conflict', `${name} is already the name of ${before.did}`, {
+        const owner = before?.did ?? (await work.get<BridgedPeer>(peers.bridged.keyOf(name)))?.url
+        if (owner !== undefined) {
+          throw new Refusal('conflict', `${name} is already the name of ${owner}`, {
             hint: `Choose another name, or first run "anp-node peer remove ${name}".`,
           })
         }

@@ -6,7 +6,7 @@ import { defineOperation, listOf, Paging, pageOf } from '../../core/api/operatio
 import type { Identity } from '../identity.ts'
 import { Who } from './peers.ts'
 
-const Scope = z.enum(['agent', 'admin'], { error: 'must be agent or admin' })
+const Scope = z.enum(['agent', 'admin', 'a2a'], { error: 'must be agent, admin or a2a' })
 const Token = z.object({
   name: z.string(),
   scope: Scope,
@@ -19,7 +19,7 @@ const Token = z.object({
 export const tokenOperations = {
   'tokens.create': defineOperation({
     route: 'POST /v1/tokens',
-    summary: 'Make a token for the local API. It is shown only once',
+    summary: 'Make a token for the local API, or for a caller by A2A. It is shown only once',
     scope: 'admin',
     input: z.strictObject({
       name: Name,
@@ -38,7 +38,14 @@ export const tokenOperations = {
           hint: 'Use the scope agent.',
         })
       }
-      const rules = await Promise.all(named.map((who) => peers.readRule(who, principal)))
+      if (scope === 'a2a' && (named.length + spaces.length > 0 || mayShare)) {
+        throw new Refusal('invalid_input', 'a token for A2A reaches no peers or spaces', {
+          hint: `It may call the offers that have --allow token:${name}.`,
+        })
+      }
+      const rules = await Promise.all(
+        named.map(async (who) => peers.bridged.get(who)?.url ?? peers.readRule(who, principal)),
+      )
       for (const rule of rules) peers.trust(rule)
       return core.api.tokens.create(
         { name, scope, peers: rules, spaces, mayShare: mayShare || undefined },

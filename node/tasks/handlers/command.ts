@@ -5,6 +5,7 @@ import { parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { SIGNER_SECRETS } from '../../identity/index.ts'
 import { maxValueBytes, tooLarge } from '../payload.ts'
+import type { Tasks } from '../tasks.ts'
 import type { Outcome, Run } from './handler.ts'
 import { signalGroup, spawnGroup } from './process-group.ts'
 import { collectOut, fillIn } from './task-folder.ts'
@@ -84,19 +85,34 @@ function outcomeOf(exit: Exit, run: Run): Outcome {
 }
 
 /** The node's environment, which the agent may need for its own keys, less all that is the node's. */
+function inherited(tasks: Tasks, folder: string, user: string | undefined): NodeJS.ProcessEnv {
+  const isOurs = (name: string): boolean =>
+    /^(ANP_|NODE_CHANNEL)/.test(name) || (tasks.hasDeviceKey() && SIGNER_SECRETS.includes(name))
+  const kept = Object.entries(process.env).filter(([name]) =>
+    user === undefined ? !isOurs(name) : /^(PATH|LANG|LC_\w+|TZ)$/.test(name),
+  )
+  return {
+    ...Object.fromEntries(kept),
+    ...(user === undefined ? {} : { USER: user, LOGNAME: user, HOME: folder }),
+  }
+}
+
+/** Starts a command that serves many tasks over its standard input and output. It too dies with the node. */
+export async function spawnLasting(
+  tasks: Tasks,
+  { command, cwd = '/', user }: { command: string; cwd?: string | undefined; user?: string | undefined },
+): Promise<ChildProcess> {
+  const account = user === undefined ? undefined : await lookUpUser(user)
+  return spawnGroup(command, 'pipe', { cwd, env: inherited(tasks, cwd, user), ...account })
+}
+
 function environment(
   { assignment, token, tasks }: Run,
   folder: string,
   user: string | undefined,
 ): NodeJS.ProcessEnv {
-  const isOurs = (name: string): boolean =>
-    /^(ANP_|NODE_CHANNEL)/.test(name) || (tasks.hasDeviceKey() && SIGNER_SECRETS.includes(name))
-  const inherited = Object.entries(process.env).filter(([name]) =>
-    user === undefined ? !isOurs(name) : /^(PATH|LANG|LC_\w+|TZ)$/.test(name),
-  )
   return {
-    ...Object.fromEntries(inherited),
-    ...(user === undefined ? {} : { USER: user, LOGNAME: user, HOME: folder }),
+    ...inherited(tasks, folder, user),
     ANP_TASK_ID: assignment.id,
     ANP_TASK_ATTEMPT: String(assignment.attempt),
     ANP_CALLER: assignment.caller,

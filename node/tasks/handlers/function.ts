@@ -5,6 +5,7 @@ import { readBytes } from '../payload.ts'
 import { shorten } from '../record.ts'
 import { ask, awaitAnswer, noteProgress } from '../worker/leases.ts'
 import {
+  CutOff,
   type FunctionHandler,
   type InputFile,
   type Outcome,
@@ -55,6 +56,8 @@ export async function runFunction(handler: FunctionHandler, run: Run): Promise<O
   } catch (error) {
     const fault: unknown = await attached.catch((cause: unknown) => cause)
     if (fault instanceof Refusal && fault === error) throw fault
+    if (error instanceof CutOff)
+      return { kind: error.mayHaveRun ? 'cut_off' : 'not_started', reason: error.message }
     if (error instanceof TaskFailure) return { kind: 'failed', message: error.message }
     tasks.core.log.warn('handler.threw', { task: id, reason: shorten(messageOf(error), MAX_LOGGED_LENGTH) })
     return { kind: 'failed', message: "the handler threw an error; the worker's log has it" }

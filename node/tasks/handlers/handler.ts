@@ -86,3 +86,14 @@ export type FunctionHandler<Input = Json> = (input: Input, task: TaskContext) =>
 export class TaskFailure extends Error {
   override name = 'TaskFailure'
 }
+
+/** Ends an attempt that could not reach the service behind its offer, or lost it. */
+export class CutOff extends Error {
+  override name = 'CutOff'
+  readonly mayHaveRun: boolean
+
+  constructor(mayHaveRun: boolean) {
+    super(mayHaveRun ? 'the connection to the service broke' : 'the service cannot be reached')
+    this.mayHaveRun = mayHaveRun
+  }
+}

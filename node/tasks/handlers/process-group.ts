@@ -19,7 +19,7 @@ exec /bin/sh -c "$1"
 `
 
 /** Runs a shell line in a process group of its own, which cannot outlive this process. */
-export function spawnGroup(command: string, stdin: number, options: SpawnOptions): ChildProcess {
+export function spawnGroup(command: string, stdin: number | 'pipe', options: SpawnOptions): ChildProcess {
   // With -p, bash runs no start-up file that the environment names.
   const [shell, ...flags] = existsSync('/bin/bash') ? ['/bin/bash', '-p'] : ['/bin/sh']
   return spawn(shell as string, [...flags, '-c', WRAPPER, 'anp-node', command], {

@@ -1,11 +1,9 @@
-import { canonicalize } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { AnswerBody, TASK_PROFILE } from '../../../protocol/task.ts'
 import { defineMethod } from '../../core/gate/method.ts'
-import { charge } from '../quota.ts'
 import type { Tasks } from '../tasks.ts'
 import { findTask, noSuchTask } from '../worker/find.ts'
-import { type Leased, resume } from '../worker/leases.ts'
+import { takeAnswer } from '../worker/leases.ts'
 import { answerWithStatus } from './submit.ts'
 
 export const answer = defineMethod({
@@ -21,12 +19,7 @@ export const answer = defineMethod({
       throw new Refusal('forbidden', `the worker no longer admits ${caller.did}`)
     // A question's id is never used again, so a late or repeated answer finds nothing to answer.
     call.brief = true
-    if (task.question?.id === input.question_id) {
-      const text = canonicalize(input.answer)
-      charge(work, task, Buffer.byteLength(text))
-      work.audit('task.answered', { task: task.id, peer: caller.did })
-      resume(tasks, work, task as Leased, text)
-    }
+    if (task.question?.id === input.question_id) takeAnswer(tasks, work, task, input.answer)
     return task.id
   },
   answer: answerWithStatus,

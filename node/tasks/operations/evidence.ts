@@ -21,6 +21,11 @@ export const evidenceOperations = {
     async handle({ id }, { principal }, tasks: Tasks) {
       const { store, lineage } = tasks.core
       const task = await requireVisible(tasks, principal, id)
+      if (task.bridge !== undefined) {
+        throw new Refusal('conflict', 'the task went by a bridge, so it has no terms or receipt to export', {
+          hint: `"anp-node task show ${id} --json" gives what this node saw of it.`,
+        })
+      }
       const result = await readJson<{ output?: Json; receipt: JsonObject }>(store, partKey(id, 'result'))
       const ended = isFinal(task.state)
       if (result === undefined || task.documents === undefined || !ended) {

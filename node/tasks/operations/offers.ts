@@ -8,11 +8,13 @@ import { FREE, TypedPrice } from '../../../protocol/price.ts'
 import { compileSchema } from '../../../protocol/schema/index.ts'
 import { AnyJson, Name } from '../../../protocol/shape.ts'
 import { ENVELOPE_RESERVE_BYTES } from '../../../protocol/task.ts'
+import type { Principal } from '../../core/api/operation.ts'
 import { count, defineOperation, listOf, Paging, PositiveDuration, pageOf } from '../../core/api/operation.ts'
+import type { Work } from '../../core/work.ts'
 import { Who } from '../../identity/index.ts'
 import { createWebhookSecret } from '../handlers/webhook.ts'
 import { lookUpUser } from '../handlers/workspace.ts'
-import { deriveOffer, type HandlerSpec, type OfferRecord } from '../offers.ts'
+import { deriveOffer, type HandlerSpec, isWrapped, type Offer, type OfferRecord } from '../offers.ts'
 import type { Tasks } from '../tasks.ts'
 
 const Exec = z.strictObject({
@@ -35,9 +37,17 @@ const Plain = [
   z.strictObject({ type: z.literal('function') }),
 ] as const
 
-const OfferInput = z.strictObject({
+const WrappedView = z.object({
+  type: z.enum(['mcp', 'openapi', 'a2a']),
+  group: z.string().describe('The name under which it was added, with the others of its service'),
+  source: z.string(),
+  operation: z.string(),
+  url: z.string().optional(),
+})
+
+/** All of an offer but its handler. */
+export const OfferTerms = z.strictObject({
   name: Name,
-  handler: z.discriminatedUnion('type', [Exec, Webhook, ...Plain]),
   allow: z.array(Who).max(1000).default([]).describe('Who may call. Nobody, unless given'),
   description: z.string().max(2000).default(''),
   tags: z.array(z.string().min(1).max(64)).max(32).default([]),
@@ -51,11 +61,18 @@ const OfferInput = z.strictObject({
   unlisted: z.boolean().default(false),
 })
 
+const OfferInput = OfferTerms.extend({ handler: z.discriminatedUnion('type', [Exec, Webhook, ...Plain]) })
+
 export type OfferOptions = Omit<z.input<typeof OfferInput>, 'name' | 'handler'>
 
-const OfferView = z.object({
+export const OfferView = z.object({
   name: z.string(),
-  handler: z.discriminatedUnion('type', [Exec, Webhook.extend({ secret: z.string().optional() }), ...Plain]),
+  handler: z.discriminatedUnion('type', [
+    Exec,
+    Webhook.extend({ secret: z.string().optional() }),
+    WrappedView,
+    ...Plain,
+  ]),
   allow: z.array(z.string()),
   description: z.string(),
   tags: z.array(z.string()),
@@ -73,7 +90,7 @@ export type OfferView = z.output<typeof OfferView>
 const DAY_MS = 86_400_000
 const LONGEST_DEADLINE_MS = 3650 * DAY_MS
 // A command is a process, so few run at once unless the operator says otherwise.
-const DEFAULT_CONCURRENCY = { exec: 4, webhook: 32, pull: 256, function: 256 }
+const DEFAULT_CONCURRENCY = { exec: 4, mcp: 4, webhook: 32, openapi: 32, a2a: 32, pull: 256, function: 256 }
 // In the answer to anp.negotiate a schema lies this deep.
 const SCHEMA_NESTING = 4
 
@@ -90,8 +107,10 @@ function viewOffer(offer: OfferRecord, withSecret: boolean): OfferView {
     concurrency,
     unlisted,
   } = offer
-  const handler =
-    offer.handler.type === 'webhook' && !withSecret ? { ...offer.handler, secret: undefined } : offer.handler
+  let handler: OfferView['handler'] = isWrapped(offer.handler)
+    ? WrappedView.parse(offer.handler)
+    : offer.handler
+  if (handler.type === 'webhook' && !withSecret) handler = { ...handler, secret: undefined }
   const times = { timeout: formatDuration(offer.timeoutMs), deadline: formatDuration(offer.deadlineMs) }
   return {
     name,
@@ -125,7 +144,14 @@ async function readHandler(
     const secret = before?.type === 'webhook' ? before.secret : createWebhookSecret(core.random)
     return { ...handler, url: new URL(handler.url).href, secret }
   }
-  if (handler.type !== 'exec') return handler
+  if (handler.type === 'exec') await checkCommand(handler)
+  return handler
+}
+
+export async function checkCommand(handler: {
+  cwd?: string | undefined
+  user?: string | undefined
+}): Promise<void> {
   if (process.platform === 'win32') {
     throw new Refusal('unsupported', 'commands need a POSIX shell', {
       hint: 'Use a webhook or pull offer, or WSL.',
@@ -142,10 +168,9 @@ async function readHandler(
       hint: 'Leave out --user.',
     })
   }
-  return handler
 }
 
-function checkOfferSchema(kind: string, schema: Json | undefined, maxDepth: number): void {
+export function checkOfferSchema(kind: string, schema: Json | undefined, maxDepth: number): void {
   if (schema === undefined) return
   try {
     canonicalize(schema, maxDepth - SCHEMA_NESTING)
@@ -155,9 +180,8 @@ function checkOfferSchema(kind: string, schema: Json | undefined, maxDepth: numb
   }
 }
 
-function checkDescriptionFits(record: OfferRecord, { core, offers, description }: Tasks): void {
+function checkDescriptionFits(all: Offer[], { core, description }: Tasks): void {
   const { limits } = core.settings
-  const all = [...offers.all().filter(({ name }) => name !== record.name), deriveOffer(record)]
   const room = Math.min(limits.description, limits.envelope)
   if (description.sizeWith(all.map(({ capability }) => capability)) + ENVELOPE_RESERVE_BYTES <= room) return
   throw new Refusal(
@@ -167,6 +191,51 @@ function checkDescriptionFits(record: OfferRecord, { core, offers, description }
       hint: 'Shorten its schemas, or remove other offers.',
     },
   )
+}
+
+const inGroup = ({ offers }: Tasks, group: string | undefined): Offer[] =>
+  offers.all().filter(({ handler }) => isWrapped(handler) && handler.group === group)
+
+function withdraw({ offers }: Tasks, work: Work, name: string, by: Principal): void {
+  work.delete(offers.table.keyOf(name))
+  work.audit('offer.removed', { name, by: by.name })
+}
+
+/** Stores offers that admit the same callers, in one write. They replace those of their names, and all of `group`. */
+export async function putOffers(
+  tasks: Tasks,
+  wanted: (z.output<typeof OfferTerms> & { handler: HandlerSpec })[],
+  by: Principal,
+  group?: string,
+): Promise<OfferView[]> {
+  const { core, offers, peers } = tasks
+  for (const { inputSchema, outputSchema } of wanted) {
+    checkOfferSchema('input', inputSchema, core.settings.limits.depth)
+    checkOfferSchema('output', outputSchema, core.settings.limits.depth)
+  }
+  const allow = [...new Set(await Promise.all(wanted[0]?.allow.map((who) => peers.readRule(who, by)) ?? []))]
+  const records = wanted.map(
+    ({ timeout, deadline, ...rest }): OfferRecord => ({
+      ...rest,
+      allow,
+      timeoutMs: timeout,
+      deadlineMs: deadline ?? Math.min(Math.max(DAY_MS, timeout * rest.attempts), LONGEST_DEADLINE_MS),
+      concurrency: rest.concurrency ?? DEFAULT_CONCURRENCY[rest.handler.type],
+    }),
+  )
+  const isReplaced = ({ name }: Offer): boolean => records.some((record) => record.name === name)
+  const going = inGroup(tasks, group).filter((offer) => !isReplaced(offer))
+  const staying = offers.all().filter((offer) => !isReplaced(offer) && !going.includes(offer))
+  checkDescriptionFits([...staying, ...records.map(deriveOffer)], tasks)
+  await core.transact((work) => {
+    for (const { name } of going) withdraw(tasks, work, name, by)
+    for (const record of records) {
+      const { name, price, handler } = record
+      work.put(offers.table.keyOf(name), record)
+      work.audit('offer.added', { name, allow, price, handler: handler.type, by: by.name })
+    }
+  })
+  return records.map((record) => viewOffer(record, true))
 }
 
 function noSuchOffer(name: string): Refusal {
@@ -183,25 +252,12 @@ export const offerOperations = {
     input: OfferInput,
     output: OfferView,
     async handle(given, { principal }, tasks: Tasks) {
-      const { core, offers, peers } = tasks
-      const { timeout, deadline, ...rest } = given
-      checkOfferSchema('input', given.inputSchema, core.settings.limits.depth)
-      checkOfferSchema('output', given.outputSchema, core.settings.limits.depth)
-      const record: OfferRecord = {
-        ...rest,
-        handler: await readHandler(given, tasks),
-        allow: [...new Set(await Promise.all(given.allow.map((who) => peers.readRule(who, principal))))],
-        timeoutMs: timeout,
-        deadlineMs: deadline ?? Math.min(Math.max(DAY_MS, timeout * given.attempts), LONGEST_DEADLINE_MS),
-        concurrency: given.concurrency ?? DEFAULT_CONCURRENCY[given.handler.type],
-      }
-      checkDescriptionFits(record, tasks)
-      await core.transact((work) => {
-        const { name, allow, price, handler } = record
-        work.put(offers.table.keyOf(name), record)
-        work.audit('offer.added', { name, allow, price, handler: handler.type, by: principal.name })
-      })
-      return viewOffer(record, true)
+      const [view] = await putOffers(
+        tasks,
+        [{ ...given, handler: await readHandler(given, tasks) }],
+        principal,
+      )
+      return view as OfferView
     },
   }),
 
@@ -234,17 +290,18 @@ export const offerOperations = {
 
   'offers.remove': defineOperation({
     route: 'DELETE /v1/offers/{name}',
-    summary: 'Withdraw an offer. Running tasks finish, and waiting ones fail',
+    summary:
+      'Withdraw an offer, or all that were wrapped under a name. Running tasks finish, and waiting ones fail',
     scope: 'admin',
     input: z.strictObject({ name: z.string() }),
     output: OfferView,
-    handle: ({ name }, { principal }, { core, offers }: Tasks) =>
-      core.transact(async (work) => {
-        const record = await work.get<OfferRecord>(offers.table.keyOf(name))
-        if (record === undefined) throw noSuchOffer(name)
-        work.delete(offers.table.keyOf(name))
-        work.audit('offer.removed', { name, by: principal.name })
-        return viewOffer(record, false)
+    handle: ({ name }, { principal }, tasks: Tasks) =>
+      tasks.core.transact(async (work) => {
+        const named = await work.get<OfferRecord>(tasks.offers.table.keyOf(name))
+        const all = named === undefined ? inGroup(tasks, name) : [named]
+        if (all[0] === undefined) throw noSuchOffer(name)
+        for (const one of all) withdraw(tasks, work, one.name, principal)
+        return viewOffer(all[0], false)
       }),
   }),
 }

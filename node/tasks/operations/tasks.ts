@@ -69,7 +69,17 @@ export const taskOperations = {
     route: 'POST /v1/tasks',
     summary: 'Delegate a task. It is stored before this answers, even while the peer is down',
     scope: 'agent',
-    input: z.strictObject({ peer: Peer, capability: Name, ...Order.shape }),
+    input: z.strictObject({
+      peer: Peer,
+      capability: Name,
+      bridge: z
+        .boolean()
+        .optional()
+        .describe(
+          'Whether it goes by plain ANP or A2A. By default it does if the peer is the URL of such an agent',
+        ),
+      ...Order.shape,
+    }),
     output: Task,
     carriesValue: true,
     handle: (request, asker, tasks: Tasks) => createTask(tasks, request, request, asker),

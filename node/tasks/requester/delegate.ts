@@ -7,6 +7,7 @@ import type { Principal } from '../../core/api/operation.ts'
 import { readJson } from '../../core/store/store.ts'
 import { timeOrderedId, within } from '../../core/world.ts'
 import { isUrl } from '../../identity/index.ts'
+import type { Bridge } from '../bridge.ts'
 import { dropUnheld, inspect, toCargo } from '../files.ts'
 import { type Payload, spill, toPayload } from '../payload.ts'
 import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
@@ -28,7 +29,8 @@ export interface Search {
   run(needs: Needs, input: Json): Promise<{ fit: [Candidate, ...Candidate[]]; passedOver: PassedOver[] }>
 }
 
-export type Target = { peer: string; capability: string } | Search
+/** With `bridge`, the caller accepts or refuses a peer that runs no anp-node. */
+export type Target = { peer: string; capability: string; bridge?: boolean | undefined } | Search
 
 type Named = Pick<Wish, 'address' | 'reach' | 'capability'>
 
@@ -96,10 +98,16 @@ export async function delegate(
   const needs = { require, maxPrice, inputs }
   let wish: Wish & Pick<RequesterTask, 'choice'>
   let plan: Plan | undefined
+  let bridge: Bridge | undefined
   try {
     wish = 'address' in whom ? { ...whom, ...needs } : await choose(whom, needs, input)
+    if ('peer' in target) bridge = await bridgeFor(tasks, target, wish.address)
+    if (bridge !== undefined) {
+      if (share !== undefined) throw needsNode(wish.address, 'no space can be shared with it')
+      await tasks.bridging.check(wish, input.value)
+    }
     // A found worker's submit is left for the outbox to sign, where a budget's refusal leads on to the next.
-    plan = wish.choice === undefined ? await preflight(tasks, wish, input, principal) : undefined
+    else if (wish.choice === undefined) plan = await preflight(tasks, wish, input, principal)
     await checkRoom(tasks, 'requester', plan?.worker.did ?? wish.address)
   } catch (error) {
     // The caller's own uploads stay, so that it can mend its request without sending them again.
@@ -126,7 +134,8 @@ export async function delegate(
       deadline,
       timeline: [],
       inputDigest: input.digest,
-      moving: wish.inputs && 'inputs',
+      bridge,
+      moving: bridge === undefined && wish.inputs ? 'inputs' : undefined,
       sent: false,
       round: 0,
       key,
@@ -142,7 +151,8 @@ export async function delegate(
       (await tasks.submitter.presign(work, task, plan, spilled ? null : JSON.parse(input.text)))
     if (!isSigned && !spilled) work.putText(partKey(task.id, 'input'), input.text)
     if (key !== undefined) work.put(key, { id: task.id, meaning, uploads, files: contents } satisfies KeyUse)
-    work.audit('task.delegated', { task: task.id, peer, capability, maxPrice, require, by: principal.name })
+    const facts = { task: task.id, peer, capability, maxPrice, require, bridge: bridge?.protocol }
+    work.audit('task.delegated', { ...facts, by: principal.name })
     advance(work, task, 'queued')
     insert(work, task)
     core.outbox.post(work, letterFor(task, 'submit'))
@@ -151,8 +161,34 @@ export async function delegate(
 }
 
 function readPeer({ peers }: Tasks, target: Exclude<Target, Search>, principal: Principal): Named {
-  const address = peers.addressOf(target.peer)
+  const address = peers.bridged.get(target.peer)?.url ?? peers.addressOf(target.peer)
   return { address, reach: peers.authorize(principal, address, true), capability: target.capability }
+}
+
+export const needsNode = (url: string, so: string): Refusal =>
+  new Refusal('unsupported', `${url} is no anp-node, so ${so}`, {
+    hint: 'Nothing was sent. Leave that out, or have its operator run anp-node beside it.',
+  })
+
+/** A DID, a handle or a node's own URL never leads to a bridge: that would lose guarantees which the caller counts on. */
+async function bridgeFor(
+  { peers, bridging }: Tasks,
+  { bridge: isWanted }: Exclude<Target, Search>,
+  address: string,
+): Promise<Bridge | undefined> {
+  if (!address.startsWith('http')) {
+    if (!isWanted) return undefined
+    throw new Refusal('invalid_input', 'a bridge needs the URL of an ad.json or an agent card', {
+      hint: 'Give that URL, or leave out --bridge.',
+    })
+  }
+  const saved = peers.bridged.all().find(({ url }) => url === address)
+  const mayBe = isWanted || address.endsWith('.json')
+  const protocol =
+    saved?.protocol ?? (mayBe ? await bridging.protocolAt(address, isWanted === true) : undefined)
+  if (protocol !== undefined && isWanted === false)
+    throw needsNode(address, 'it gives no terms, receipt or safe retry')
+  return protocol && { protocol }
 }
 
 /** The WHOs of `require`, as rules. */

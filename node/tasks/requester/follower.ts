@@ -10,7 +10,7 @@ import type { Tasks } from '../tasks.ts'
 import { abandon, conclude, letterFor, untilSettled } from './letters.ts'
 import { takeAnswer } from './status.ts'
 
-// Polling only backs up the worker's pushes, except on a node that has no address to push to.
+// Polling only backs up the worker's pushes, except on a node that has no address to push to, and by a bridge.
 const POLLS = { pushed: { firstMs: 3000, maxMs: 30_000 }, unpushed: { firstMs: 200, maxMs: 5000 } }
 
 /** Follows each delegated task to its end: expires it while unsent, polls, and carries answers and cancels. */
@@ -55,7 +55,7 @@ export class Follower {
     const hasHeardAll = isFinal(task.state) || task.moving === 'outputs'
     if (hasHeardAll || (task.state === 'queued' && task.sent)) return this.#alarms.clear(task.id)
     if (task.state === 'queued') return this.#alarms.set(task.id, this.#sendBy(task))
-    const { firstMs, maxMs } = self.url === undefined ? POLLS.unpushed : POLLS.pushed
+    const { firstMs, maxMs } = self.url === undefined || task.bridge ? POLLS.unpushed : POLLS.pushed
     this.#quiet.set(task.id, quiet)
     this.#alarms.after(task.id, backoffMs(random, quiet + 1, firstMs, maxMs))
   }
@@ -112,8 +112,13 @@ export class Follower {
       throw untilSettled(error)
     }
     await takeAnswer(this.#tasks, letter, result)
-    const after = open.get(task.id) as RequesterTask | undefined
-    if (after?.seq === task.seq) this.#review(after, (this.#quiet.get(task.id) ?? 0) + 1)
+    this.heardOf(task)
+  }
+
+  /** Plans the next poll, if the answer to a letter about the task as it was brought nothing new. */
+  heardOf({ id, seq }: RequesterTask): void {
+    const after = this.#tasks.open.get(id) as RequesterTask | undefined
+    if (after?.seq === seq) this.#review(after, (this.#quiet.get(id) ?? 0) + 1)
   }
 
   /** The task goes on waiting, and the agent may answer again. */

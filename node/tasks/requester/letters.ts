@@ -14,8 +14,16 @@ const ORDERS = { submit: '1', answer: '2', cancel: '3', get: '4', release: '5' }
 
 export type LetterKind = keyof typeof ORDERS
 
-export function letterFor({ id, peer }: RequesterTask, kind: LetterKind): Omit<Letter, 'createdAtMs'> {
-  return { kind: `task.${kind}`, peer, stream: id, order: ORDERS[kind] }
+export function letterFor(
+  { id, peer, bridge }: RequesterTask,
+  kind: LetterKind,
+): Omit<Letter, 'createdAtMs'> {
+  return {
+    kind: `${bridge === undefined ? 'task' : 'bridge'}.${kind}`,
+    peer,
+    stream: id,
+    order: ORDERS[kind],
+  }
 }
 
 const MAX_ERROR_LENGTH = 1500

@@ -4,9 +4,9 @@ import type { Work } from '../../core/work.ts'
 import { dropUnheld, MAX_TASK_FILES } from '../files.ts'
 import { runCommand } from '../handlers/command.ts'
 import { runFunction } from '../handlers/function.ts'
-import type { Bytes, Outcome, Run } from '../handlers/handler.ts'
+import type { Bytes, FunctionHandler, Outcome, Run } from '../handlers/handler.ts'
 import { runWebhook } from '../handlers/webhook.ts'
-import type { Offer } from '../offers.ts'
+import { isWrapped, type Offer } from '../offers.ts'
 import { advance, readOpen, save, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { nextRetry } from './due.ts'
@@ -107,7 +107,9 @@ export class Attempt {
     if (this.#stopped) return { kind: 'not_started', reason: 'the node was stopping' }
     if (handler.type === 'exec') return runCommand(handler, run)
     if (handler.type === 'webhook') return runWebhook(handler, run)
-    const work = runner.functions.get(name)
+    const work: FunctionHandler | undefined = isWrapped(handler)
+      ? (input, task) => this.#tasks.bridging.runWrapped(handler, input, task)
+      : runner.functions.get(name)
     if (work === undefined) return { kind: 'not_started', reason: 'its function is not registered' }
     // A function cannot be killed. One that ignores its signal is left behind, so that it holds up nothing.
     return new Promise((resolve, reject) => {

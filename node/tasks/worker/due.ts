@@ -1,6 +1,7 @@
 import type { Work } from '../../core/work.ts'
 import { backoffMs } from '../../core/world.ts'
 import { canConnect } from '../handlers/webhook.ts'
+import { urlOf } from '../offers.ts'
 import { save, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { checkInput } from './arrivals.ts'
@@ -79,8 +80,8 @@ export async function handleDue(
     }
     case 'retry': {
       // An agent that is still down is only probed, so that the task does not flap between two states.
-      const handler = tasks.offers.get(task.capability)?.handler
-      const isReady = handler?.type !== 'webhook' || (await canConnect(handler.url))
+      const url = urlOf(tasks.offers.get(task.capability)?.handler)
+      const isReady = url === undefined || (await canConnect(url))
       task.retry = isReady ? { count: task.retry?.count ?? 0, at: 0 } : nextRetry(tasks, task, work.now)
       return save(work, task)
     }

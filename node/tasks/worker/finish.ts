@@ -8,7 +8,7 @@ import type { FileInput } from '../../attachments/index.ts'
 import type { Principal } from '../../core/api/operation.ts'
 import type { Work } from '../../core/work.ts'
 import { backoffMs } from '../../core/world.ts'
-import { allOf, inspect, letGo, toCargo } from '../files.ts'
+import { allOf, inspect, letGo, sizeOf, toCargo } from '../files.ts'
 import { announceEnd } from '../hooks.ts'
 import { checkSchema, maxPayloadBytes, overEnvelope, type Payload, spill, toPayload } from '../payload.ts'
 import { charge } from '../quota.ts'
@@ -70,6 +70,12 @@ export async function completion(
     return { state: 'completed', output, note: NO_FILES }
   }
   const stored = await inspect(tasks, files, by)
+  if (task.bridge !== undefined) {
+    // Its caller fetches nothing, so all of it must fit in one answer.
+    if (output.bytes + sizeOf(stored) > maxPayloadBytes(limits))
+      throw overEnvelope('output with its files', limits)
+    return { state: 'completed', output, files }
+  }
   // The receipt repeats the digests of the inputs.
   const spilled = await spill(tasks, 'output', output, [...allOf(task.inputs), ...stored], task)
   return { state: 'completed', output, files, spilled }
@@ -85,7 +91,8 @@ async function keepOutputs(
   const uploads = spilled === undefined ? files : [...files, spilled]
   if (uploads.length === 0) return
   const held = await attachments.claim(work, uploads)
-  await attachments.share(work, held, { peer: task.peer, messageId: task.wireId })
+  if (task.bridge === undefined)
+    await attachments.share(work, held, { peer: task.peer, messageId: task.wireId })
   task.outputs = toCargo(held, spilled !== undefined)
 }
 
@@ -127,9 +134,11 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?:
   }
   const { did, signer, document } = self
   task.lease = undefined
-  let receipt: string
+  const members = inline ? [`"output":${inline.text}`] : []
   try {
-    receipt = JSON.stringify(await signReceipt(did, subject, signer, work.now))
+    // A receipt rests on a signed request, which a bridge does not bring.
+    if (task.bridge === undefined)
+      members.push(`"receipt":${JSON.stringify(await signReceipt(did, subject, signer, work.now))}`)
   } catch (fault) {
     if (codeOf(fault) !== 'unavailable') throw fault
     return keepUnsigned(tasks, work, task, ending)
@@ -139,10 +148,7 @@ export async function finish(tasks: Tasks, work: Work, task: WorkerTask, given?:
   task.error = error
   if (ending.state === 'completed' && ending.note) advance(work, task, task.state, ending.note)
   advance(work, task, ending.state)
-  work.putText(
-    partKey(task.id, 'result'),
-    `{${inline ? `"output":${inline.text},` : ''}"receipt":${receipt}}`,
-  )
+  work.putText(partKey(task.id, 'result'), `{${members.join()}}`)
   noteWorkerDocument(task, document.digest)
   charge(work, task, (inline?.bytes ?? 0) + tasks.objects.keep(work, task, document.digest, document.json))
   await announceEnd(tasks, work, task)

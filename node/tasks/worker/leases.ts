@@ -1,5 +1,5 @@
 import { hashText } from '../../../did/digest.ts'
-import type { Json } from '../../../did/json.ts'
+import { canonicalize, type Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { MAX_QUESTION_LENGTH } from '../../../protocol/task.ts'
@@ -8,6 +8,7 @@ import { readJson } from '../../core/store/store.ts'
 import type { Work } from '../../core/work.ts'
 import type { Assignment } from '../handlers/handler.ts'
 import { readInput } from '../payload.ts'
+import { charge } from '../quota.ts'
 import { advance, type Lease, partKey, save, shorten, taskKey, type WorkerTask } from '../record.ts'
 import { viewGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
@@ -115,8 +116,12 @@ export function ask(tasks: Tasks, lease: string, question: string): Promise<Leas
   })
 }
 
-/** Takes the requester's answer, and gives the attempt back the time that it waited. */
-export function resume(tasks: Tasks, work: Work, task: Leased, answerText: string): void {
+/** Takes the requester's answer to the open question, and gives the attempt back the time that it waited. */
+export function takeAnswer(tasks: Tasks, work: Work, asking: WorkerTask, answer: Json): void {
+  const task = asking as Leased
+  const answerText = canonicalize(answer)
+  charge(work, task, Buffer.byteLength(answerText))
+  work.audit('task.answered', { task: task.id, peer: task.peer })
   task.lease.timeoutAt += Math.max(0, work.now - (task.lease.askedAt ?? work.now))
   task.lease.askedAt = undefined
   renew(tasks, work, task)

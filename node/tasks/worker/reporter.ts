@@ -30,6 +30,7 @@ export class Reporter {
   /** Saves a change, with the letter that tells of it. */
   report(work: Work, task: WorkerTask): void {
     save(work, task)
+    if (task.bridge !== undefined) for (const hook of this.#tasks.onBridgedChange) hook(work, task)
     if (!task.pushable) return
     const hold = this.#holds.get(task.id)
     if (hold === undefined) return this.#post(work, task)
