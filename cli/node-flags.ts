@@ -18,6 +18,7 @@ export interface NodeFlags {
   hub?: string[]
   directory?: string[]
   handle?: string
+  a2a?: boolean
 }
 
 function port(text: string): number {
@@ -63,6 +64,8 @@ export function withNodeFlags(command: Command): Command {
     )
     .option('--directory <who>', 'be a directory, and say who may be listed in it; repeatable', collect)
     .option('--handle <label>', 'publish the handle <label>.<host of its URL>')
+    .option('--a2a', 'publish an agent card, and serve the offers to A2A clients too')
+    .option('--no-a2a', 'stop doing so')
 }
 
 export function settingsOf({
@@ -80,10 +83,21 @@ export function settingsOf({
   hub,
   directory,
   handle,
+  a2a,
 }: NodeFlags): SettingsInput {
   const tls = { cert: tlsCert && resolve(tlsCert), key: tlsKey && resolve(tlsKey) }
   const reach = { p2p: { listen: p2p }, via, hub: { allow: hub }, directory: { allow: directory }, handle }
-  return { ...reach, name, url, port, didMethod, api: { port: apiPort }, tls, keys: { signer, rootSigner } }
+  return {
+    ...reach,
+    bridges: { a2a },
+    name,
+    url,
+    port,
+    didMethod,
+    api: { port: apiPort },
+    tls,
+    keys: { signer, rootSigner },
+  }
 }
 
 export function secretNotice(secretPath: string): string {

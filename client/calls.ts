@@ -1,6 +1,7 @@
 import type { z } from 'zod'
 import type { Operations } from '../node/operations.ts'
 import { ATTACHMENTS_ROUTES } from './routes/attachments.ts'
+import { BRIDGES_ROUTES } from './routes/bridges.ts'
 import { BUDGETS_ROUTES } from './routes/budgets.ts'
 import { CRAWL_ROUTES } from './routes/crawl.ts'
 import { DIRECTORY_ROUTES } from './routes/directory.ts'
@@ -25,6 +26,7 @@ export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
   ...CRAWL_ROUTES,
   ...REPUTATION_ROUTES,
   ...HIRING_ROUTES,
+  ...BRIDGES_ROUTES,
   'allow.add': 'POST /v1/allow',
   'allow.list': 'GET /v1/allow',
   'allow.remove': 'POST /v1/allow/remove',

@@ -14,7 +14,7 @@ export type Task = OutputOf<'tasks.get'>
 export type Delegated = Task & { saved?: string[] }
 
 export interface DelegateOptions
-  extends Pick<InputOf<'tasks.create'>, 'maxPrice' | 'deadline' | 'key' | 'require' | 'share'> {
+  extends Pick<InputOf<'tasks.create'>, 'maxPrice' | 'deadline' | 'key' | 'require' | 'share' | 'bridge'> {
   /** Paths that this process reads, or names with their bytes. */
   files?: readonly FileSource[] | undefined
   /** A folder for the task's `outputFiles`, which `files.save` writes once it has completed. */
@@ -29,7 +29,8 @@ export interface DelegateOptions
   signal?: AbortSignal | undefined
 }
 
-export type HireOptions = DelegateOptions & Pick<InputOf<'tasks.hire'>, 'capability' | 'tags' | 'directories'>
+export type HireOptions = Omit<DelegateOptions, 'bridge'> &
+  Pick<InputOf<'tasks.hire'>, 'capability' | 'tags' | 'directories'>
 
 const WAIT = '30s'
 

@@ -7,6 +7,7 @@ import type { Json } from '../did/json.ts'
 import type { Signer } from '../did/signer.ts'
 import { timestamp } from '../did/time.ts'
 import { addAttachments } from './attachments/index.ts'
+import { addBridges, type Bridges, drainBridges } from './bridges/index.ts'
 import { createApiApp } from './core/api/app.ts'
 import { OPERATOR } from './core/api/tokens.ts'
 import { type Core, createCore } from './core/core.ts'
@@ -122,10 +123,11 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
   const directory = await addDirectory(identity, trust, tasks)
   const reputation = await addReputation(directory)
   addHiring(directory, reputation)
+  const bridges = addBridges(tasks)
   addMove({ identity, listeners: listeners.public })
 
   let stop = (): void => {}
-  const closed = new Promise<void>((resolve) => (stop = resolve)).then(() => shutDown(core, tasks, opened))
+  const closed = new Promise<void>((resolve) => (stop = resolve)).then(() => shutDown(tasks, bridges, opened))
   const startedAt = timestamp(clock.now())
   core.api.add(nodeOperations, { identity, spaces, tasks, startedAt, listeners: listeners.public, stop })
 
@@ -202,18 +204,22 @@ function p2pOptionsOf({ own, peers }: Identity, options: NodeOptions): P2pOption
 }
 
 /** Both listeners stay up while handlers finish: those call the local API, and requesters may still cancel. */
-async function shutDown(core: Core, tasks: Tasks, opened: OpenHome): Promise<void> {
+async function shutDown(tasks: Tasks, bridges: Bridges, opened: OpenHome): Promise<void> {
+  const { core } = tasks
   const { intake, outbox, jobs, clock, log, settings, home } = core
   log.info('node.stopping', { openTasks: tasks.open.size })
   intake.draining = true
-  await tasks.runner.drain(settings.shutdown.drain)
+  await Promise.all([
+    tasks.runner.drain(settings.shutdown.drain),
+    drainBridges(bridges, settings.shutdown.drain),
+  ])
   const until = clock.monotonic() + LAST_LETTERS_MS
   while (outbox.inFlight > 0 && clock.monotonic() < until) await sleep(clock, LAST_LETTERS_POLL_MS)
   outbox.stop()
   tasks.follower.stop()
   const stopped = jobs.stop()
   tasks.open.release()
-  await Promise.all([core.egress.close(), core.p2p.close()])
+  await Promise.all([core.egress.close(), core.p2p.close(), bridges.services.close()])
   await stopped
   await core
     .transact((work) => work.audit('node.stopped', {}))

@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { TaskState } from '../protocol/task.ts'
 import type { attachmentsOperations } from './attachments/index.ts'
+import type { bridgesOperations } from './bridges/index.ts'
 import { defineOperation } from './core/api/operation.ts'
 import type { directoryOperations } from './directory/index.ts'
 import type { hiringOperations } from './hiring/index.ts'
@@ -135,5 +136,6 @@ export type Operations = typeof nodeOperations &
   typeof directoryOperations &
   typeof reputationOperations &
   typeof hiringOperations &
+  typeof bridgesOperations &
   typeof spacesOperations &
   typeof tasksOperations

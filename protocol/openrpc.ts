@@ -9,6 +9,13 @@ import type { Capability } from './terms.ts'
 /** JSON-RPC keeps the names under `rpc.` for a server's own methods. */
 export const WAIT_METHOD = 'rpc.wait'
 
+/** The errors of a call whose task has not completed. */
+export const UNFINISHED = {
+  running: [9100, 'anpnode.task_running'],
+  asks: [9101, 'anpnode.task_asks'],
+  failed: [9102, 'anpnode.task_failed'],
+} as const
+
 const MAX_METHODS = 256
 const MAX_PARAMS = 128
 /** A stranger's document may have many thousands of parameters, each with references to all of it. */

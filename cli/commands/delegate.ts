@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError } from 'commander'
 import { hasEnded, type Task } from '../../client/delegate.ts'
 import { prepareFolder } from '../../client/task-files.ts'
 import { collect, duration, type ValueFlags, withValueFlags } from '../arguments.ts'
+import { bridgeText } from '../bridge-text.ts'
 import { action } from '../context.ts'
 import { CliError, toProblem, UsageError } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
@@ -13,6 +14,7 @@ import { type SearchFlags, withSearchFlags } from './find.ts'
 
 interface Flags extends ValueFlags, SearchFlags {
   find?: string
+  bridge?: boolean
   file?: string[]
   out?: string
   key?: string
@@ -36,7 +38,7 @@ function shares(text: string, earlier: Share[] = []): Share[] {
 }
 
 type Target =
-  | { peer: string; capability: string }
+  | { peer: string; capability: string; bridge?: boolean | undefined }
   | {
       query: string
       capability?: string | undefined
@@ -45,16 +47,18 @@ type Target =
     }
 
 function targetOf(peer: string | undefined, capability: string | undefined, flags: Flags): Target {
-  const { find, tag, directory } = flags
+  const { find, tag, directory, bridge } = flags
   const forms =
     'Write "anp-node delegate PEER CAPABILITY", or "anp-node delegate --find QUERY" with the query in quotes.'
   if (find !== undefined) {
     if (peer !== undefined) throw new UsageError('--find takes the place of a peer and a capability', forms)
+    if (bridge)
+      throw new UsageError('--find hires only nodes', 'Give --bridge the URL that "anp-node find" shows.')
     return { query: find, capability: flags.capability, tags: tag, directories: directory }
   }
   if ((flags.capability ?? tag ?? directory) !== undefined)
     throw new UsageError('--capability, --tag and --directory go only with --find', forms)
-  if (peer !== undefined && capability !== undefined) return { peer, capability }
+  if (peer !== undefined && capability !== undefined) return { peer, capability, bridge }
   throw new UsageError(`missing required argument '${peer === undefined ? 'peer' : 'capability'}'`, forms)
 }
 
@@ -77,7 +81,7 @@ export function addDelegate(program: Command): void {
   withOutFlag(withFileFlag(withValueFlags(withSearchFlags(command, 'with --find: '), 'input'), 'input'))
     .summary('have a peer do a task')
     .description(
-      "Agrees terms with a peer (a DID, a node's URL or a saved name), sends it a task, checks the signed receipt and prints the output. The task is stored first, so it survives a restart of either node.",
+      "Agrees terms with a peer (a DID, a node's URL or a saved name), sends it a task, checks the signed receipt and prints the output. The task is stored first, so it survives a restart of either node. Given the URL of an ad.json or agent card of an agent that runs no anp-node, it speaks plain ANP or A2A, and says what the task then lacks.",
     )
     .option('--key <key>', 'repeating a key returns the same task instead of making another')
     .option('--detach', "print the task's id once it is stored, even while the peer is down")
@@ -100,6 +104,8 @@ export function addDelegate(program: Command): void {
       'let the worker read a space until the task ends, or do more, as in notes:read,write; repeatable',
       shares,
     )
+    .option('--bridge', 'go by plain ANP or A2A, with no terms, receipt or safe retry')
+    .option('--no-bridge', 'refuse a peer that runs no anp-node')
     .addHelpText(
       'after',
       '\nExamples:\n  anp-node delegate http://localhost:7410 count --text @README.md\n  anp-node delegate studio transcribe --text en --file talk.wav --out results\n  anp-node delegate --find "translate to French" --text Hello --max-price "0.05 USD"',
@@ -137,6 +143,7 @@ export function addDelegate(program: Command): void {
           }),
         )
         if (!context.json) tellChoice(task)
+        if (!context.json && task.bridge) note(`This task goes by ${bridgeText(task)}.`)
         if (!detach)
           return printOutcome(context, await saveOutputs(context, await follow(context, task), out))
         if (hasEnded(task) && task.state !== 'completed') return printOutcome(context, task)

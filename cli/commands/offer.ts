@@ -10,22 +10,22 @@ import {
   wholeNumber,
   withPageFlags,
 } from '../arguments.ts'
-import { action } from '../context.ts'
+import { action, type Context } from '../context.ts'
 import { UsageError } from '../errors.ts'
+import { type ServiceFlags, serviceOf, withServiceFlags } from '../offer-service.ts'
 import { fields, note, table } from '../print.ts'
 
 type Offer = OutputOf<'offers.show'>
 
 interface AddFlags
-  extends Pick<
-    InputOf<'offers.add'>,
-    'allow' | 'description' | 'price' | 'timeout' | 'deadline' | 'attempts' | 'concurrency' | 'unlisted'
-  > {
+  extends ServiceFlags,
+    Pick<
+      InputOf<'offers.add'>,
+      'allow' | 'description' | 'price' | 'timeout' | 'deadline' | 'attempts' | 'concurrency' | 'unlisted'
+    > {
   exec?: string
   webhook?: string
   pull?: boolean
-  cwd?: string
-  user?: string
   tag?: string[]
   inputSchema?: string
   outputSchema?: string
@@ -35,6 +35,7 @@ export const priceText = (price: string): string => (price === '0' ? 'free' : pr
 
 function handlerText({ handler }: Offer): string {
   if (handler.type === 'exec') return `exec ${handler.command}`
+  if ('group' in handler) return `${handler.type} ${handler.operation} of ${handler.source}`
   return handler.type === 'webhook' ? `webhook ${handler.url}` : handler.type
 }
 
@@ -46,6 +47,7 @@ function offerText(offer: Offer): string {
     tags: offer.tags.join(', '),
     handler: handlerText(offer),
     ...(handler.type === 'exec' ? { folder: handler.cwd, user: handler.user } : {}),
+    server: 'group' in handler ? handler.url : undefined,
     secret: handler.type === 'webhook' ? handler.secret : undefined,
     allow: offer.allow.join(', ') || 'nobody',
     price: priceText(offer.price),
@@ -59,18 +61,53 @@ function offerText(offer: Offer): string {
   })
 }
 
-function handlerOf({ exec, webhook, pull, cwd, user }: AddFlags): InputOf<'offers.add'>['handler'] {
-  if ([exec, webhook, pull].filter((given) => given !== undefined).length !== 1) {
-    throw new UsageError('give exactly one of --exec, --webhook and --pull', 'For example --exec "wc -w".')
-  }
+function offersText(page: { items: Offer[]; next?: string | undefined }): string {
+  return table(
+    page,
+    'There are no offers. Add one with "anp-node offer add".',
+    ['NAME', 'PRICE', 'HANDLER', 'ALLOW'],
+    (one) => [one.name, priceText(one.price), handlerText(one), one.allow.join(', ') || 'nobody'],
+  )
+}
+
+function handlerOf({ exec, webhook, cwd, user }: AddFlags): InputOf<'offers.add'>['handler'] {
   if (exec !== undefined) return { type: 'exec', command: exec, cwd: resolve(cwd ?? '.'), user }
   if ((cwd ?? user) !== undefined) throw new UsageError('--cwd and --user go with --exec only')
   return webhook === undefined ? { type: 'pull' } : { type: 'webhook', url: webhook }
 }
 
+async function add({ client, print }: Context, name: string, flags: AddFlags): Promise<void> {
+  const { exec, webhook, pull, mcp, openapi, a2a, only, tag: tags, inputSchema, outputSchema } = flags
+  if ([exec, webhook, pull, mcp, openapi, a2a].filter((given) => given !== undefined).length !== 1) {
+    throw new UsageError(
+      'give exactly one of --exec, --webhook and --pull, or of --mcp, --openapi and --a2a',
+      'For example --exec "wc -w".',
+    )
+  }
+  const service = await serviceOf(flags)
+  const { allow = [], description, price, timeout, deadline, attempts, concurrency, unlisted } = flags
+  const terms = {
+    ...{ name, allow, description, price, timeout, deadline, attempts, concurrency, unlisted, tags },
+    inputSchema: inputSchema === undefined ? undefined : await readJsonFile(inputSchema, '--input-schema'),
+    outputSchema:
+      outputSchema === undefined ? undefined : await readJsonFile(outputSchema, '--output-schema'),
+  }
+  const added =
+    service === undefined
+      ? await client.offers.add({ ...terms, handler: handlerOf(flags) })
+      : await client.offers.wrap({ ...terms, service, only })
+  if (allow.length === 0) note('Nobody may call this offer yet. Add it again with --allow WHO.')
+  const { url, multiaddrs } = await client.node.status()
+  if (url === null && multiaddrs.length === 0)
+    note('A did:key node has no address, so nobody can reach this offer. Start it with --p2p.')
+  if (!('items' in added)) return print(added, offerText)
+  for (const text of added.notes) note(text)
+  print(added, offersText)
+}
+
 export function addOffer(program: Command): void {
   const offer = program.command('offer').description("manage what this node's agent does for others")
-  offer
+  const adding = offer
     .command('add <name>')
     .summary('offer a capability')
     .description(
@@ -82,9 +119,10 @@ export function addOffer(program: Command): void {
     )
     .option('--webhook <url>', 'post each task there, signed as Standard Webhooks')
     .option('--pull', 'let the agent claim tasks from the local API')
+  withServiceFlags(adding)
     .option(
       '--allow <who>',
-      "admit a DID, a node's URL, a saved peer, domain:<host>[/path], credential:<Type>@<issuer> or anyone; repeatable",
+      "admit a DID, a node's URL, a saved peer, domain:<host>[/path], credential:<Type>@<issuer>, token:<name> or anyone; repeatable",
       collect,
     )
     .option('--description <text>', 'what it does')
@@ -113,39 +151,13 @@ export function addOffer(program: Command): void {
     .option('--user <name>', 'run the command as this user; the node must run as root')
     .addHelpText(
       'after',
-      '\nExample:\n  anp-node offer add count --exec "wc -w" --allow http://localhost:7400',
+      '\nExamples:\n  anp-node offer add count --exec "wc -w" --allow http://localhost:7400\n  anp-node offer add pets --openapi openapi.yaml --only listPets --only getPet --allow domain:example.com',
     )
-    .action(
-      action(async ({ client, print }, name: string, flags: AddFlags) => {
-        const { exec, webhook, pull, cwd, user, tag: tags, inputSchema, outputSchema, ...plain } = flags
-        const added = await client.offers.add({
-          name,
-          handler: handlerOf({ exec, webhook, pull, cwd, user }),
-          ...plain,
-          tags,
-          inputSchema:
-            inputSchema === undefined ? undefined : await readJsonFile(inputSchema, '--input-schema'),
-          outputSchema:
-            outputSchema === undefined ? undefined : await readJsonFile(outputSchema, '--output-schema'),
-        })
-        if (added.allow.length === 0) note('Nobody may call this offer yet. Add it again with --allow WHO.')
-        const { url, multiaddrs } = await client.node.status()
-        if (url === null && multiaddrs.length === 0)
-          note('A did:key node has no address, so nobody can reach this offer. Start it with --p2p.')
-        print(added, offerText)
-      }),
-    )
+    .action(action(add))
   withPageFlags(offer.command('list').description('list the offers')).action(
-    action(async ({ client, print }, flags: PageFlags) => {
-      print(await readPages(flags, client.offers.list), (page) =>
-        table(
-          page,
-          'There are no offers. Add one with "anp-node offer add".',
-          ['NAME', 'PRICE', 'HANDLER', 'ALLOW'],
-          (one) => [one.name, priceText(one.price), handlerText(one), one.allow.join(', ') || 'nobody'],
-        ),
-      )
-    }),
+    action(async ({ client, print }, flags: PageFlags) =>
+      print(await readPages(flags, client.offers.list), offersText),
+    ),
   )
   offer
     .command('show <name>')
@@ -155,7 +167,9 @@ export function addOffer(program: Command): void {
     )
   offer
     .command('remove <name>')
-    .description('withdraw an offer: running tasks finish, and waiting ones fail')
+    .description(
+      'withdraw an offer, or all that were wrapped under a name: running tasks finish, and waiting ones fail',
+    )
     .action(
       action(async ({ client, print }, name: string) =>
         print(await client.offers.remove({ name }), () => `removed ${name}`),

@@ -13,6 +13,7 @@ import {
   withPageFlags,
   withValueFlags,
 } from '../arguments.ts'
+import { bridgeText } from '../bridge-text.ts'
 import { action } from '../context.ts'
 import { CliError } from '../errors.ts'
 import { follow, printOutcome } from '../follow.ts'
@@ -56,6 +57,7 @@ function taskText(task: Task): string {
     state: stateText(task),
     capability: task.capability,
     [role === 'worker' ? 'requester' : 'worker']: task.peer,
+    bridge: bridgeText(task),
     attempt: task.attempt || undefined,
     terms: terms && `${priceText(task.price ?? '0')}, signed by the worker`,
     deadline: task.deadline,

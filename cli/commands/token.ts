@@ -1,16 +1,21 @@
 import { type Command, Option } from 'commander'
 import { collect, type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
-import { table } from '../print.ts'
+import { note, table } from '../print.ts'
 
 export function addToken(program: Command): void {
-  const token = program.command('token').description('manage tokens for the local API')
+  const token = program
+    .command('token')
+    .description('manage tokens for the local API, and for callers by A2A')
   token
     .command('create <name>')
     .description('make a token and print it, this once')
     .addOption(
-      new Option('--scope <scope>', 'an agent delegates and works; an admin also governs')
-        .choices(['agent', 'admin'])
+      new Option(
+        '--scope <scope>',
+        'an agent delegates and works; an admin also governs; a2a names an outside caller',
+      )
+        .choices(['agent', 'admin', 'a2a'])
         .makeOptionMandatory(),
     )
     .option(
@@ -36,12 +41,14 @@ export function addToken(program: Command): void {
             peer,
             space,
             ...flags
-          }: { scope: 'agent' | 'admin'; peer?: string[]; space?: string[]; mayShare?: boolean },
+          }: { scope: 'agent' | 'admin' | 'a2a'; peer?: string[]; space?: string[]; mayShare?: boolean },
         ) => {
           print(
             await client.tokens.create({ ...flags, name, peers: peer, spaces: space }),
             (made) => made.token,
           )
+          if (flags.scope === 'a2a')
+            note(`It may call the offers that have --allow token:${name}, on a node started with --a2a.`)
         },
       ),
     )
@@ -56,8 +63,14 @@ export function addToken(program: Command): void {
             name,
             scope,
             createdAt,
-            scope === 'admin' ? 'anyone' : peers.join(', ') || 'saved peers',
-            scope === 'admin' ? 'all' : (spaces?.join(', ') || 'default') + (mayShare ? ' (may share)' : ''),
+            ...{
+              admin: ['anyone', 'all'],
+              agent: [
+                peers.join(', ') || 'saved peers',
+                (spaces?.join(', ') || 'default') + (mayShare ? ' (may share)' : ''),
+              ],
+              a2a: [`offers that allow token:${name}`, 'none'],
+            }[scope],
           ],
         ),
       )

@@ -44,7 +44,6 @@ export async function serveEndpoint(
   const body =
     method === 'GET' ? new Uint8Array() : await readBody(request, incoming, core.settings.limits.envelope)
   await lobby.enter()
-  let isStreaming = false
   try {
     const answer = await endpoint({ method, url, headers: given, body, source, signal: gone.signal })
     const { status, body: chunks } = answer
@@ -53,7 +52,6 @@ export async function serveEndpoint(
     if (typeof chunks === 'string') return new Response(chunks, { status, headers })
 
     const pump = async (write: (chunk: string) => void, end: (isWhole: boolean) => void): Promise<void> => {
-      isStreaming = true
       try {
         for await (const chunk of chunks) {
           if (gone.signal.aborted) return
@@ -63,8 +61,6 @@ export async function serveEndpoint(
       } catch (error) {
         lobby.explain(error)
         end(false)
-      } finally {
-        lobby.leave()
       }
     }
     if (outgoing !== undefined) {
@@ -82,6 +78,6 @@ export async function serveEndpoint(
       )
     return new Response(new ReadableStream({ start, cancel: leave }), { status, headers })
   } finally {
-    if (!isStreaming) lobby.leave()
+    lobby.leave()
   }
 }

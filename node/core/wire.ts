@@ -193,7 +193,7 @@ export class Wire {
         `${peer.did} publishes no address at which it can be called`,
         false,
         {
-          hint: 'Name a did:key node by a multiaddress, which it shows when it is started with --p2p.',
+          hint: 'Name a did:key node by a multiaddress, which it shows when it is started with --p2p. For an agent that runs no anp-node, give the URL of its ad.json or agent card.',
         },
       )
     )

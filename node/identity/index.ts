@@ -22,6 +22,7 @@ export { Changed, report } from './operations/keys.ts'
 export { Peer, Who } from './operations/peers.ts'
 export {
   DESCRIPTION_PATH,
+  DESCRIPTION_SERVICE,
   didAt,
   HANDLE_PATH,
   HANDLE_SERVICE,

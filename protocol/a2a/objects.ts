@@ -37,8 +37,10 @@ export function versionOf(text: string): Version | undefined {
 }
 
 /** Protocol Buffers do not tell an empty text from none, and some writers give `null` for none. */
-export const optional = <Schema extends z.ZodType>(schema: Schema): z.ZodType<z.output<Schema> | undefined> =>
-  z.preprocess((value) => (value === '' || value === null ? undefined : value), schema.optional())
+export const optional = <Schema extends z.ZodType>(
+  schema: Schema,
+): z.ZodOptional<z.ZodType<z.output<Schema> | undefined>> =>
+  z.preprocess((value) => (value === '' || value === null ? undefined : value), schema.optional()).optional()
 
 export const Id = z.string().min(1).max(200)
 
@@ -139,6 +141,7 @@ export const RemoteTask = z.object({
   contextId: optional(z.string().max(1000)),
   status: z.object({
     state: optional(State),
+    timestamp: optional(z.string()),
     message: optional(z.object({ messageId: optional(z.string()), parts: Parts })),
   }),
   artifacts: optional(z.array(z.object({ parts: Parts }))),
