@@ -5,6 +5,7 @@ import { addAllow } from './commands/allow.ts'
 import { addArtifact } from './commands/artifact.ts'
 import { addAudit } from './commands/audit.ts'
 import { addBudget } from './commands/budget.ts'
+import { addConformance } from './commands/conformance.ts'
 import { addCredential } from './commands/credential.ts'
 import { addDelegate } from './commands/delegate.ts'
 import { addDemo } from './commands/demo.ts'
@@ -80,6 +81,7 @@ for (const add of [
   addReview,
   addMessage,
   addPeer,
+  addConformance,
   addInvite,
   addHub,
   addCredential,

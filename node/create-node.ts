@@ -8,6 +8,7 @@ import type { Signer } from '../did/signer.ts'
 import { timestamp } from '../did/time.ts'
 import { addAttachments } from './attachments/index.ts'
 import { addBridges, type Bridges, drainBridges } from './bridges/index.ts'
+import { addConformance } from './conformance/index.ts'
 import { createApiApp } from './core/api/app.ts'
 import { OPERATOR } from './core/api/tokens.ts'
 import { type Core, createCore } from './core/core.ts'
@@ -124,6 +125,7 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
   const reputation = await addReputation(directory)
   addHiring(directory, reputation)
   const bridges = addBridges(tasks)
+  addConformance(bridges)
   addMove({ identity, listeners: listeners.public })
 
   let stop = (): void => {}

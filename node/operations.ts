@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { TaskState } from '../protocol/task.ts'
 import type { attachmentsOperations } from './attachments/index.ts'
 import type { bridgesOperations } from './bridges/index.ts'
+import type { conformanceOperations } from './conformance/index.ts'
 import { defineOperation } from './core/api/operation.ts'
 import type { directoryOperations } from './directory/index.ts'
 import type { hiringOperations } from './hiring/index.ts'
@@ -137,5 +138,6 @@ export type Operations = typeof nodeOperations &
   typeof reputationOperations &
   typeof hiringOperations &
   typeof bridgesOperations &
+  typeof conformanceOperations &
   typeof spacesOperations &
   typeof tasksOperations

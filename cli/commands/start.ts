@@ -38,7 +38,7 @@ function announce({ print, home }: Context, { unsaved = [], ...ready }: Ready): 
 
 /** Of the flags that peers come to rely on, those that a plain start would lack. */
 async function findUnsaved(home: Home, flags: NodeFlags): Promise<string[]> {
-  if ((flags.hub ?? flags.directory ?? flags.p2p ?? flags.handle) === undefined) return []
+  if ((flags.hub ?? flags.directory ?? flags.p2p ?? flags.handle ?? flags.a2a) === undefined) return []
   const { loadSettings } = await import('../../config/load.ts')
   let saved: Settings
   try {
@@ -51,6 +51,7 @@ async function findUnsaved(home: Home, flags: NodeFlags): Promise<string[]> {
     'hub.allow': flags.hub !== undefined && saved.hub.allow.length === 0,
     'directory.allow': flags.directory !== undefined && saved.directory.allow.length === 0,
     'p2p.listen': flags.p2p !== undefined && saved.p2p.listen.length === 0,
+    'bridges.a2a': flags.a2a === true && !saved.bridges.a2a,
     handle: flags.handle !== undefined && saved.handle === undefined,
   }
   return Object.entries(ways).flatMap(([name, isUnsaved]) => (isUnsaved ? [name] : []))

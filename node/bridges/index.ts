@@ -20,8 +20,12 @@ import { callOperation } from './wrap/openapi-call.ts'
 import { wrapOperations } from './wrap/operation.ts'
 import { Services } from './wrap/services.ts'
 
-export { findDescription, fromCard, fromDescription, placesAt } from './outward/read.ts'
-export type { Remote } from './outward/remote.ts'
+export { A2aClient } from './outward/a2a-client.ts'
+export { checkPlace } from './outward/demands.ts'
+export { RemoteError, readResult, requestText } from './outward/exchange.ts'
+export { fromCard, fromDescription, placesAt } from './outward/read.ts'
+export type { A2aEndpoint } from './outward/remote.ts'
+
 export type { Bridges }
 
 export const bridgesOperations = { ...bridgeOperations, ...wrapOperations }

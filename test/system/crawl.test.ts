@@ -1,21 +1,6 @@
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { join } from 'node:path'
-import { createInterface } from 'node:readline'
-import { expect, onTestFinished, test } from 'vitest'
-import { createSandbox, ROOT, until } from '../support/processes.ts'
-import { PYTHONS } from './python/sdk.ts'
-
-async function startOpenAnp(python: string, ...flags: string[]) {
-  const server = spawn(python, [join(ROOT, 'test/system/python/openanp_server.py'), ...flags], {
-    stdio: ['ignore', 'pipe', 'inherit'],
-  })
-  onTestFinished(() => void server.kill())
-  const [port] = await once(createInterface(server.stdout), 'line')
-  const url = `http://localhost:${port}`
-  await until(async () => (await fetch(`${url}/hotel/ad.json`)).ok, 'the OpenANP server')
-  return { port, url }
-}
+import { expect, test } from 'vitest'
+import { createSandbox } from '../support/processes.ts'
+import { PYTHONS, startOpenAnp } from './python/sdk.ts'
 
 test("a directory crawls the Python SDK's OpenANP agents, and they are found as unsigned", async ({
   skip,
@@ -25,7 +10,7 @@ test("a directory crawls the Python SDK's OpenANP agents, and they are found as 
   const directory = await createSandbox().start('directory', ['--directory', 'anyone'])
   const find = (query: string) => directory.run(['find', query, '--directory', directory.url])
   for (const python of PYTHONS) {
-    const [listing, bare] = await Promise.all([startOpenAnp(python, '--list'), startOpenAnp(python)])
+    const [listing, bare] = await Promise.all([startOpenAnp(python, ['--list']), startOpenAnp(python)])
     expect(await directory.must('directory', 'crawl', `localhost:${listing.port}`)).toMatchObject({
       state: 'current',
       agents: 2,

@@ -52,7 +52,7 @@ export class Describer {
   }
 
   async read(address: string, token = this.#tokenFor(address)): Promise<Remote> {
-    const fetch = (url: string): Promise<Json> => this.#fetch(address, url, token)
+    const fetch = (url: string): Promise<Json> => this.fetch(address, url, token)
     const { url, json } = await findDescription(placesAt(address), fetch)
     return isCard(json) ? fromCard(url, json) : fromDescription(url, json, fetch)
   }
@@ -75,7 +75,7 @@ export class Describer {
   }
 
   async #sight(address: string): Promise<{ protocol: Protocol | undefined }> {
-    const { json } = await findDescription([address], (url) => this.#fetch(address, url, undefined))
+    const { json } = await findDescription([address], (url) => this.fetch(address, url))
     if (!isNode(json)) return { protocol: isCard(json) ? 'a2a' : 'anp' }
     await this.#core.transact((work) => work.putText(nodeKey(address), ''))
     return { protocol: undefined }
@@ -102,7 +102,8 @@ export class Describer {
       ?.token
   }
 
-  #fetch(address: string, url: string, token: string | undefined): Promise<Json> {
+  /** A document that the one at `address` names. */
+  fetch(address: string, url: string, token = this.#tokenFor(address)): Promise<Json> {
     const { egress, settings } = this.#core
     const { limits, network } = settings
     const isLocked = ({ status }: EgressResponse): boolean => status === 401 || status === 403

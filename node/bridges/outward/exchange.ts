@@ -2,6 +2,7 @@
 import { isObject, type Json, type JsonObject, parseJson } from '../../../did/json.ts'
 import { messageOf, quote, Refusal } from '../../../did/refusal.ts'
 import { DeliveryFailure, type EgressResponse } from '../../core/egress/egress.ts'
+import type { Protocol } from '../../tasks/index.ts'
 
 const MAX_QUOTED = 300
 
@@ -21,9 +22,11 @@ export class RemoteError extends Refusal {
     this.data = isObject(data) ? data : {}
   }
 
-  /** Whether the request was refused as it came. */
-  get isOfRequest(): boolean {
-    return [-32700, -32600, -32601, -32602, -32004, -32005, -32008, -32009].includes(this.number ?? 0)
+  /** Whether it was refused as it came. OpenANP gives a handler's own errors the numbers of a bad request. */
+  wasRefused(protocol: Protocol): boolean {
+    const numbers =
+      protocol === 'anp' ? [-32601] : [-32700, -32600, -32601, -32602, -32004, -32005, -32008, -32009]
+    return numbers.includes(this.number ?? 0)
   }
 }
 

@@ -105,7 +105,7 @@ async function sendOnce(
       return inDoubt(bridges, letter, messageOf(error).replace('network.timeout', limit))
     }
     if (error instanceof RemoteError) {
-      const state = error.isOfRequest ? 'rejected' : 'failed'
+      const state = error.wasRefused(protocol) ? 'rejected' : 'failed'
       return settle(bridges, letter, (work, one) => conclude(tasks, work, one, state, error))
     }
     await core.jobs.persist(() =>

@@ -100,7 +100,7 @@ export async function abandon(
   tasks: Tasks,
   work: Work,
   letter: Letter,
-  { code, message }: Refusal,
+  { code, message, hint }: Refusal,
 ): Promise<void> {
   const task = await readOpen<RequesterTask>(work, letter.stream)
   if (task === undefined || task.moving === 'outputs') return
@@ -108,6 +108,7 @@ export async function abandon(
   await conclude(tasks, work, task, task.sent || code === 'gone' ? 'failed' : 'rejected', {
     code,
     message: message + doubt,
+    hint: task.bridge && hint,
   })
 }
 

@@ -11,21 +11,27 @@ import json
 import secrets
 import socket
 import sys
+import tempfile
 import time
 import urllib.request
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import aiohttp
 import jcs
 from anp import authentication, proof, wns
+from anp.anp_crawler import ANPCrawler
+from anp.openanp import RemoteAgent
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 Json = dict[str, Any]
 
 KEYS: dict[str, Any] = {}
+FOLDER = tempfile.TemporaryDirectory()
+FILES: dict[str, tuple[str, str]] = {}
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -44,7 +50,37 @@ def create_identity(port: int, profile: str) -> Json:
         did_profile=profile,
     )
     KEYS[document["id"]] = load_pem_private_key(keys["key-1"][0], None)
+    files = [Path(FOLDER.name, f"{port}.{kind}") for kind in ("json", "pem")]
+    files[0].write_text(json.dumps(document))
+    files[1].write_bytes(keys["key-1"][0])
+    FILES[document["id"]] = (str(files[0]), str(files[1]))
     return document
+
+
+def discover(did: str, ad_url: str) -> Json:
+    agent = asyncio.run(RemoteAgent.discover(ad_url, authentication.DIDWbaAuthHeader(*FILES[did])))
+    return {"name": agent.name, "tools": [tool["function"] for tool in agent.tools]}
+
+
+def call_method(did: str, ad_url: str, name: str, params: Json) -> Any:
+    async def run() -> Any:
+        agent = await RemoteAgent.discover(ad_url, authentication.DIDWbaAuthHeader(*FILES[did]))
+        return await agent.call(name, **params)
+
+    return asyncio.run(run())
+
+
+def crawl_and_call(did: str, url: str, tool: str, arguments: Json) -> Json:
+    async def run() -> Json:
+        crawler = ANPCrawler(*FILES[did])
+        await crawler.fetch_text(url)
+        return await crawler.execute_tool_call(tool, arguments)
+
+    return asyncio.run(run())
+
+
+def legacy_header(did: str, url: str) -> Json:
+    return authentication.DIDWbaAuthHeader(*FILES[did], auth_mode="legacy_didwba").get_auth_header(url)
 
 
 def resolve(did: str, origin: str) -> Json:
@@ -132,6 +168,10 @@ def post(url: str, text: str) -> Any:
 CALLS: list[Callable[..., Any]] = [
     sdk_version,
     create_identity,
+    discover,
+    call_method,
+    crawl_and_call,
+    legacy_header,
     resolve,
     follow,
     digest,

@@ -1,15 +1,20 @@
 """Two agents served by the SDK's OpenANP on a free loopback port, which it prints.
 
 Their descriptions and interfaces are the SDK's own. It has no discovery page, so with
---list this adds one as ANP-08 gives it, with an agent on each page.
+--list this adds one as ANP-08 gives it, with an agent on each page. With --auth it admits only signed
+requests, and needs SSL_CERT_FILE to fetch the signer's document.
 """
 
+import logging
+import secrets
 import socket
 import sys
 from typing import Any
 
 import uvicorn
-from anp.openanp import AgentConfig, anp_agent, interface
+from anp.authentication import DidWbaVerifierConfig
+from anp.openanp import AgentConfig, Context, anp_agent, interface
+from anp.openanp.middleware import create_auth_middleware
 from fastapi import FastAPI
 
 listener = socket.create_server(("127.0.0.1", 0))
@@ -32,7 +37,14 @@ class Hotel:
     @interface(mode="link")
     async def book(self, room: str) -> dict:
         """Reserves a room for the night."""
+        if room == "attic":
+            raise ValueError("the attic is not let")
         return {"room": room}
+
+    @interface
+    async def greet(self, ctx: Context) -> str:
+        """Says who is calling."""
+        return str(ctx.did)
 
 
 @anp_agent(config("linguist", "Works with text"))
@@ -46,6 +58,13 @@ class Linguist:
 app = FastAPI()
 for agent in (Hotel(), Linguist()):
     app.include_router(agent.router())
+
+if "--auth" in sys.argv:
+    # It logs a trace for each refusal.
+    logging.disable()
+    secret = secrets.token_hex(32)
+    verifier = DidWbaVerifierConfig(jwt_private_key=secret, jwt_public_key=secret, jwt_algorithm="HS256")
+    app.middleware("http")(create_auth_middleware(verifier))
 
 if "--list" in sys.argv:
 

@@ -13,8 +13,29 @@ const BRIDGE = fileURLToPath(new URL('bridge.py', import.meta.url))
 export const PYTHONS = (process.env.TEST_PYTHONS ?? '').split(':').filter(Boolean)
 
 /** The functions of bridge.py, in one interpreter. What Python raises is thrown as `Type: message`. */
-export function startSdk(python: string, env: NodeJS.ProcessEnv = {}) {
-  const child = spawn(python, [BRIDGE], {
+export const startSdk = (python: string, env?: NodeJS.ProcessEnv) => startBridge(python, BRIDGE, env)
+
+/** A script that prints its port first. It runs until the current test ends. */
+export async function startPythonServer(python: string, args: string[], env: NodeJS.ProcessEnv = {}) {
+  const server = spawn(python, args, {
+    stdio: ['ignore', 'pipe', 'inherit'],
+    env: { ...process.env, ...env },
+  })
+  onTestFinished(() => void server.kill('SIGKILL'))
+  const { value: port } = await createInterface(server.stdout)[Symbol.asyncIterator]().next()
+  if (port === undefined) throw new Error(`${args[0]} did not start`)
+  const url = `http://localhost:${port}`
+  // It listens already, so this is answered once it serves.
+  await fetch(url)
+  return { port, url }
+}
+
+export const startOpenAnp = (python: string, flags: string[] = [], env?: NodeJS.ProcessEnv) =>
+  startPythonServer(python, [fileURLToPath(new URL('openanp_server.py', import.meta.url)), ...flags], env)
+
+/** A script that answers each line of JSON with one. */
+export function startBridge(python: string, script: string, env: NodeJS.ProcessEnv = {}) {
+  const child = spawn(python, [script], {
     stdio: ['pipe', 'pipe', 'inherit'],
     env: { ...process.env, ...env },
   })
@@ -23,8 +44,8 @@ export function startSdk(python: string, env: NodeJS.ProcessEnv = {}) {
   child.on('error', (error) => (fault = error.message))
   child.stdin.on('error', () => {})
   return {
-    async call(name: string, ...given: unknown[]): Promise<any> {
-      child.stdin.write(`${JSON.stringify([name, ...given])}\n`)
+    async call(...given: unknown[]): Promise<any> {
+      child.stdin.write(`${JSON.stringify(given)}\n`)
       const line = await lines.next()
       if (line.done) throw new Error(`${python} gave no answer: ${fault}`)
       const { result, error } = JSON.parse(line.value)
