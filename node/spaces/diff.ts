@@ -1,5 +1,6 @@
 import { canonicalize } from '../../did/json.ts'
 import type { Content } from '../../protocol/spaces/record.ts'
+import { onDisk } from '../core/disk.ts'
 
 /** One line for each member of the metadata, then the body. */
 function linesOf(content: Content | undefined): string {
@@ -15,7 +16,7 @@ function linesOf(content: Content | undefined): string {
 const MAX_EDITS = 1000
 
 export async function diffOf(before: Content | undefined, after: Content | undefined): Promise<string> {
-  const { structuredPatch } = await import('diff')
+  const { structuredPatch } = await onDisk(import('diff'))
   const [old, fresh] = [linesOf(before), linesOf(after)]
   const patch = structuredPatch('', '', old, fresh, '', '', { maxEditLength: MAX_EDITS })
   const marked = (text: string, mark: string): string[] =>
