@@ -30,8 +30,8 @@ export interface Trip {
   url: string
   body: string | undefined
   atMs: number
-  /** Of a file: the request's headers, and how many bytes have crossed. */
-  headers?: Record<string, string>
+  headers?: Record<string, string> | undefined
+  /** Of a file: how many bytes have crossed. */
   bytes?: number
 }
 
@@ -253,22 +253,34 @@ export class TestNetwork {
   async carry(
     from: TestNode,
     clock: Clock,
-    { url, body, timeoutMs }: EgressRequest,
+    { url, body, headers: given, timeoutMs, signal }: EgressRequest,
   ): Promise<EgressResponse> {
     const to = this.#nodeAt(url)
-    const method = body === undefined ? 'GET' : (JSON.parse(body) as { method: string }).method
-    const trip: Trip = { from, to, method, url, body, atMs: this.clock.monotonic() }
+    const method = body === undefined ? 'GET' : ((JSON.parse(body) as { method?: string }).method ?? 'POST')
+    const trip: Trip = { from, to, method, url, body, headers: given, atMs: this.clock.monotonic() }
     const latencyMs = (): number => 1 + ((this.random(1)[0] as number) % 4)
     const pass = async (node = to): Promise<EgressResponse> => {
       if (node?.process === undefined) return refuseConnection(pass, trip, this.clock)
-      const response = await node.process.fetch(new Request(url, { method: body ? 'POST' : 'GET', body }))
+      const sent = {
+        method: body ? 'POST' : 'GET',
+        body,
+        headers: { 'content-type': 'application/json', ...given },
+      }
+      const response = await node.process.fetch(new Request(url, sent))
       const headers = Object.fromEntries(response.headers)
       return { status: response.status, headers, body: new Uint8Array(await response.arrayBuffer()) }
     }
     await sleep(clock, latencyMs())
     this.#trips.push(trip)
     const rule = spend(this.#faults, trip)
-    const answer = within(clock, timeoutMs, rule ? rule.fault(pass, trip, this.clock) : pass())
+    const stopped = new Promise<undefined>((resolve) =>
+      signal?.addEventListener('abort', () => resolve(undefined)),
+    )
+    const answer = within(
+      clock,
+      timeoutMs,
+      Promise.race([rule ? rule.fault(pass, trip, this.clock) : pass(), stopped]),
+    )
     const response = await answer.finally(() => sleep(clock, latencyMs()))
     if (response === undefined) throw new DeliveryFailure('unreachable', `${url} took too long`, true)
     return response

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { ROUTES } from '../../client/calls.ts'
 import { http, startPair } from '../e2e/fixtures.ts'
 import { callAttachments } from './routes/attachments.ts'
+import { callBridges } from './routes/bridges.ts'
 import { callBudgets } from './routes/budgets.ts'
 import { callCrawl } from './routes/crawl.ts'
 import { callDirectory } from './routes/directory.ts'
@@ -180,6 +181,7 @@ test('OpenAPI lists every route, and real requests and answers meet it', async (
     callCrawl,
     callReputation,
     callHiring,
+    callBridges,
   ])
     await feature({ sandbox, requester, worker, call, saw })
 

@@ -10,7 +10,7 @@ import { agentCardHandler, jsonRpcHandler, UserBuilder } from '@a2a-js/sdk/serve
 import express from 'express'
 import { onTestFinished } from 'vitest'
 import { listenOnLoopback, ROOT } from '../../support/processes.ts'
-import { startPythonServer } from '../python/sdk.ts'
+import { startServer } from '../python/sdk.ts'
 
 export const A2A_PYTHON = process.env.TEST_A2A_PYTHON
 
@@ -81,9 +81,6 @@ export async function startJsPainter(version: string) {
 }
 
 export async function startPythonPainter(version: string) {
-  const { url } = await startPythonServer(A2A_PYTHON as string, [
-    join(ROOT, 'test/system/a2a/server.py'),
-    version,
-  ])
+  const { url } = await startServer(A2A_PYTHON as string, [join(ROOT, 'test/system/a2a/server.py'), version])
   return url
 }

@@ -9,13 +9,14 @@ import logging
 import secrets
 import socket
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import uvicorn
 from anp.authentication import DidWbaVerifierConfig
 from anp.openanp import AgentConfig, Context, anp_agent, interface
 from anp.openanp.middleware import create_auth_middleware
-from fastapi import FastAPI
+from fastapi import FastAPI, Query
+from pydantic import BaseModel, Field
 
 listener = socket.create_server(("127.0.0.1", 0))
 port = listener.getsockname()[1]
@@ -58,6 +59,19 @@ class Linguist:
 app = FastAPI()
 for agent in (Hotel(), Linguist()):
     app.include_router(agent.router())
+
+
+class Stay(BaseModel):
+    guest: str
+    nights: int = Field(gt=0)
+    note: str | None = None
+
+
+@app.put("/rooms/{room}", operation_id="reserve")
+def reserve(room: int, stay: Stay, extras: Annotated[list[str] | None, Query()] = None) -> Stay:
+    """An ordinary route, for the OpenAPI document that FastAPI writes."""
+    return Stay(guest=stay.guest, nights=stay.nights, note=f"room {room} with {extras}")
+
 
 if "--auth" in sys.argv:
     # It logs a trace for each refusal.

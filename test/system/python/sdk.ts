@@ -16,8 +16,8 @@ export const PYTHONS = (process.env.TEST_PYTHONS ?? '').split(':').filter(Boolea
 export const startSdk = (python: string, env?: NodeJS.ProcessEnv) => startBridge(python, BRIDGE, env)
 
 /** A script that prints its port first. It runs until the current test ends. */
-export async function startPythonServer(python: string, args: string[], env: NodeJS.ProcessEnv = {}) {
-  const server = spawn(python, args, {
+export async function startServer(program: string, args: string[], env: NodeJS.ProcessEnv = {}) {
+  const server = spawn(program, args, {
     stdio: ['ignore', 'pipe', 'inherit'],
     env: { ...process.env, ...env },
   })
@@ -31,7 +31,7 @@ export async function startPythonServer(python: string, args: string[], env: Nod
 }
 
 export const startOpenAnp = (python: string, flags: string[] = [], env?: NodeJS.ProcessEnv) =>
-  startPythonServer(python, [fileURLToPath(new URL('openanp_server.py', import.meta.url)), ...flags], env)
+  startServer(python, [fileURLToPath(new URL('openanp_server.py', import.meta.url)), ...flags], env)
 
 /** A script that answers each line of JSON with one. */
 export function startBridge(python: string, script: string, env: NodeJS.ProcessEnv = {}) {

@@ -1,0 +1,26 @@
+// A server of MCP's 2026 generation alone, on standard input and output or, given --http, on a port that it prints.
+import { createServer } from 'node:http'
+import { getRequestListener } from '@hono/node-server'
+import { createMcpHandler, McpServer } from '@modelcontextprotocol/server'
+import { serveStdio } from '@modelcontextprotocol/server/stdio'
+import { z } from 'zod'
+
+function create() {
+  const server = new McpServer({ name: 'modern', version: '1' })
+  const shapes = { inputSchema: z.object({ n: z.number() }), outputSchema: z.object({ twice: z.number() }) }
+  server.registerTool('double', shapes, ({ n }) => {
+    if (n < 0) throw new Error('too small')
+    if (n === 13) process.exit(1)
+    return { content: [], structuredContent: { twice: 2 * n } }
+  })
+  return server
+}
+
+if (process.argv.includes('--http')) {
+  const { fetch } = createMcpHandler(create, { legacy: 'reject' })
+  const guarded = (request) =>
+    request.headers.get('x-key') === 'sesame' ? fetch(request) : new Response('', { status: 401 })
+  const server = createServer(getRequestListener(guarded)).listen(0, '127.0.0.1', () =>
+    console.log(server.address().port),
+  )
+} else serveStdio(create, { legacy: 'reject' })
