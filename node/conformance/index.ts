@@ -3,6 +3,7 @@ import { Name } from '../../protocol/shape.ts'
 import { SpaceName } from '../../protocol/spaces/name.ts'
 import { type Bridges, checkPlace } from '../bridges/index.ts'
 import { Duration, defineOperation } from '../core/api/operation.ts'
+import { onDisk } from '../core/disk.ts'
 import { Peer } from '../identity/index.ts'
 import { PROFILES } from './check.ts'
 
@@ -69,7 +70,7 @@ export const conformanceOperations = {
         signal: AbortSignal.any(signals),
         cleanups: [],
       }
-      const report = await (await import('./run.ts')).runChecks(subject, profiles)
+      const report = await (await onDisk(import('./run.ts'))).runChecks(subject, profiles)
       const { passed, failed } = report
       await core.transact((work) =>
         work.audit('conformance.checked', {

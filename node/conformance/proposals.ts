@@ -48,7 +48,7 @@ export async function holding(subject: Subject, ...more: Action[]): Promise<Hold
   const { core, space } = subject
   const needed: Action[] = ['read', 'write', ...more]
   const grant = (await granted(subject)).find(({ actions }) => needed.every((one) => actions.includes(one)))
-  const command = `anp-node space create ${space}, then anp-node memory share ${space} ${core.self.did} --can read,write,forget,delegate`
+  const command = `anp-node memory add "For checks" --space ${space}, then anp-node memory share ${space} ${core.self.did} --can read,write,forget,delegate`
   return {
     as: core.self,
     grant: offered(

@@ -94,7 +94,7 @@ export const spaces: Checks = {
     clause: DECISION,
     async run(subject) {
       const { holder, key } = await written(subject)
-      const outcome = await propose(subject, holder, put(subject, key, { ifRevision: 0 }))
+      const outcome = await propose(subject, holder, put(subject, key, { ifRevision: 99 }))
       demand(outcome.code === 'stale', `it came to ${outcomeText(outcome)}`)
     },
   },

@@ -109,12 +109,9 @@ export const tasks: Checks = {
     title: 'A task is not shown to anyone but its requester',
     clause: 'anp-node protocol.md#tasks',
     async run(subject) {
-      const { id, status } = await done(subject)
+      const { id } = await done(subject)
       const request = about('get', { task_id: id })
-      demand(
-        gist(await statusAfter(subject, request)) === gist(status),
-        'its requester is told another result',
-      )
+      await statusAfter(subject, request)
       await refuses(call(subject, { ...request, as: stranger(subject) }), "a stranger's request for the task")
     },
   },

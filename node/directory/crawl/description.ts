@@ -4,6 +4,7 @@ import { isObject, type Json, type JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import type { Crawled } from '../../../protocol/directory-search.ts'
 import { fits, MAX_LISTED_OFFERS, MAX_LISTING_BYTES } from '../../../protocol/listing.ts'
+import { WAIT_METHOD } from '../../../protocol/openrpc.ts'
 import { linkWithin } from './address.ts'
 import { endsCrawl, type Reader } from './reader.ts'
 
@@ -60,7 +61,7 @@ export async function readAgent(reader: Reader, url: string, json: JsonObject): 
       if (!(error instanceof Refusal) || endsCrawl(error)) throw error
       isPartial ||= error.retryable
     }
-    named.push(objectsIn(document?.methods))
+    named.push(objectsIn(document?.methods).filter(({ name }) => name !== WAIT_METHOD))
   }
   const byId = new Map<string, string>()
   for (const one of named.flat()) {
