@@ -39,7 +39,7 @@ interface Visitor {
 interface Entry {
   entry: string
   knows: 'did' | 'token' | 'nothing'
-  call(door: Door, visitor: Visitor, offer: string, text: string): ReturnType<typeof knock>
+  call: (door: Door, visitor: Visitor, offer: string, text: string) => ReturnType<typeof knock>
 }
 
 function a2a(entry: string, knows: Entry['knows'], method: string, hasOwnUrl = false): Entry {

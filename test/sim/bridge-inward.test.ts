@@ -1,5 +1,6 @@
 import { expect, test, vi } from 'vitest'
 import type { SettingsInput } from '../../config/settings.ts'
+import type { AnpNode } from '../../node/index.ts'
 import type { FunctionHandler, OfferOptions } from '../../node/tasks/index.ts'
 import { answerWith, createTestNetwork, refuseConnection } from '../support/network.ts'
 import { a2aCaller, bearer, callPlain, doorOf, knock, legacy, rpc, saying, signed } from './bridge-support.ts'
@@ -153,7 +154,7 @@ test('a repeated messageId is one task: at once, after a restart, and until the 
     })
   const racing = Array.from(
     { length: 5 },
-    async () => ((await (await m.worker.process?.fetch(request()))?.json()) as any).result.task.id,
+    async () => ((await (await (m.worker.process as AnpNode).fetch(request())).json()) as any).result.task.id,
   )
   const ids = await m.net.clock.run(Promise.all(racing))
   await m.worker.restart()

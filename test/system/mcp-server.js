@@ -1,6 +1,5 @@
 // A server of MCP's 2026 generation alone, on standard input and output or, given --http, on a port that it prints.
-import { createServer } from 'node:http'
-import { getRequestListener } from '@hono/node-server'
+import { createAdaptorServer } from '@hono/node-server'
 import { createMcpHandler, McpServer } from '@modelcontextprotocol/server'
 import { serveStdio } from '@modelcontextprotocol/server/stdio'
 import { z } from 'zod'
@@ -20,7 +19,7 @@ if (process.argv.includes('--http')) {
   const { fetch } = createMcpHandler(create, { legacy: 'reject' })
   const guarded = (request) =>
     request.headers.get('x-key') === 'sesame' ? fetch(request) : new Response('', { status: 401 })
-  const server = createServer(getRequestListener(guarded)).listen(0, '127.0.0.1', () =>
+  const server = createAdaptorServer({ fetch: guarded }).listen(0, '127.0.0.1', () =>
     console.log(server.address().port),
   )
 } else serveStdio(create, { legacy: 'reject' })

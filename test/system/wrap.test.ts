@@ -1,6 +1,6 @@
 // Existing services as offers, hired from another node.
 import { execFileSync } from 'node:child_process'
-import { createServer } from 'node:http'
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { expect, onTestFinished, test } from 'vitest'
@@ -146,7 +146,7 @@ const PETS = {
 }
 
 async function servePets(document: object = PETS, port = 0) {
-  const server = createServer(async (request, response) => {
+  const answer = async (request: IncomingMessage, response: ServerResponse) => {
     const { method, url = '', headers } = request
     const send = (status: number, value: unknown, type = 'application/json') =>
       response
@@ -158,7 +158,8 @@ async function servePets(document: object = PETS, port = 0) {
     if (url === '/v1/photo') return send(200, Buffer.from([0, 255]), 'image/png')
     const status = Number(/^\/v1\/pets\/(\d{3})$/.exec(url)?.[1] ?? 200)
     return send(status, status === 200 ? { url, trace: headers['x-trace'] } : 'no such pet')
-  })
+  }
+  const server = createServer((request, response) => void answer(request, response))
   const listener = await listenOnLoopback(server, port)
   onTestFinished(listener.close)
   return { ...listener, url: `http://127.0.0.1:${listener.port}` }
