@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto'
 // No way in or out is a way round a rule, a limit, the egress guard or the audit log.
 import { mkdtempSync, rmSync } from 'node:fs'
 import { createServer } from 'node:http'
@@ -7,6 +8,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { createClient } from '../../client/index.ts'
 import type { SettingsInput } from '../../config/settings.ts'
 import { type Signer, seedSigner } from '../../did/signer.ts'
+import { systemClock } from '../../node/core/world.ts'
 import { createNode } from '../../node/index.ts'
 import type { OfferOptions } from '../../node/tasks/index.ts'
 import { frame } from '../../protocol/envelope.ts'
@@ -95,21 +97,29 @@ const WAYS_IN: Entry[] = [
 ]
 
 /** A node that takes itself for a public one, on the real egress guard, and a private server that it must not reach. */
-async function guarded() {
+async function guarded(limits: SettingsInput['limits'] = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'anp-guard-'))
   vi.stubEnv('XDG_CONFIG_HOME', folder)
   const touched = vi.fn()
   const canary = await listenOnLoopback(
     createServer((_request, response) => response.end('{}')).on('connection', touched),
   )
-  const settings = { url: 'https://node.test', port: await freePort(), api: { port: 0 }, bridges: OPEN }
-  const node = await createNode({ home: join(folder, 'home'), env: {}, settings, log: () => {} })
+  const settings = {
+    url: 'https://node.test',
+    port: await freePort(),
+    api: { port: 0 },
+    bridges: OPEN,
+    limits,
+  }
+  // Rates do not refill, however slow the machine.
+  const clock = { ...systemClock, monotonic: () => 0 }
+  const node = await createNode({ home: join(folder, 'home'), env: {}, settings, clock, log: () => {} })
   onTestFinished(async () => {
     await Promise.all([node.close(), canary.close()])
     vi.unstubAllEnvs()
     rmSync(folder, { recursive: true })
   })
-  return { node, touched, inside: `localhost:${canary.port}` }
+  return { node, touched, port: settings.port, inside: `localhost:${canary.port}` }
 }
 
 describe.each(WAYS_IN)('by $entry', ({ knows, call: send }) => {
@@ -192,6 +202,29 @@ describe.each(WAYS_IN)('by $entry', ({ knows, call: send }) => {
     expect([(await m.call()).code, (await m.call()).code]).toEqual([undefined, 'rate_limited'])
   })
 
+  test('an address that sends what it cannot prove is slowed, and no other', async () => {
+    const { node, port } = await guarded({ strangerRate: 2 })
+    const { token } = await node.api.tokens.create({ name: 'partner', scope: 'a2a' })
+    const { did, signer } = keyCaller({ random: randomBytes } as never)
+    await node.offer('echo', (input) => input, { allow: [did, 'token:partner', 'anyone'] })
+    const from = (address: string, isGarbled = false): Door => ({
+      ...realDoorOf(node),
+      async fetch(request) {
+        const headers = { ...Object.fromEntries(request.headers), 'x-forwarded-for': address }
+        const body = isGarbled ? '{' : await request.text()
+        const response = await fetch(`http://127.0.0.1:${port}${new URL(request.url).pathname}`, {
+          method: 'POST',
+          headers,
+          body,
+        })
+        return { status: response.status, headers: response.headers, text: await response.text() }
+      },
+    })
+    const codeFrom = async (door: Door) => (await send(door, { signer, token }, 'echo', 'hi')).code
+    for (let count = 0; count < 4; count++) expect(await codeFrom(from('a', true))).toBe('invalid_json')
+    expect([await codeFrom(from('a')), await codeFrom(from('b'))]).toEqual(['rate_limited', undefined])
+  })
+
   test('an address that the caller names is held to the egress guard', async () => {
     const { node, touched, inside } = await guarded()
     const { token } = await node.api.tokens.create({ name: 'partner', scope: 'a2a' })
@@ -260,6 +293,8 @@ describe.each(WAYS_OUT)('to $entry', ({ path, naming }) => {
   test('an address that it names is held to the egress guard', async () => {
     const { node, touched, inside } = await guarded()
     const { url } = await publish(() => naming(`http://${inside}/rpc`))
+    // That the operator once typed a host opens it to no other's description.
+    await node.api.tokens.create({ name: 'own', scope: 'agent', peers: [`domain:${inside}`] })
     const { error } = await node.delegate(url, 'echo', {}).catch((refusal) => ({ error: refusal }))
     expect(error).toMatchObject({ code: 'forbidden' })
     await node.api.bridges.show({ peer: url }).catch(() => {})
@@ -319,5 +354,13 @@ describe.each(WAYS_OUT)('to $entry', ({ path, naming }) => {
       { type: 'task.finished', bridge: expect.any(String) },
       { type: 'task.delegated', by: 'near' },
     ])
+  })
+})
+
+test('a token for A2A opens nothing of the local API', async () => {
+  const { node } = await guarded()
+  const { token } = await node.api.tokens.create({ name: 'partner', scope: 'a2a' })
+  await expect(createClient({ url: node.apiUrl as string, token }).tasks.list({})).rejects.toMatchObject({
+    code: 'unauthorized',
   })
 })

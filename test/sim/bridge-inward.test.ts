@@ -73,6 +73,18 @@ test('a signature for another node is refused here, whatever Host says, and the 
   expect((await knock(m.door, '/rpc', body, await legacy(m.door, m.signer))).code).toBe('unauthorized')
 })
 
+test('a signature from another time is refused', async () => {
+  await using m = await meet()
+  await m.offer((input) => input)
+  for (const offMs of [-6 * MINUTE, 2 * MINUTE]) {
+    const door = { ...m.door, now: () => m.door.now() + offMs }
+    expect(await callPlain(door, m.signer, 'echo', { input: 1 })).toMatchObject({
+      status: 401,
+      code: 'clock_skew',
+    })
+  }
+})
+
 test('a bridge that is switched off serves nothing, and is not described', async () => {
   await using m = await meet({ bridges: { anp: false } })
   for (const [path, body] of [

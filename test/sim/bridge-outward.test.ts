@@ -220,10 +220,17 @@ test('a saved token goes to its own origin only, and a signature only to that of
   await m.delegate()
   await m.net.clock.advance(1000)
   expect(m.net.trips({ url: 'https://third.test/a2a' })[0]?.headers).toEqual({ 'a2a-version': '1.0' })
+  await expect(m.delegate({ require: ['domain:agent.test'] })).rejects.toThrow(/is at https:..third.test/)
   await expect(m.node.api.bridges.add({ name: 'agent', peer: CARD, token })).rejects.toThrow(
     /third.test, where its token would not be sent/,
   )
   await expect(m.node.delegate(AD, 'echo', 'hi', { bridge: true })).rejects.toThrow(
     /points to https:\/\/third.test/,
   )
+})
+
+test('an agent that claims a blocked DID is sent nothing', async () => {
+  await using m = await meet(AD)
+  await m.node.api.blocks.add({ who: m.agent.did })
+  await expect(m.delegate()).rejects.toThrow(/block list/)
 })
