@@ -3,7 +3,7 @@ import { request } from 'node:http'
 import { createServer } from 'node:https'
 import { join } from 'node:path'
 import { generate } from 'selfsigned'
-import { listenOnLoopback } from './processes.ts'
+import { freePort, listenOnLoopback } from './processes.ts'
 
 /** A certificate for `host` that is its own authority, as PEM text and as files in `folder`. */
 export async function createCertificate(folder: string, name = 'localhost', host = 'localhost') {
@@ -44,4 +44,23 @@ export async function startTlsProxy({ cert, key }: { cert: string; key: string }
   })
   const { port, close } = await listenOnLoopback(server)
   return { url: `https://localhost:${port}`, route, close }
+}
+
+/** The flags of a node that serves HTTPS on localhost, and the certificate that others must trust for it. */
+export async function httpsFlags(folder: string) {
+  const { certFile, keyFile } = await createCertificate(folder)
+  const port = String(await freePort())
+  return {
+    certFile,
+    flags: [
+      '--url',
+      `https://localhost:${port}`,
+      '--port',
+      port,
+      '--tls-cert',
+      certFile,
+      '--tls-key',
+      keyFile,
+    ],
+  }
 }

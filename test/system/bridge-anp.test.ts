@@ -1,7 +1,7 @@
 // Plain ANP against the official Python SDK, in both directions.
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { createSandbox, freePort } from '../support/processes.ts'
-import { createCertificate } from '../support/tls.ts'
+import { createSandbox } from '../support/processes.ts'
+import { httpsFlags } from '../support/tls.ts'
 import { createAgent, PYTHONS, startOpenAnp, startSdk } from './python/sdk.ts'
 
 // python-sdk.test.ts says so when there are none.
@@ -107,18 +107,7 @@ describe.skipIf(PYTHONS.length === 0).each(PYTHONS.length > 0 ? PYTHONS : ['none
 
     test('serves an OpenANP agent with authentication on, which a node shows and hires', async () => {
       const sandbox = createSandbox()
-      const { certFile, keyFile } = await createCertificate(sandbox.folder)
-      const port = String(await freePort())
-      const tls = [
-        '--url',
-        `https://localhost:${port}`,
-        '--port',
-        port,
-        '--tls-cert',
-        certFile,
-        '--tls-key',
-        keyFile,
-      ]
+      const { certFile, flags: tls } = await httpsFlags(sandbox.folder)
       const [node, plain, { url }] = await Promise.all([
         sandbox.start('node', tls),
         sandbox.start('plain'),

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { createSandbox, Daemon, freePort, ROOT, Sandbox } from '../support/processes.ts'
-import { createCertificate } from '../support/tls.ts'
+import { httpsFlags } from '../support/tls.ts'
 import { A2A_PYTHON, startJsPainter, startPythonPainter } from './a2a/servers.ts'
 import { PYTHONS, serve, startOpenAnp } from './python/sdk.ts'
 import { allAudit, allRecords, requireThat } from './support.ts'
@@ -255,19 +255,9 @@ describe.skipIf(PYTHONS.length === 0).each(PYTHONS.length > 0 ? PYTHONS : ['none
   (python) => {
     test('serves OpenANP, of which the kit says what the docs record', async () => {
       const sandbox = createSandbox()
-      const { certFile, keyFile } = await createCertificate(sandbox.folder)
-      const port = String(await freePort())
+      const { certFile, flags } = await httpsFlags(sandbox.folder)
       const [checker, { url }] = await Promise.all([
-        sandbox.start('checker', [
-          '--url',
-          `https://localhost:${port}`,
-          '--port',
-          port,
-          '--tls-cert',
-          certFile,
-          '--tls-key',
-          keyFile,
-        ]),
+        sandbox.start('checker', flags),
         startOpenAnp(python, ['--auth'], { SSL_CERT_FILE: certFile }),
       ])
       const { json: report } = await checker.run(['conformance', `${url}/hotel/ad.json`, '--json'])
