@@ -33,7 +33,7 @@ export function addConformance(program: Command): void {
     .command('conformance <peer>')
     .summary('check any ANP or A2A implementation from outside')
     .description(
-      "Checks a peer (a DID, a saved name, or the URL of a node, an ad.json or an agent card) against ANP, A2A and anp-node's profiles. It runs only the offer, and writes only in the space, that were set aside for it. It exits 1 if a check fails.",
+      "Checks a peer (a DID, a saved name, or the URL of a node, an ad.json or an agent card) against ANP, A2A and anp-node's profiles. It runs only the offer, and writes only in the space, that were set aside for it. It exits 1 if a check fails, or none passes.",
     )
     .option(
       '--profile <name>',

@@ -23,7 +23,7 @@ const Report = z.object({
   peer: z.string(),
   did: z.string().optional(),
   at: z.string(),
-  ok: z.boolean().describe('None failed'),
+  ok: z.boolean().describe('Some passed, and none failed'),
   passed: z.number(),
   failed: z.number(),
   notOffered: z.number(),

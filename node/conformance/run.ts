@@ -74,5 +74,5 @@ export async function runChecks(subject: Subject, profiles: readonly Profile[]):
   }
   const count = (wanted: Result['status']): number => results.filter(({ status }) => status === wanted).length
   const [passed, failed, notOffered] = [count('passed'), count('failed'), count('not_offered')]
-  return { peer: address, did, at, ok: failed === 0, passed, failed, notOffered, results }
+  return { peer: address, did, at, ok: failed === 0 && passed > 0, passed, failed, notOffered, results }
 }

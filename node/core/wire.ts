@@ -233,7 +233,7 @@ function readAnswer(
 }
 
 /** Seconds, or a date, which is taken against the server's own clock. */
-function readRetryAfter(header: unknown, date: unknown): number | undefined {
+export function readRetryAfter(header: unknown, date: unknown): number | undefined {
   if (typeof header !== 'string') return undefined
   const ms = /^\d{1,9}$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.parse(String(date))
   return ms >= 0 ? ms : undefined

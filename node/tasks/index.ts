@@ -64,7 +64,7 @@ export { screen, vet } from './requester/vetting.ts'
 export type { Tasks } from './tasks.ts'
 export { requireVisible, Task } from './view.ts'
 export { acceptBridged, accountOf, admitBridged, type Caller } from './worker/bridged.ts'
-export { cancellation, finish } from './worker/finish.ts'
+export { cancellation, finish, NO_FILES } from './worker/finish.ts'
 export { takeAnswer } from './worker/leases.ts'
 
 export const tasksOperations = {

@@ -1,3 +1,4 @@
+import type { Json } from '../../did/json.ts'
 import { isCredentialRule } from '../../protocol/credential-rule.ts'
 import type { Grant } from '../../protocol/spaces/grant.ts'
 import {
@@ -100,6 +101,8 @@ export interface WorkerTask extends Common {
   /** Set after the handler could not be started: when to look again, which is 0 once it seems ready. */
   retry?: { at: number; count: number } | undefined
   lease?: Lease | undefined
+  /** By this, another attempt takes up the work of one that was cut off, and so repeats nothing. */
+  foothold?: Json | undefined
   /** Set once it has ended, for as long as the signer is down. Without `failure`, it completed. */
   unsigned?:
     | {

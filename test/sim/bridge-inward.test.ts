@@ -332,3 +332,15 @@ test('a task takes only so many addresses, and none that could forge a header', 
   for (let at = 0; at < 9; at++) codes.push(await add({ url: `https://hook.test/${at}` }))
   expect(codes.lastIndexOf(undefined)).toBe(7)
 })
+
+test('a plain caller is told of files that it cannot be sent', async () => {
+  await using m = await meet()
+  await m.offer((input, task) => task.attach('a.txt', 'a').then(() => input))
+  expect((await callPlain(m.door, m.signer, 'echo', { input: 'see' })).json).toMatchObject({
+    result: 'see',
+    x_note: expect.stringContaining('files'),
+  })
+  expect((await callPlain(m.door, m.signer, 'echo', { input: null })).error.message).toMatch(
+    /whole result is files/,
+  )
+})

@@ -234,3 +234,34 @@ test('an agent that claims a blocked DID is sent nothing', async () => {
   await m.node.api.blocks.add({ who: m.agent.did })
   await expect(m.delegate()).rejects.toThrow(/block list/)
 })
+
+test.each([AD, CARD])("a node's refusal by %s is a rejection, with its code", async (url) => {
+  await using m = await meet(url)
+  await m.agent.offer('echo', m.handler, { allow: ['anyone'], price: '1 USD' })
+  expect(await m.ended(await m.delegate())).toMatchObject({
+    state: 'rejected',
+    error: { code: 'terms_required' },
+  })
+})
+
+test('a task that was stored for a node is rejected if its peer comes up as none', async () => {
+  await using m = await meet(AD)
+  const lift = m.net.intercept({ url: AD }, refuseConnection)
+  const id = await m.delegate({ bridge: undefined })
+  lift()
+  m.net.intercept({ url: AD }, answerWith(200, {}, '{"name":"x","interfaces":[{"protocol":"openrpc"}]}'))
+  expect(await m.ended(id)).toMatchObject({
+    state: 'rejected',
+    error: { message: expect.stringContaining('--bridge') },
+  })
+})
+
+test("a method's only parameter is given by its name or just by its value", async () => {
+  await using m = await meet(AD)
+  const properties = { stay: { type: 'object' } }
+  await m.agent.offer('echo', m.handler, { allow: ['anyone'], inputSchema: { type: 'object', properties } })
+  for (const input of [{ nights: 1 }, { stay: { nights: 1 } }]) {
+    const { id } = await m.node.delegate(AD, 'echo', input, { bridge: true })
+    expect((await m.ended(id)).output).toEqual({ stay: { nights: 1 } })
+  }
+})

@@ -224,6 +224,18 @@ describe.each(SDKS)('$sdk, speaking $version', ({ connect, start, isThere, versi
     expect((await paint('fail')).error?.message).toBe('no ink')
     const files = [{ name: 'sketch.txt', bytes: Buffer.from('lines') }]
     expect((await paint('it', { files })).outputFiles).toMatchObject([{ name: 'sketch.txt', size: 5 }])
+    // A restart follows the agent's task on, and asks its question again.
+    const { id } = await paint('ask')
+    await worker.kill('SIGKILL')
+    await worker.start()
+    await until(async () => {
+      const { attempt, question } = await requester.client.tasks.get({ id })
+      return attempt === 2 && question
+    })
+    await requester.must('task', 'answer', id, '--text', 'green')
+    expect((await requester.must('task', 'wait', id)).output).toBe('painted green')
+    await worker.must('offer', 'add', 'keyless', '--a2a', url, '--only', 'paint', '--allow', requester.did)
+    expect((await requester.client.delegate(worker.did, 'keyless', 'x')).error?.message).toContain('--header')
     expect(JSON.stringify(await worker.must('offer', 'show', 'studio.paint'))).not.toContain('sesame')
   })
 })

@@ -7,7 +7,8 @@ import { z } from 'zod'
 function create() {
   const server = new McpServer({ name: 'modern', version: '1' })
   const shapes = { inputSchema: z.object({ n: z.number() }), outputSchema: z.object({ twice: z.number() }) }
-  server.registerTool('double', shapes, ({ n }) => {
+  server.registerTool('double', shapes, async ({ n }) => {
+    if (n === 7) await new Promise((resolve) => setTimeout(resolve, 1000))
     if (n < 0) throw new Error('too small')
     if (n === 13) process.exit(1)
     return { content: [], structuredContent: { twice: 2 * n } }
@@ -17,8 +18,12 @@ function create() {
 
 if (process.argv.includes('--http')) {
   const { fetch } = createMcpHandler(create, { legacy: 'reject' })
-  const guarded = (request) =>
-    request.headers.get('x-key') === 'sesame' ? fetch(request) : new Response('', { status: 401 })
+  const guarded = async (request) => {
+    if (request.headers.get('x-key') !== 'sesame') return new Response('', { status: 401 })
+    return (await request.clone().text()).includes('"n":413')
+      ? new Response('', { status: 413 })
+      : fetch(request)
+  }
   const server = createAdaptorServer({ fetch: guarded }).listen(0, '127.0.0.1', () =>
     console.log(server.address().port),
   )

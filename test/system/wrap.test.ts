@@ -60,7 +60,9 @@ test("the tools of npm's reference MCP server are hired from another node", asyn
   await wrap('say', '--mcp', EVERYTHING, '--only', 'echo')
   expect(await names()).toEqual(['kit.echo', 'kit.get-sum', 'say'])
   await worker.must('offer', 'remove', 'kit')
-  expect(await names()).toEqual(['say'])
+  await worker.must('offer', 'add', 'own.echo', '--pull')
+  expect((await wrap('own', '--mcp', EVERYTHING)).json.error.code).toBe('conflict')
+  expect(await names()).toEqual(['own.echo', 'say'])
   expect((await wrap('x', '--mcp', EVERYTHING, '--only', 'ecko')).json.error.message).toMatch(
     /no tool named "ecko"; it has echo/,
   )
@@ -84,6 +86,14 @@ test.each(['stdio', 'http'])('a server of the 2026 generation is hired over %s',
     code: 'handler_failed',
     message: 'too small',
   })
+  expect((await hire('m.double', { n: 2 ** 60 })).error?.message).toContain(
+    'too large to be passed on exactly',
+  )
+  if (url !== undefined) {
+    // One call that is turned away ends no other.
+    const [slow, refused] = await Promise.all([hire('m.double', { n: 7 }), hire('m.double', { n: 413 })])
+    expect([slow.output, refused.error?.message]).toEqual([{ twice: 14 }, 'the service answered HTTP 413'])
+  }
   // A call that the server dies in is not made again.
   expect((await hire('m.double', { n: 13 })).error?.code).toBe('interrupted')
   if (url === undefined) expect((await hire('m.double', { n: 3 })).output).toEqual({ twice: 6 })
@@ -156,6 +166,18 @@ async function servePets(document: object = PETS, port = 0) {
     if (headers['x-key'] !== 'sesame') return send(401, 'the key is sesame')
     if (method === 'POST') return send(201, { id: 1, ...JSON.parse(await text(request)) })
     if (url === '/v1/photo') return send(200, Buffer.from([0, 255]), 'image/png')
+    if (url === '/v1/pets/sheet')
+      return send(
+        200,
+        Buffer.from([80, 75, 255]),
+        'application/vnd.openxmlformats-officedocument.spreadsheetml.sheet',
+      )
+    if (url === '/v1/pets/latin')
+      return send(200, Buffer.from('café', 'latin1'), 'text/csv; charset=iso-8859-1')
+    if (url === '/v1/pets/mislabelled') return send(200, Buffer.from('café', 'latin1'), 'text/csv')
+    if (url === '/v1/pets/lines')
+      return response.writeHead(200, { 'content-type': 'application/x-ndjson' }).end('1\n2\n')
+    if (url === '/v1/pets/busy') return response.writeHead(429, { 'retry-after': '3600' }).end()
     const status = Number(/^\/v1\/pets\/(\d{3})$/.exec(url)?.[1] ?? 200)
     return send(status, status === 200 ? { url, trace: headers['x-trace'] } : 'no such pet')
   }
@@ -205,12 +227,29 @@ test("an API's chosen operations are hired, and a caller's values stay values", 
     'the service answered HTTP 302',
   ])
 
+  const kinds = await Promise.all(
+    ['sheet', 'latin', 'mislabelled', 'lines'].map((id) => hire('pets.getPet', { id })),
+  )
+  expect(kinds.map(({ output, outputFiles }) => output ?? outputFiles?.[0]?.size)).toEqual([
+    3,
+    'café',
+    4,
+    '1\n2\n',
+  ])
+  const busy = await requester.client.delegate(worker.did, 'pets.getPet', { id: 'busy' }, { detach: true })
+  const pauses = async () =>
+    (await requester.client.tasks.get({ id: busy.id })).timeline.filter(({ message }) =>
+      message?.endsWith('is busy'),
+    )
+  await until(async () => (await pauses()).length > 0)
+
   await pets.close()
   const { id } = await requester.client.delegate(worker.did, 'pets.getPet', { id: 'x' }, { detach: true })
   await until(() => worker.log.includes('service.unreachable'))
   expect((await worker.run(['doctor'])).stdout).toContain(`nothing answers at ${pets.url}`)
   await servePets(PETS, pets.port)
   expect((await requester.must('task', 'wait', id)).output).toEqual({ url: '/v1/pets/x' })
+  expect(await pauses()).toHaveLength(1)
 })
 
 test('an OpenAPI document reads alike however it was saved, and a wrong one says what to do', async () => {
@@ -236,6 +275,7 @@ test('an OpenAPI document reads alike however it was saved, and a wrong one says
   expect(await said(add(yaml))).toMatch(/not offered whole; its operations are listPets, addPet.*--only/)
   expect(await said(add(yaml, '--only', 'getPet'))).toMatch(/does not say where.*--server/)
   expect(await said(add(yaml, '--only', 'upload', '--server', url))).toMatch(/takes image\/png/)
+  expect(await said(add('<html>'))).toMatch(/web page.*openapi.json/)
   expect(await said(add('swagger: "2.0"'))).toMatch(/Swagger 2.*Convert/)
   expect(await said(add('{"openapi":'))).toMatch(/neither JSON nor YAML/)
   expect(

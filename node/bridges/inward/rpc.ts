@@ -8,7 +8,14 @@ import { AnyJson, readShape } from '../../../protocol/shape.ts'
 import type { Answer, Knock } from '../../core/endpoint.ts'
 import type { Work } from '../../core/work.ts'
 import { timeOrderedId } from '../../core/world.ts'
-import { acceptBridged, admitBridged, type TaskRecord, taskKey, type WorkerTask } from '../../tasks/index.ts'
+import {
+  acceptBridged,
+  admitBridged,
+  NO_FILES,
+  type TaskRecord,
+  taskKey,
+  type WorkerTask,
+} from '../../tasks/index.ts'
 import type { Bridges } from '../bridges.ts'
 import {
   bodyOf,
@@ -75,7 +82,9 @@ export async function serveRpc(bridges: Bridges, knock: Knock): Promise<Answer> 
     const write = async (now: WorkerTask): Promise<string> =>
       rpcText(
         id,
-        now.state === 'completed' ? { result: await outputOf(bridges, now) } : { error: errorOf(now) },
+        now.state === 'completed'
+          ? { result: await outputOf(bridges, now), ...noteOf(now) }
+          : { error: errorOf(now) },
       )
     const vigil = { caller, signal: knock.signal, mayGoOn: () => true }
     const chunks = whenNeeded(bridges, task, vigil, write, core.settings.bridges.wait)
@@ -119,6 +128,11 @@ async function takeCall(
     bridge: { protocol: 'anp' },
   })
 }
+
+const noteOf = ({ timeline }: WorkerTask): { x_note?: string } =>
+  timeline.at(-2)?.message === NO_FILES
+    ? { x_note: 'the result also had files, which plain ANP cannot carry' }
+    : {}
 
 /** The SDK shows only the message, so that says what to do. */
 function errorOf({ id, state, question, error }: WorkerTask): JsonObject {

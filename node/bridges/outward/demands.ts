@@ -26,7 +26,7 @@ export function checkPlace(
   const holds = (rule: string): boolean => covers(url === address ? rule : rule.replace(/\/.*/, ''), url)
   if (tasks.peers.isBlockedPlace(url)) {
     throw new Refusal('forbidden', `${new URL(url).host} is on this node's block list`, {
-      hint: 'Lift it with "anp-node peer unblock".',
+      hint: '"anp-node peer list --blocked" shows the rule, which "anp-node peer unblock RULE" lifts.',
     })
   }
   if (reach?.some((rule) => rule === address || holds(rule)) === false) throw outOfReach(url)
@@ -40,18 +40,22 @@ export function checkPlace(
 }
 
 /** A method's named parameters. One that has a single parameter may be given just its value. */
-export function paramsFor({ id, params = [] }: RemoteOffer, input: Json): JsonObject {
+export function paramsFor({ id, params = [], inputSchema }: RemoteOffer, input: Json): JsonObject {
   const [only] = params
-  const isOfValue = only !== undefined && params.length === 1
-  if (isOfValue && (!isObject(input) || (only === 'input' && Object.keys(input).join() !== only)))
-    return { [only]: input }
+  if (only !== undefined && params.length === 1) {
+    const { type = 'object' } =
+      ((inputSchema as JsonObject).properties as Record<string, JsonObject>)[only] ?? {}
+    const isValue =
+      !isObject(input) || (type === 'object' && Object.keys(input).some((name) => name !== only))
+    if (isValue || (only === 'input' && !Object.hasOwn(input, only))) return { [only]: input }
+  }
   if (isObject(input)) return input
   if (params.length === 0 && (input === null || input === '')) return {}
   throw new Refusal(
     'invalid_input',
     `${id} takes an object of named parameters: ${params.join(', ') || 'none'}`,
     {
-      hint: 'Give them with --input. "anp-node peer show" gives their schemas.',
+      hint: 'Give them with --input. "anp-node peer show PEER" gives their schemas.',
     },
   )
 }

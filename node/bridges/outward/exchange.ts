@@ -1,23 +1,41 @@
 // One JSON-RPC request to another's server, and what its answer says of whether it was carried out.
-import { isObject, type Json, type JsonObject, parseJson } from '../../../did/json.ts'
-import { messageOf, quote, Refusal } from '../../../did/refusal.ts'
+
+import { isObject, type Json, type JsonObject, parseJson, valueAt } from '../../../did/json.ts'
+import { messageOf, quote, Refusal, type RefusalCode } from '../../../did/refusal.ts'
 import { DeliveryFailure, type EgressResponse } from '../../core/egress/egress.ts'
+import { MAX_RETRY_AFTER_MS } from '../../core/outbox/lane.ts'
+import { readRetryAfter } from '../../core/wire.ts'
 import type { Protocol } from '../../tasks/index.ts'
 
 const MAX_QUOTED = 300
+
+const NODES_REFUSALS: RefusalCode[] = ['forbidden', 'terms_required', 'credential_required', 'invalid_input']
+
+/** Why a node that is called by a bridge refused a task, in either protocol. */
+function nodeCodeIn(data: Json | undefined): RefusalCode | undefined {
+  const isOfTask = valueAt(data, 'details.task_id') !== undefined
+  const [info] = Array.isArray(data) ? data : []
+  const said = isObject(info) && info.domain === 'anp-node' ? info.reason : valueAt(data, 'details.code')
+  return NODES_REFUSALS.find((code) => !isOfTask && (code === said || code.toUpperCase() === said))
+}
+
+export function retryAfterOf(headers: EgressResponse['headers']): number {
+  return Math.min(readRetryAfter(headers['retry-after'], headers.date) ?? 0, MAX_RETRY_AFTER_MS)
+}
 
 /** The server's own JSON-RPC error. */
 export class RemoteError extends Refusal {
   readonly number: number | undefined
   readonly data: JsonObject
+  readonly #isNodes: boolean
 
   constructor({ code, message, data }: JsonObject) {
     const text = typeof message === 'string' ? message.slice(0, 1000).toWellFormed() : 'no reason was given'
     const number = typeof code === 'number' ? code : undefined
-    super(
-      number === -32602 ? 'invalid_input' : number === -32601 ? 'not_found' : 'handler_failed',
-      `the agent said: ${text}`,
-    )
+    const own = nodeCodeIn(data)
+    const usual = number === -32602 ? 'invalid_input' : number === -32601 ? 'not_found' : 'handler_failed'
+    super(own ?? usual, `the agent said: ${text}`)
+    this.#isNodes = own !== undefined
     this.number = number
     this.data = isObject(data) ? data : {}
   }
@@ -26,7 +44,7 @@ export class RemoteError extends Refusal {
   wasRefused(protocol: Protocol): boolean {
     const numbers =
       protocol === 'anp' ? [-32601] : [-32700, -32600, -32601, -32602, -32004, -32005, -32008, -32009]
-    return numbers.includes(this.number ?? 0)
+    return this.#isNodes || numbers.includes(this.number ?? 0)
   }
 }
 
@@ -51,12 +69,8 @@ export function readResult(url: string, response: EgressResponse, maxDepth: numb
   const { status, headers, body } = response
   const said = `${url} answered HTTP ${status}`
   if (status === 401 || status === 403) throw notAdmitted(url, response)
-  if (status === 429) {
-    const seconds = Number(headers['retry-after'])
-    throw new DeliveryFailure('rate_limited', said, false, {
-      retryAfterMs: seconds >= 0 ? seconds * 1000 : 1000,
-    })
-  }
+  if (status === 429)
+    throw new DeliveryFailure('rate_limited', said, false, { retryAfterMs: retryAfterOf(headers) || 1000 })
   let json: Json = null
   let fault = 'no JSON-RPC result'
   try {

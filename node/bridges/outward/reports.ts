@@ -82,11 +82,10 @@ export async function takeReport(bridges: Bridges, letter: Letter, report: Repor
       .persist(() => complete(bridges, letter, report))
       .catch((error: unknown) => {
         if (!(error instanceof Refusal) || error.code === 'unavailable') throw error
-        const { code, message, hint } = error
+        const { code, message } = error
         const problem = {
           code,
           message: `the agent completed the task, but this node cannot keep its result: ${message}`,
-          hint,
         }
         return settle(bridges, letter, (work, task) => conclude(tasks, work, task, 'failed', problem))
       })

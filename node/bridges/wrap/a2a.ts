@@ -4,10 +4,18 @@ import { Refusal } from '../../../did/refusal.ts'
 import { isCard } from '../../../protocol/a2a/card.ts'
 import { ERRORS, type Part, partOf } from '../../../protocol/a2a/objects.ts'
 import { isFinal } from '../../../protocol/task.ts'
-import { DeliveryFailure } from '../../core/egress/egress.ts'
 import { fetchJson } from '../../core/egress/fetch-json.ts'
 import { backoffMs, sleep } from '../../core/world.ts'
-import { CutOff, maxValueBytes, type TaskContext, TaskFailure, type Wrapped } from '../../tasks/index.ts'
+import {
+  CutOff,
+  maxValueBytes,
+  readOpen,
+  save,
+  type TaskContext,
+  TaskFailure,
+  type WorkerTask,
+  type Wrapped,
+} from '../../tasks/index.ts'
 import type { Bridges } from '../bridges.ts'
 import { A2aClient, type Handle, type Report } from '../outward/a2a-client.ts'
 import { RemoteError, readResult } from '../outward/exchange.ts'
@@ -19,6 +27,8 @@ import { cutOff } from './services.ts'
 
 const FIRST_POLL_MS = 100
 const LONGEST_POLL_MS = 2000
+
+const UNHEARD = { state: 'working', text: undefined, digest: '' } as const
 
 type Call = { endpoint: A2aEndpoint; headers: ExtraHeaders }
 
@@ -60,7 +70,7 @@ export async function callSkill(
   input: Json,
   task: TaskContext,
 ): Promise<Json> {
-  const { core, services } = bridges
+  const { core, services, tasks } = bridges
   const {
     limits,
     network,
@@ -79,11 +89,15 @@ export async function callSkill(
   const parts: Part[] = [partOf(input)]
   for (const file of task.files)
     parts.push({ bytes: await file.bytes(), name: file.name, mediaType: file.mediaType })
-  let handle: Handle | undefined
+  const recordOf = (): WorkerTask | undefined => tasks.open.get(task.id) as WorkerTask | undefined
+  let handle = recordOf()?.foothold as Handle | undefined
   try {
-    // The id is the same on every attempt, so an agent that drops repeats does the work once.
-    const first = await client.send({ messageId: task.id, parts, metadata: { skill: operation } })
+    const first =
+      handle === undefined
+        ? await client.send({ messageId: task.id, parts, metadata: { skill: operation } })
+        : { ...UNHEARD, handle }
     handle = first.handle
+    if (!isFinal(first.state)) await keepFoothold(bridges, task.id, handle)
     const report = await follow(bridges, client, first, task)
     if (report.state !== 'completed')
       throw new TaskFailure(report.text ?? `the agent ${report.state} the task`)
@@ -91,16 +105,26 @@ export async function callSkill(
       await task.attach(nameOf(file, at), file.bytes, file.mediaType)
     return report.output
   } catch (error) {
-    if (task.signal.aborted && handle !== undefined)
+    // While the task is still open, it is this node that is stopping, and its next start goes on with it.
+    if (task.signal.aborted && handle !== undefined && recordOf() === undefined)
       await clientWith(network.timeout)
         .cancel(handle)
         .catch(() => {})
-    if (error instanceof RemoteError)
-      throw error.number === ERRORS.TASK_NOT_FOUND ? new CutOff(true) : new TaskFailure(error.message)
-    throw handle !== undefined && error instanceof DeliveryFailure
-      ? new CutOff(true)
-      : cutOff(core, task.id, error)
+    if (!(error instanceof RemoteError)) throw cutOff(core, task.id, error)
+    if (error.number !== ERRORS.TASK_NOT_FOUND) throw new TaskFailure(error.message)
+    await keepFoothold(bridges, task.id, undefined)
+    throw new CutOff(true)
   }
+}
+
+/** Stores the agent's ids for a task, by which a restart follows it on. */
+function keepFoothold({ core }: Bridges, id: string, handle: Handle | undefined): Promise<void> {
+  return core.jobs.persist(() =>
+    core.transact(async (work) => {
+      const task = await readOpen<WorkerTask>(work, id)
+      if (task !== undefined) save(work, { ...task, foothold: handle as Json | undefined })
+    }),
+  )
 }
 
 async function follow(

@@ -96,6 +96,11 @@ async function connect(tasks: Tasks, place: McpPlace, mode: 'legacy' | 'auto'): 
     return { client, close }
   } catch (error) {
     await close()
+    const status = faultOf(error)
+    if (status === 401 || status === 403) {
+      const hint = 'Give the key that it wants with --header.'
+      throw new Refusal('unauthorized', `the MCP server answered HTTP ${status}`, { hint })
+    }
     const said = stderr.trim() === '' ? '' : `; it printed ${quote(stderr.trim(), MAX_STDERR_LENGTH)}`
     const cause = (error as Error).cause === undefined ? '' : ` (${messageOf((error as Error).cause)})`
     throw new Refusal(
@@ -125,9 +130,9 @@ export async function openSession(tasks: Tasks, place: McpPlace, onGone: () => v
   return session
 }
 
-/** What a failed call means: the server's own refusal, a request that it never ran, or a broken connection. */
-export function faultOf(error: unknown): 'refused' | 'not_run' | 'broken' {
+/** Why a call failed: the server's own error, the HTTP status with which it was turned away, or what became of the connection. */
+export function faultOf(error: unknown): 'refused' | number | 'unreachable' | 'broken' {
   if (error instanceof ProtocolError) return 'refused'
-  const isTurnedAway = error instanceof SdkHttpError && error.status >= 400 && error.status < 500
-  return isTurnedAway || codeOf((error as Error).cause) === 'ECONNREFUSED' ? 'not_run' : 'broken'
+  if (error instanceof SdkHttpError && error.status >= 400 && error.status < 500) return error.status
+  return codeOf((error as Error).cause) === 'ECONNREFUSED' ? 'unreachable' : 'broken'
 }

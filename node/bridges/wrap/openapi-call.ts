@@ -4,6 +4,7 @@ import { messageOf, quote } from '../../../did/refusal.ts'
 import type { EgressResponse } from '../../core/egress/egress.ts'
 import { CutOff, maxValueBytes, type TaskContext, TaskFailure, type Wrapped } from '../../tasks/index.ts'
 import type { Bridges } from '../bridges.ts'
+import { retryAfterOf } from '../outward/exchange.ts'
 import type { ExtraHeaders } from './service.ts'
 import { cutOff } from './services.ts'
 
@@ -29,6 +30,8 @@ const JOINTS: Record<string, string> = { spaceDelimited: ' ', pipeDelimited: '|'
 const NO_TIMEOUT_MS = 2 ** 31 - 1
 /** These say what was wrong with the caller's input. Any other answer's text may be the operator's business alone. */
 const OF_INPUT = [400, 404, 409, 422]
+const JSON_TYPE = /^application\/([\w.-]+\+)?json$/
+const TEXT_TYPE = /^text\/|^application\/([\w.-]+\+|x-)?(xml|yaml|ndjson|jsonl)$/
 const MAX_QUOTED = 500
 
 const plain = (value: Json): string => (typeof value === 'string' ? value : JSON.stringify(value))
@@ -99,13 +102,23 @@ function buildRequest(
   return { ...request, body: encode(fields) }
 }
 
+/** Text that is not in the character set which it names would be damaged by reading, so it is none. */
+function decode(body: Uint8Array, contentType: string): string | undefined {
+  try {
+    return new TextDecoder(/charset="?([\w-]+)/.exec(contentType)?.[1] ?? 'utf-8', { fatal: true }).decode(
+      body,
+    )
+  } catch {
+    return undefined
+  }
+}
+
 async function readResponse(
   { status, headers, body }: EgressResponse,
   task: TaskContext,
   maxDepth: number,
 ): Promise<Json> {
-  const type = String(headers['content-type'] ?? '').toLowerCase()
-  if (status === 429) throw new CutOff(false)
+  if (status === 429) throw new CutOff(false, retryAfterOf(headers))
   if (status >= 300) {
     const said =
       OF_INPUT.includes(status) && body.length > 0
@@ -114,10 +127,12 @@ async function readResponse(
     throw new TaskFailure(`the service answered HTTP ${status}${said}`)
   }
   if (body.length === 0) return null
-  if (/^text\/|xml|yaml/.test(type)) return Buffer.from(body).toString()
-  if (!type.includes('json')) {
-    await task.attach('response', body, type.split(';')[0] || undefined)
-    return null
+  const contentType = String(headers['content-type'] ?? '').toLowerCase()
+  const type = contentType.replace(/\s*;.*/, '')
+  if (!JSON_TYPE.test(type)) {
+    const text = TEXT_TYPE.test(type) ? decode(body, contentType) : undefined
+    if (text === undefined) await task.attach('response', body, type || undefined)
+    return text ?? null
   }
   try {
     return parseJson(body, maxDepth)

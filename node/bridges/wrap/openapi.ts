@@ -54,6 +54,10 @@ async function readDocument(
       })
     given = decodeText(body, source)
   }
+  if (/^\s*</.test(given))
+    throw new Refusal('unsupported', `${source} is a web page`, {
+      hint: 'Give the OpenAPI document itself, such as /openapi.json.',
+    })
   let document: Json
   try {
     const parsed: unknown = /^\s*\{/.test(given)
@@ -117,6 +121,15 @@ function readParameters(
     const [name, place] = [textOf(one.name), textOf(one.in)]
     const isNodes =
       place === 'header' && (NODES_OWN_HEADER.test(name.toLowerCase()) || name.toLowerCase() in headers)
+    if (place === 'cookie' && one.required === true && !('cookie' in headers)) {
+      throw new Refusal(
+        'unsupported',
+        `${quote(namesOf(found)[0] as string)} needs the cookie ${quote(name)}, which a caller cannot set`,
+        {
+          hint: 'Give it with --header "Cookie: NAME=VALUE".',
+        },
+      )
+    }
     if (isNodes || (place !== 'path' && place !== 'query' && place !== 'header')) return []
     const member = taken.has(name) ? `${place}_${name}` : name
     taken.add(member)
@@ -124,6 +137,10 @@ function readParameters(
     return [[{ member, name, place, style, explodes: (one.explode ?? style === 'form') === true }, one]]
   })
 }
+
+/** JSON cannot carry every 64-bit number, and a parameter becomes text anyway. */
+const widened = (schema: JsonObject): JsonObject =>
+  schema.format === 'int64' ? { anyOf: [schema, { type: 'string', pattern: '^-?[0-9]{16,19}$' }] } : schema
 
 /** The schema of what it answers, where that is one thing. */
 function outputSchemaOf(document: JsonObject, { responses }: JsonObject): Json | undefined {
@@ -146,7 +163,7 @@ function toPiece(document: JsonObject, found: Found, source: Source): Piece {
   const members = parameters.map(([{ member, place }, { schema, content, description, required }]) => ({
     member,
     schema: {
-      ...objectOf(schema ?? objectOf(Object.values(objectOf(content))[0]).schema),
+      ...widened(objectOf(schema ?? objectOf(Object.values(objectOf(content))[0]).schema)),
       ...(typeof description === 'string' && { description }),
     },
     isRequired: place === 'path' || required === true,
@@ -200,7 +217,12 @@ export async function listOperations(bridges: Bridges, source: Source, only: str
       isObject(item[verb]) ? [{ verb, path, item, operation: item[verb] }] : [],
     )
   })
-  const chosen = choose(all, namesOf, only, 'operation')
+  const chosen = choose(
+    all,
+    namesOf,
+    only.map((name) => name.replace(/^\w+(?= \/)/, (verb) => verb.toUpperCase())),
+    'operation',
+  )
   if (only.length > 0) return chosen.map((found) => toPiece(document, found, source))
   throw new Refusal(
     'invalid_input',

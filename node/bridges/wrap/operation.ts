@@ -149,6 +149,13 @@ export const wrapOperations = {
         throw new Refusal('conflict', `two of them would both be named ${twin.name}`, {
           hint: 'Add each under a name of its own, with one --only.',
         })
+      for (const { name } of isOne ? [] : offers) {
+        const { handler } = tasks.offers.get(name) ?? {}
+        if (handler === undefined || ('group' in handler && handler.group === group)) continue
+        throw new Refusal('conflict', `there is already another offer named ${name}`, {
+          hint: `Choose another name, or first run "anp-node offer remove ${name}".`,
+        })
+      }
       return { items: await putOffers(tasks, offers, principal, group), notes }
     },
   }),

@@ -1,15 +1,25 @@
 import { digestOf } from '../../../did/digest.ts'
+import type { RefusalCode } from '../../../did/refusal.ts'
 import type { Core } from '../../core/core.ts'
 import { readAuthorities } from '../../core/egress/create.ts'
 import { DeliveryFailure, type Egress } from '../../core/egress/egress.ts'
 import { HttpEgress } from '../../core/egress/http.ts'
 import type { Cancel } from '../../core/world.ts'
-import { CutOff, type Tasks } from '../../tasks/index.ts'
+import { CutOff, TaskFailure, type Tasks } from '../../tasks/index.ts'
 import type { McpPlace, Session } from './mcp-session.ts'
 
 const IDLE_MS = 5 * 60_000
 
+export const NOT_ADMITTED =
+  "the service does not admit the worker's node, whose operator can add the offer again with a valid --header"
+
+const FAULTS: Partial<Record<RefusalCode, string>> = {
+  unauthorized: NOT_ADMITTED,
+  too_large: "the request or the service's answer is too large (limits.value)",
+}
+
 interface Kept {
+  key: string
   session: Promise<Session>
   users: number
   cancelIdle?: Cancel
@@ -19,7 +29,8 @@ interface Kept {
 export class Services {
   readonly #core: Core
   readonly #tasks: Tasks
-  readonly #kept = new Map<string, Kept>()
+  readonly #current = new Map<string, Kept>()
+  readonly #all = new Set<Kept>()
   #egress: Egress | undefined
 
   constructor(tasks: Tasks) {
@@ -34,46 +45,61 @@ export class Services {
     return this.#egress
   }
 
-  /** The tasks of one MCP server share a session, which ends once none has used it for a while. */
-  async withSession<T>(place: McpPlace, use: (session: Promise<Session>) => Promise<T>): Promise<T> {
+  /**
+   * The tasks of one MCP server share a session, which ends once none has used it for a while. After `retire`, later
+   * tasks get a new one, and those under way keep theirs.
+   */
+  async withSession<T>(
+    place: McpPlace,
+    use: (session: Promise<Session>, retire: () => void) => Promise<T>,
+  ): Promise<T> {
     const key = digestOf(place)
-    const kept = this.#kept.get(key) ?? this.#open(key, place)
+    const kept = this.#current.get(key) ?? this.#open(key, place)
     kept.cancelIdle?.()
     kept.users++
     try {
-      return await use(kept.session)
+      return await use(kept.session, () => this.#retire(kept))
     } finally {
-      if (--kept.users === 0 && this.#kept.get(key) === kept)
-        kept.cancelIdle = this.#core.clock.after(IDLE_MS, () => void this.#end(key, kept))
+      const idleMs = this.#current.get(key) === kept ? IDLE_MS : 0
+      if (--kept.users === 0 && this.#all.has(kept))
+        kept.cancelIdle = this.#core.clock.after(idleMs, () => void this.#end(kept))
     }
   }
 
   async close(): Promise<void> {
-    await Promise.all([...[...this.#kept].map(([key, kept]) => this.#end(key, kept)), this.#egress?.close()])
+    await Promise.all([...[...this.#all].map((kept) => this.#end(kept)), this.#egress?.close()])
   }
 
   #open(key: string, place: McpPlace): Kept {
-    const gone = (): void => void this.#end(key, kept)
+    const gone = (): void => void this.#end(kept)
     const session = import('./mcp-session.ts').then(({ openSession }) =>
       openSession(this.#tasks, place, gone),
     )
-    const kept: Kept = { session, users: 0 }
+    const kept: Kept = { key, session, users: 0 }
     session.catch(gone)
-    this.#kept.set(key, kept)
+    this.#current.set(key, kept)
+    this.#all.add(kept)
     return kept
   }
 
-  async #end(key: string, kept: Kept): Promise<void> {
-    if (this.#kept.get(key) !== kept) return
-    this.#kept.delete(key)
+  #retire(kept: Kept): void {
+    if (this.#current.get(kept.key) === kept) this.#current.delete(kept.key)
+  }
+
+  async #end(kept: Kept): Promise<void> {
+    if (!this.#all.delete(kept)) return
+    this.#retire(kept)
     kept.cancelIdle?.()
     await kept.session.then((session) => session.close()).catch(() => {})
   }
 }
 
-/** A request that brought no answer, as the end of an attempt. The reason names the service, so only the log has it. */
+/** A request that brought no result, as the end of an attempt. The reason names the service, so only the log has it. */
 export function cutOff({ log }: Core, task: string, error: unknown): unknown {
-  if (!(error instanceof DeliveryFailure) || !error.retryable) return error
-  log.warn('service.unreachable', { task, reason: error.message })
-  return new CutOff(error.mayHaveArrived)
+  if (!(error instanceof DeliveryFailure)) return error
+  log.warn(error.retryable ? 'service.unreachable' : 'service.failed', { task, reason: error.message })
+  if (error.retryable) return new CutOff(error.mayHaveArrived, error.retryAfterMs)
+  return new TaskFailure(
+    FAULTS[error.code] ?? "the service's answer cannot be used; the worker's log says why",
+  )
 }

@@ -242,7 +242,7 @@ async function stream(
 }
 
 const CAUSES: [pattern: RegExp, reason: string | undefined, hint: string][] = [
-  [/ECONNREFUSED/, 'nothing listens there', 'Check that the node is running, and its port.'],
+  [/ECONNREFUSED/, 'nothing listens there', 'Check that it is running, and its port.'],
   [/ENOTFOUND|EAI_AGAIN/, 'its name is not found', 'Check the spelling of the host.'],
   [/UND_ERR_SOCKET|ECONNRESET/, 'it closed the connection', 'If it serves HTTPS, give an https URL.'],
   [NOT_TLS, 'it does not speak TLS', 'Check the port and the scheme.'],

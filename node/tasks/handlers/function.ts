@@ -56,8 +56,10 @@ export async function runFunction(handler: FunctionHandler, run: Run): Promise<O
   } catch (error) {
     const fault: unknown = await attached.catch((cause: unknown) => cause)
     if (fault instanceof Refusal && fault === error) throw fault
-    if (error instanceof CutOff)
-      return { kind: error.mayHaveRun ? 'cut_off' : 'not_started', reason: error.message }
+    if (error instanceof CutOff) {
+      const { mayHaveRun, message: reason, retryAfterMs } = error
+      return mayHaveRun ? { kind: 'cut_off', reason } : { kind: 'not_started', reason, retryAfterMs }
+    }
     if (error instanceof TaskFailure) return { kind: 'failed', message: error.message }
     tasks.core.log.warn('handler.threw', { task: id, reason: shorten(messageOf(error), MAX_LOGGED_LENGTH) })
     return { kind: 'failed', message: "the handler threw an error; the worker's log has it" }

@@ -47,7 +47,7 @@ export type Outcome =
   /** It may have done some of its work. */
   | { kind: 'cut_off'; reason: string }
   /** It has certainly done nothing. */
-  | { kind: 'not_started'; reason: string }
+  | { kind: 'not_started'; reason: string; retryAfterMs?: number | undefined }
   /** The agent has the task, and will end it through the local API. */
   | { kind: 'handed_over' }
 
@@ -91,9 +91,13 @@ export class TaskFailure extends Error {
 export class CutOff extends Error {
   override name = 'CutOff'
   readonly mayHaveRun: boolean
+  /** Given where the service asked for a pause. */
+  readonly retryAfterMs: number | undefined
 
-  constructor(mayHaveRun: boolean) {
-    super(mayHaveRun ? 'the connection to the service broke' : 'the service cannot be reached')
+  constructor(mayHaveRun: boolean, retryAfterMs?: number) {
+    const unstarted = retryAfterMs === undefined ? 'the service cannot be reached' : 'the service is busy'
+    super(mayHaveRun ? 'the connection to the service broke' : unstarted)
     this.mayHaveRun = mayHaveRun
+    this.retryAfterMs = retryAfterMs
   }
 }

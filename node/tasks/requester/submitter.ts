@@ -112,6 +112,14 @@ export class Submitter {
     })
   }
 
+  /** A task that was stored for a node must not wait for ever on an agent that has turned out to be none. */
+  async #explain({ address, sent }: RequesterTask, error: unknown): Promise<never> {
+    const mayBePlain = !sent && address.endsWith('.json') && codeOf(error) === 'did_unresolvable'
+    if (!mayBePlain || (await this.#tasks.bridging.protocolAt(address, false)) === undefined) throw error
+    const message = `${address} has come up, and is no anp-node, so nothing was sent. Delegate again, or while it is down with --bridge`
+    throw new Refusal('unsupported', message)
+  }
+
   async #deliver(letter: Letter): Promise<void> {
     const { core, open } = this.#tasks
     const task = open.get(letter.stream) as RequesterTask | undefined
@@ -123,7 +131,9 @@ export class Submitter {
     this.#presigned.delete(task.id)
     const isFirst = presigned !== undefined || !task.sent
     const isFresh = presigned !== undefined && Math.abs(core.clock.now() - presigned.atMs) < PRESIGNED_FOR_MS
-    const envelope = isFresh ? presigned.envelope : await this.#prepare(task)
+    const envelope = isFresh
+      ? presigned.envelope
+      : await this.#prepare(task).catch((error: unknown) => this.#explain(task, error))
     if (envelope === undefined) return
     let result: Json
     try {

@@ -135,7 +135,7 @@ export class Attempt {
       attempt: task.attempt - 1,
       startedAt: task.attempt === 1 ? undefined : task.startedAt,
       lease: undefined,
-      retry: nextRetry(tasks, task, work.now),
+      retry: nextRetry(tasks, task, work.now + (outcome.retryAfterMs ?? 0)),
     }
     advance(work, waiting, 'accepted', `waiting to start: ${outcome.reason}`)
     tasks.reporter.report(work, waiting)

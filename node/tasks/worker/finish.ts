@@ -27,7 +27,7 @@ interface Completed {
 
 export type Ending = Completed | { state: 'failed' | 'canceled' | 'expired'; error: TaskError }
 
-const NO_FILES = "the handler's files are not sent, since the requester's node takes none"
+export const NO_FILES = "the handler's files are not sent, since the requester's node takes none"
 const MAX_ERROR_LENGTH = 1000
 const FIRST_SIGNING_RETRY_MS = 1000
 const LONGEST_SIGNING_RETRY_MS = 15_000
@@ -66,6 +66,11 @@ export async function completion(
   if (!task.takesFiles) {
     if (output.bytes > maxPayloadBytes(limits)) throw overEnvelope('output', limits)
     if (files.length === 0) return { state: 'completed', output }
+    if (task.bridge !== undefined && (value === null || value === ''))
+      return failure(
+        'unsupported',
+        'its whole result is files, which plain ANP cannot carry; hire it with anp-node or by A2A',
+      )
     core.log.warn('handler.files', { task: task.id, files: files.length, effect: NO_FILES })
     return { state: 'completed', output, note: NO_FILES }
   }
@@ -193,13 +198,14 @@ async function readUnsigned(work: Work, { id, unsigned, outputs }: WorkerTask): 
 
 /** Handles an attempt that was cut off. Only an offer that said it is safe to repeat runs again. */
 export async function interrupt(tasks: Tasks, work: Work, task: WorkerTask, why: string): Promise<void> {
-  if (task.attempt >= task.maxAttempts) {
+  if (task.attempt >= task.maxAttempts && task.foothold === undefined) {
     const rest =
       task.maxAttempts === 1 ? 'it runs at most once' : `that was the last of ${task.maxAttempts} attempts`
     return finish(tasks, work, task, failure('interrupted', `the handler was cut off (${why}), and ${rest}`))
   }
   await tasks.attachments.discard(work, task.lease?.uploads ?? [])
   task.lease = undefined
-  advance(work, task, 'accepted', `attempt ${task.attempt} was cut off (${why}), and will be repeated`)
+  const next = task.foothold === undefined ? 'repeated' : 'taken up again'
+  advance(work, task, 'accepted', `attempt ${task.attempt} was cut off (${why}), and will be ${next}`)
   tasks.reporter.report(work, task)
 }
