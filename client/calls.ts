@@ -11,6 +11,7 @@ import { LEDGER_ROUTES } from './routes/ledger.ts'
 import { MESSAGES_ROUTES } from './routes/messages.ts'
 import { PAIRING_ROUTES } from './routes/pairing.ts'
 import { REPUTATION_ROUTES } from './routes/reputation.ts'
+import { SKILLS_ROUTES } from './routes/skills.ts'
 
 export type OperationName = keyof Operations
 
@@ -27,6 +28,7 @@ export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
   ...REPUTATION_ROUTES,
   ...HIRING_ROUTES,
   ...BRIDGES_ROUTES,
+  ...SKILLS_ROUTES,
   'allow.add': 'POST /v1/allow',
   'allow.list': 'GET /v1/allow',
   'allow.remove': 'POST /v1/allow/remove',
@@ -118,6 +120,7 @@ export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
   'tasks.release': 'DELETE /v1/tasks/{id}/files',
   'tokens.create': 'POST /v1/tokens',
   'tokens.list': 'GET /v1/tokens',
+  'tokens.self': 'GET /v1/token',
   'tokens.revoke': 'DELETE /v1/tokens/{name}',
   'trust.add': 'POST /v1/trust/{name}',
   'trust.list': 'GET /v1/trust',

@@ -16,6 +16,7 @@ export type RefusalCode =
   | 'forbidden'
   | 'forgotten'
   | 'forked'
+  | 'gate_failed'
   | 'gone'
   | 'grant_expired'
   | 'grant_revoked'

@@ -19,6 +19,7 @@ import { createPublicApp } from './core/public-app.ts'
 import { httpsTransport } from './core/transport.ts'
 import { sleep } from './core/world.ts'
 import { addDirectory } from './directory/index.ts'
+import { addHarnesses } from './harnesses/index.ts'
 import { addHiring } from './hiring/index.ts'
 import { addHub } from './hub/index.ts'
 import { addIdentity, type Identity } from './identity/index.ts'
@@ -30,6 +31,7 @@ import { nodeOperations } from './operations.ts'
 import type { NodeOptions } from './options.ts'
 import { addPairing } from './pairing/index.ts'
 import { addReputation } from './reputation/index.ts'
+import { addSkills } from './skills/index.ts'
 import { addSpaces, startSpaces } from './spaces/index.ts'
 import {
   addTasks,
@@ -124,6 +126,8 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
   const directory = await addDirectory(identity, trust, tasks)
   const reputation = await addReputation(directory)
   addHiring(directory, reputation)
+  await addSkills(tasks)
+  addHarnesses(tasks)
   const bridges = addBridges(tasks)
   addConformance(bridges)
   addMove({ identity, listeners: listeners.public })

@@ -15,6 +15,7 @@ import type { moveOperations } from './move.ts'
 import { examineP2p } from './p2p-doctor.ts'
 import type { pairingOperations } from './pairing/index.ts'
 import type { reputationOperations } from './reputation/index.ts'
+import type { skillsOperations } from './skills/index.ts'
 import { examineCopies, type Spaces, type spacesOperations } from './spaces/index.ts'
 import { examineOffers, type Tasks, type tasksOperations } from './tasks/index.ts'
 import type { trustOperations } from './trust/index.ts'
@@ -139,5 +140,6 @@ export type Operations = typeof nodeOperations &
   typeof hiringOperations &
   typeof bridgesOperations &
   typeof conformanceOperations &
+  typeof skillsOperations &
   typeof spacesOperations &
   typeof tasksOperations

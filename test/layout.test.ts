@@ -20,6 +20,8 @@ const FEATURES = [
   'directory',
   'reputation',
   'hiring',
+  'skills',
+  'harnesses',
   'bridges',
   'conformance',
 ]

@@ -32,6 +32,7 @@ export function addToken(program: Command): void {
       '--may-share',
       'let an agent share those spaces with those peers, to read, export or write, for up to 7d',
     )
+    .option('--read-only', 'let an agent recall, find and follow, but neither write nor delegate')
     .action(
       action(
         async (
@@ -41,7 +42,13 @@ export function addToken(program: Command): void {
             peer,
             space,
             ...flags
-          }: { scope: 'agent' | 'admin' | 'a2a'; peer?: string[]; space?: string[]; mayShare?: boolean },
+          }: {
+            scope: 'agent' | 'admin' | 'a2a'
+            peer?: string[]
+            space?: string[]
+            mayShare?: boolean
+            readOnly?: boolean
+          },
         ) => {
           print(
             await client.tokens.create({ ...flags, name, peers: peer, spaces: space }),
@@ -59,9 +66,9 @@ export function addToken(program: Command): void {
           page,
           "There are none but the home's own.",
           ['NAME', 'SCOPE', 'CREATED', 'REACHES', 'SPACES'],
-          ({ name, scope, createdAt, peers, spaces, mayShare }) => [
+          ({ name, scope, createdAt, peers, spaces, mayShare, readOnly }) => [
             name,
-            scope,
+            readOnly ? `${scope} (read-only)` : scope,
             createdAt,
             ...{
               admin: ['anyone', 'all'],

@@ -19,6 +19,7 @@ const Sought = {
 export const hiringOperations = {
   'agents.find': defineOperation({
     route: 'POST /v1/find',
+    isRead: true,
     summary: 'Search several directories at once, and verify and merge what they give',
     scope: 'agent',
     input: z.strictObject({

@@ -32,6 +32,7 @@ async function standingsOf(parts: Parts, dids: string[]): Promise<z.output<typeo
 export const scoreOperations = {
   'reputation.show': defineOperation({
     route: 'POST /v1/reputation/show',
+    isRead: true,
     summary: "A peer's score, from this node's own record and the ratings of those whom it trusts",
     scope: 'agent',
     input: z.strictObject({ peer: Peer }),

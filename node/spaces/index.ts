@@ -44,14 +44,37 @@ import { addSharing, startSharing } from './sharing.ts'
 import { mayUse, type SpaceRow, spaceNamed } from './space.ts'
 import type { Spaces } from './spaces.ts'
 
+export { isOwn } from './copies/author.ts'
+export { diffOf } from './diff.ts'
+export type { Author, Put, Remove, Step } from './draft.ts'
+export { finishErasing } from './forget.ts'
 export { end as endGrant, endWithTask } from './grants/end.ts'
 export { authorizeSharing, give, WEEK_MS } from './grants/give.ts'
 export { take } from './grants/held.ts'
+export { listRecords } from './listing.ts'
+export { existing, explainAbsence, ProposalId } from './operations/inputs.ts'
+export { Outcome, refusalOf, requireCommit } from './outcome.ts'
+export { type Getter, type Reading, readCurrent, readHead, readInForce, readRevision } from './records.ts'
+export { type Review, stepsOf } from './reviews.ts'
 export { pace, pauseFor } from './search/pace.ts'
 export { queryWords } from './search/query-words.ts'
 export { respellingsOf, stemOf, termsOf, wordsOf } from './search/words.ts'
 export { examineCopies } from './sharing.ts'
+export {
+  authorize,
+  commitKey,
+  DEFAULT_SPACE,
+  findingsKey,
+  InSpace,
+  ORDER_PREFIX,
+  orderPrefix,
+  type Space,
+  spaceNamed,
+  stateKey,
+} from './space.ts'
 export type { Spaces } from './spaces.ts'
+export { isWrittenHere, readState } from './standing.ts'
+export type { Turn } from './turn.ts'
 
 export const spacesOperations = {
   ...writeOperations,

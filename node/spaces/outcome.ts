@@ -36,5 +36,8 @@ export const hintFor = (code: RefusalCode): string | undefined => HINTS[code]
 /** For the operations that answer with what they changed, and not with the outcome. */
 export function requireCommit(outcome: Outcome): Outcome {
   if (outcome.disposition === 'commit') return outcome
-  throw new Refusal(outcome.code as RefusalCode, outcome.message as string, { hint: outcome.hint })
+  throw refusalOf(outcome)
 }
+
+export const refusalOf = ({ code, message, hint }: Outcome): Refusal =>
+  new Refusal(code as RefusalCode, message as string, { hint })

@@ -94,9 +94,13 @@ export const revisionKey = (space: Space, key: string, revision: number): string
 export const isRevisionKey = (storeKey: string): boolean => /^[^/]+\/[^/]+\/[^/]+\/r\d{16}$/.test(storeKey)
 export const candidateKey = (space: Space, key: string, review: string): string =>
   `${contentPrefix(space, key)}c${review}`
+/** What the checks of a candidate found, which may quote it. */
+export const findingsKey = (space: Space, key: string, review: string): string =>
+  `${contentPrefix(space, key)}f${review}`
 
 /** Live records in the order of their last change. Each value is the record's key. */
-export const orderPrefix = ({ sid }: Space): string => `record-order/${sid}/`
+export const ORDER_PREFIX = 'record-order/'
+export const orderPrefix = ({ sid }: Space): string => `${ORDER_PREFIX}${sid}/`
 export const orderKey = (space: Space, seq: number, key: string): string =>
   `${orderPrefix(space)}${sortable(seq)}/${hashKey(key)}`
 

@@ -22,9 +22,10 @@ import type { Purger } from './purger.ts'
 import type { Queue } from './queue.ts'
 import type { Revision } from './records.ts'
 import type { Sender } from './remote/sender.ts'
-import type { Reviews } from './reviews.ts'
+import type { Review, Reviews } from './reviews.ts'
 import type { Search } from './search/index.ts'
 import type { Space, SpaceRow } from './space.ts'
+import type { Turn } from './turn.ts'
 
 /** The parts of this feature, as each of them sees the others. */
 export interface Spaces {
@@ -56,6 +57,8 @@ export interface Spaces {
   isTaskOpen: (id: string) => boolean
   /** And this: whether a task has been given to this principal to do. */
   isWorkOf: (principal: Principal, id: string) => Promise<boolean>
+  /** The feature for roles and skills sets this. It refuses an approval that its gates do not allow, unless a reason overrides them. What it returns audits a commit. */
+  checkGates: (turn: Turn, review: Review, by: Principal, override: string | undefined) => Promise<() => void>
   /**
    * What else is derived from a revision's content is deleted here, in the work that erases the revision. Each
    * returns the prefixes under which the store must then purge.

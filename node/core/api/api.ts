@@ -4,6 +4,7 @@ import { readShape } from '../../../protocol/shape.ts'
 import type { Base } from '../core.ts'
 import type { NodeEvent } from '../events.ts'
 import type { ByteRoute } from './bytes.ts'
+import type { ForeignRoute } from './foreign.ts'
 import type { Asker, Operation, Principal, Route } from './operation.ts'
 import { Tokens } from './tokens.ts'
 
@@ -16,6 +17,18 @@ export function requireScope({ scope }: Principal, needed: Principal['scope']): 
   })
 }
 
+/** Refuses a route that is beyond the token's scope, or that changes something where the token only reads. */
+export function requireRight(
+  principal: Principal,
+  { route, scope, isRead }: { route: string; scope: Principal['scope']; isRead?: boolean | undefined },
+): void {
+  requireScope(principal, scope)
+  if (principal.scope !== 'agent' || !principal.readOnly || isRead || route.startsWith('GET ')) return
+  throw new Refusal('forbidden', 'this token only reads', {
+    hint: 'The operator can make one without --read-only.',
+  })
+}
+
 type AnyOperation<Service> = Omit<Operation, 'handle'> & {
   handle(input: never, asker: Asker, service: Service): unknown
 }
@@ -25,6 +38,7 @@ export class Api {
   readonly tokens: Tokens
   readonly operations = new Map<string, AnyOperation<unknown> & { route: Route; service: unknown }>()
   readonly byteRoutes = new Map<string, ByteRoute>()
+  readonly foreignRoutes: ForeignRoute[] = []
   /** Features that issue tokens of their own recognise them here. */
   readonly authenticators: ((token: string) => Promise<Principal | undefined>)[] = []
   /** Each must agree before a principal is shown an event. */
@@ -69,7 +83,7 @@ export class Api {
       throw new Refusal('unavailable', 'the node has stopped', {
         hint: 'Start it again: it keeps its tasks.',
       })
-    requireScope(asker.principal, operation.scope)
+    requireRight(asker.principal, operation)
     return operation.handle(
       readShape(operation.input, input, 'the request') as never,
       asker,

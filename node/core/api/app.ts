@@ -3,14 +3,15 @@ import { type Context, Hono } from 'hono'
 import { streamSSE } from 'hono/streaming'
 import { ConfigError } from '../../../config/error.ts'
 import { formatSize } from '../../../config/units.ts'
-import { isObject, parseJson } from '../../../did/json.ts'
+import { isObject, type JsonObject, parseJson } from '../../../did/json.ts'
 import { messageOf, Refusal, type RefusalCode } from '../../../did/refusal.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { Core } from '../core.ts'
 import { readBody } from '../http.ts'
 import { chunksOf } from '../transfer.ts'
-import { requireScope } from './api.ts'
+import { requireRight, requireScope } from './api.ts'
 import { type ByteRoute, headersOf, liftRequestTimeout, toResponse, whileMoving } from './bytes.ts'
+import type { ForeignRoute } from './foreign.ts'
 import { describeApi, KEYED_ROUTES } from './openapi.ts'
 
 type Env = { Bindings: Partial<HttpBindings> | undefined }
@@ -29,6 +30,7 @@ const STATUSES: Partial<Record<RefusalCode, number>> = {
   duplicate_effect: 409,
   fenced: 409,
   forked: 409,
+  gate_failed: 409,
   idempotency_conflict: 409,
   lease_lost: 409,
   needs_review: 409,
@@ -78,6 +80,8 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
   }
   for (const [name, { route }] of api.operations) on(route, (context) => answer(core, name, context))
   for (const bytes of api.byteRoutes.values()) on(bytes.route, (context) => transfer(core, bytes, context))
+  for (const foreign of api.foreignRoutes)
+    on(foreign.route, (context) => serveForeign(core, foreign, context))
 
   app.notFound(() => {
     throw new Refusal('not_found', 'there is no such route', {
@@ -133,7 +137,7 @@ async function transfer(
   const { req, env } = context
   const token = tokenOf(context)
   const principal = await api.authenticate(token)
-  requireScope(principal, route.scope)
+  requireRight(principal, route)
   const input = readShape(route.input, { ...req.query(), ...req.param() }, 'the request')
   if ('send' in route) {
     const download = await route.send(input, principal)
@@ -155,19 +159,57 @@ async function transfer(
   }
 }
 
+async function serveForeign(core: Core, route: ForeignRoute, context: Context<Env>): Promise<Response> {
+  const { api, jobs } = core
+  const { req, env } = context
+  const token = tokenOf(context) ?? req.header('x-api-key')
+  try {
+    const principal = await api.authenticate(token)
+    requireRight(principal, { ...route, scope: 'agent' })
+    const body = await readObject(core, req.method === 'GET' ? undefined : { req, env }, 'envelope')
+    const url = new URL(req.url)
+    const signal = AbortSignal.any([req.raw.signal, jobs.signal])
+    const answer = await route.handle({
+      principal,
+      signal,
+      body,
+      url,
+      params: req.param(),
+      headers: req.raw.headers,
+    })
+    if (answer instanceof Response) return answer
+    return streamSSE(context, async (stream) => {
+      try {
+        for await (const event of answer) {
+          await api.authenticate(token)
+          if (stream.aborted) return
+          await stream.write(event === undefined ? ':\n\n' : `data: ${JSON.stringify(event)}\n\n`)
+        }
+      } catch (error) {
+        if (!(error instanceof Refusal) && !jobs.signal.aborted) throw error
+      }
+    })
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error
+    const { code, message, hint } = error
+    // The first three members are Agent Protocol's form of an error, and the last is that of every other route.
+    const said = { code, message, metadata: { hint }, error: { code, message, hint } }
+    return Response.json(said, { status: STATUSES[code] ?? 422 })
+  }
+}
+
 function tokenOf(context: Context<Env>): string | undefined {
   return /^Bearer +(\S+)$/i.exec(context.req.header('authorization') ?? '')?.[1]
 }
 
-async function readInput(
-  { api, settings: { limits } }: Core,
-  name: string,
-  { req, env }: Context<Env>,
-): Promise<object> {
-  const limit =
-    api.operations.get(name)?.carriesValue && limits.value > limits.envelope ? 'value' : 'envelope'
-  const hasBody = req.method === 'POST' || req.method === 'PUT'
-  const bytes = hasBody ? await readBody(req.raw, env?.incoming, BODY_ROOM * limits[limit]) : new Uint8Array()
+async function readObject(
+  { settings: { limits } }: Core,
+  from: Pick<Context<Env>, 'req' | 'env'> | undefined,
+  limit: 'value' | 'envelope',
+): Promise<JsonObject> {
+  const bytes = from
+    ? await readBody(from.req.raw, from.env?.incoming, BODY_ROOM * limits[limit])
+    : new Uint8Array()
   if (bytes === undefined) {
     throw new Refusal(
       'too_large',
@@ -179,6 +221,18 @@ async function readInput(
   }
   const body = bytes.length === 0 ? {} : parseJson(bytes, limits.depth)
   if (!isObject(body)) throw new Refusal('invalid_input', 'the request body must be a JSON object')
+  return body
+}
+
+async function readInput(core: Core, name: string, { req, env }: Context<Env>): Promise<object> {
+  const { limits } = core.settings
+  const limit =
+    core.api.operations.get(name)?.carriesValue && limits.value > limits.envelope ? 'value' : 'envelope'
+  const body = await readObject(
+    core,
+    req.method === 'POST' || req.method === 'PUT' ? { req, env } : undefined,
+    limit,
+  )
   const key = KEYED_ROUTES.includes(`${req.method} ${req.routePath}`)
     ? req.header('idempotency-key')
     : undefined

@@ -90,6 +90,25 @@ export function describeApi(api: Api, version: string): object {
     }
     paths[path] = { ...paths[path], [method.toLowerCase()]: operation }
   }
+  for (const { name, route, summary } of api.foreignRoutes) {
+    const [method = '', path = ''] = route.split(' ')
+    const parameters = [...path.matchAll(/\{(\w+)\}/g)].map(([, member]) => ({
+      name: member,
+      in: 'path',
+      required: true,
+      schema: { type: 'string' },
+    }))
+    const responses = { '2XX': { description: 'As its own protocol says' }, default: FAILURE }
+    paths[path] = {
+      ...paths[path],
+      [method.toLowerCase()]: {
+        operationId: name,
+        summary: `${summary} (agent token)`,
+        parameters,
+        responses,
+      },
+    }
+  }
   return {
     openapi: '3.1.0',
     info: { title: 'anp-node local API', version },

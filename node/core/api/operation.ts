@@ -11,6 +11,7 @@ export type Principal =
       peers: string[]
       spaces?: string[] | undefined
       mayShare?: true | undefined
+      readOnly?: true | undefined
     }
   /** A handler. It has a task only while its lease lasts. */
   | { scope: 'attempt'; name: string; taskId: string | undefined; lease: string }
@@ -37,6 +38,8 @@ export interface Operation<
   /** Members named in the route come from the path, `wait` from the query, and a new task's `key` from its header. */
   input: Input
   output: Output
+  /** A token that only reads may call it, as it may any GET. */
+  isRead?: boolean
   /** Its body may hold a task's input or output, up to limits.value. */
   carriesValue?: boolean
   handle(input: z.output<Input>, asker: Asker, service: Service): Promise<z.output<Output>> | z.output<Output>

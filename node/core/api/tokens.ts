@@ -17,6 +17,7 @@ export interface TokenInfo {
   peers: string[]
   spaces?: string[] | undefined
   mayShare?: true | undefined
+  readOnly?: true | undefined
   createdAt: string
 }
 
@@ -37,9 +38,9 @@ export class Tokens {
     this.#table.onChange(() => {
       this.#byHash = new Map()
       this.#callers = new Map()
-      for (const { hash, name, scope, peers, spaces, mayShare } of this.#table.all()) {
+      for (const { hash, name, scope, peers, spaces, mayShare, readOnly } of this.#table.all()) {
         if (scope === 'a2a') this.#callers.set(hash, name)
-        else this.#byHash.set(hash, { name, scope, peers, spaces, mayShare })
+        else this.#byHash.set(hash, { name, scope, peers, spaces, mayShare, readOnly })
       }
       for (const { hash, notify } of this.#onRevoked) if (!this.#byHash.has(hash)) notify()
     })

@@ -13,6 +13,7 @@ const Token = z.object({
   peers: z.array(z.string()),
   spaces: z.array(z.string()).optional(),
   mayShare: z.boolean().optional(),
+  readOnly: z.boolean().optional(),
   createdAt: z.string(),
 })
 
@@ -30,9 +31,17 @@ export const tokenOperations = {
         .boolean()
         .default(false)
         .describe('Whether an agent may share those spaces with those peers'),
+      readOnly: z
+        .boolean()
+        .default(false)
+        .describe('Whether an agent may only look, and change or delegate nothing'),
     }),
     output: Token.extend({ token: z.string() }),
-    async handle({ name, scope, peers: named, spaces, mayShare }, { principal }, { core, peers }: Identity) {
+    async handle(
+      { name, scope, peers: named, spaces, mayShare, readOnly },
+      { principal },
+      { core, peers }: Identity,
+    ) {
       if (scope === 'admin' && named.length + spaces.length > 0) {
         throw new Refusal('invalid_input', 'an admin token cannot be limited to peers or spaces', {
           hint: 'Use the scope agent.',
@@ -43,12 +52,24 @@ export const tokenOperations = {
           hint: `It may call the offers that have --allow token:${name}.`,
         })
       }
+      if (readOnly && (scope !== 'agent' || mayShare))
+        throw new Refusal(
+          'invalid_input',
+          'only an agent token that shares nothing can be one that only reads',
+        )
       const rules = await Promise.all(
         named.map(async (who) => peers.bridged.get(who)?.url ?? peers.readRule(who, principal)),
       )
       for (const rule of rules) peers.trust(rule)
       return core.api.tokens.create(
-        { name, scope, peers: rules, spaces, mayShare: mayShare || undefined },
+        {
+          name,
+          scope,
+          peers: rules,
+          spaces,
+          mayShare: mayShare || undefined,
+          readOnly: readOnly || undefined,
+        },
         principal,
       )
     },
@@ -62,6 +83,23 @@ export const tokenOperations = {
     output: listOf(Token),
     handle: (paging, _asker, { core }: Identity) =>
       pageOf(core.api.tokens.list(), ({ name }) => name, paging),
+  }),
+
+  'tokens.self': defineOperation({
+    route: 'GET /v1/token',
+    summary: 'What the token of this request is, and may do',
+    scope: 'attempt',
+    input: z.strictObject({}),
+    output: z.object({
+      name: z.string(),
+      scope: z.enum(['attempt', 'agent', 'admin']),
+      spaces: z.array(z.string()).optional(),
+      readOnly: z.boolean(),
+    }),
+    handle(_input, { principal }) {
+      const { spaces, readOnly = false } = principal.scope === 'agent' ? principal : {}
+      return { name: principal.name, scope: principal.scope, spaces, readOnly }
+    },
   }),
 
   'tokens.revoke': defineOperation({

@@ -67,6 +67,7 @@ export const readOperations = {
 
   'memory.list': defineOperation({
     route: 'POST /v1/memory/list',
+    isRead: true,
     summary: 'List the records that are in force, the latest changed first',
     scope: 'attempt',
     input: z.strictObject({

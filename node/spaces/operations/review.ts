@@ -5,12 +5,11 @@ import { Content, Trust } from '../../../protocol/spaces/record.ts'
 import { defineOperation, listOf, Paging } from '../../core/api/operation.ts'
 import { findContradictions } from '../contradictions.ts'
 import { diffOf } from '../diff.ts'
-import type { Put, Remove } from '../draft.ts'
+import type { Put } from '../draft.ts'
 import { finishErasing } from '../forget.ts'
-import { onLatest } from '../mergeable.ts'
 import { Outcome } from '../outcome.ts'
-import { type Getter, readCurrent, readHead } from '../records.ts'
-import { contradicting, Reason, type Review, readCandidate } from '../reviews.ts'
+import { readCurrent, readHead } from '../records.ts'
+import { contradicting, Reason, type Review, stepsOf } from '../reviews.ts'
 import { SpaceName, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 
@@ -51,20 +50,6 @@ function summaryOf({ id, space, proposal, at, reasons, changes }: Review): z.out
     keys: changes.map(({ key }) => key),
     reasons,
   }
-}
-
-async function stepsOf(spaces: Spaces, from: Getter, review: Review): Promise<(Put | Remove)[]> {
-  const steps: (Put | Remove)[] = []
-  for (const { op, key, onRevision: ifRevision, effect, author, addedBy } of review.changes) {
-    const common = { key, ifRevision, effect, isReviewed: true }
-    if (op === 'remove') steps.push({ op, ...common })
-    else {
-      const content = (await readCandidate(from, review, key)) as Content
-      const put: Put = { op, ...common, author, addedBy, content }
-      steps.push(await onLatest(spaces, { from, space: spaceNamed(review.space) }, put))
-    }
-  }
-  return steps
 }
 
 export const reviewOperations = {
@@ -127,9 +112,16 @@ export const reviewOperations = {
     input: z.strictObject({
       id: Id,
       keepBoth: z.boolean().default(false).describe('Leave what it contradicts in force too'),
+      override: z
+        .string()
+        .trim()
+        .min(1, 'must give a reason')
+        .max(500)
+        .optional()
+        .describe('Why a role or skill is approved although a gate has not passed. It is audited'),
     }),
     output: Outcome,
-    async handle({ id, keepBoth }, { principal }, spaces: Spaces) {
+    async handle({ id, keepBoth, override }, { principal }, spaces: Spaces) {
       const { core, queue, proposer, reviews } = spaces
       const space = spaceNamed((await reviews.require(core.store, id)).space)
       const answer = await queue.runAlone(space, async (turn) => {
@@ -157,13 +149,16 @@ export const reviewOperations = {
             },
           )
         }
+        const noteGates = await spaces.checkGates(turn, review, principal, override)
         const outcome = await proposer.propose(
           turn,
           { principal },
           { steps, follows: review.proposal, schema: review.schema },
         )
-        if (outcome.disposition === 'commit') await reviews.close(turn, review, 'approved', principal.name)
-        else
+        if (outcome.disposition === 'commit') {
+          noteGates()
+          await reviews.close(turn, review, 'approved', principal.name)
+        } else
           outcome.hint = `It still waits. Drop it with "anp-node review reject ${id}", and have it proposed anew.`
         return outcome
       })

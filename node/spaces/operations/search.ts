@@ -42,6 +42,7 @@ async function find(
 export const searchOperations = {
   'memory.search': defineOperation({
     route: 'POST /v1/memory/search',
+    isRead: true,
     summary: 'The records in force that best match a query',
     scope: 'attempt',
     input: z.strictObject({ ...Asked, limit: count(100).prefault(10), explain: z.boolean().default(false) }),
@@ -78,6 +79,7 @@ export const searchOperations = {
 
   'memory.context': defineOperation({
     route: 'POST /v1/memory/context',
+    isRead: true,
     summary: 'The best records that fit a budget, as text for a prompt. What is handed out is audited',
     scope: 'attempt',
     input: z.strictObject({

@@ -14,6 +14,7 @@ export interface Query {
   filter: Filter
   asOfMs?: number | undefined
   explain: boolean
+  takes?: ((record: Reading) => boolean) | undefined
   /** For a peer: leaves out what is withheld, and what this does not take. */
   shares?: ((record: Reading) => boolean) | undefined
 }
@@ -119,9 +120,9 @@ export class Ranking {
   }
 
   async #confirm({ key, revision }: Entry): Promise<Reading | undefined> {
-    const { filter, asOfMs, shares } = this.#query
+    const { filter, asOfMs, shares, takes = shares } = this.#query
     const record = await readInForce(this.#store, this.#space, key, this.#nowMs, asOfMs)
-    if (record === undefined || !matchesFilter(filter, record) || shares?.(record) === false) return undefined
+    if (record === undefined || !matchesFilter(filter, record) || takes?.(record) === false) return undefined
     if (record.revision === revision) return record
     // It was revised during the search, and stays if it still has a word of the query.
     return asOfMs === undefined && (await matchesIn(record, this.#wanted)).length > 0 ? record : undefined

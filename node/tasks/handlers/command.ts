@@ -97,13 +97,22 @@ function inherited(tasks: Tasks, folder: string, user: string | undefined): Node
   }
 }
 
-/** Starts a command that serves many tasks over its standard input and output. It too dies with the node. */
+/** Starts a command that is no task's handler, with pipes for all its streams. It too dies with the node. */
 export async function spawnLasting(
   tasks: Tasks,
-  { command, cwd = '/', user }: { command: string; cwd?: string | undefined; user?: string | undefined },
+  {
+    command,
+    cwd = '/',
+    user,
+  }: { command: string | string[]; cwd?: string | undefined; user?: string | undefined },
+  variables: Record<string, string> = {},
 ): Promise<ChildProcess> {
   const account = user === undefined ? undefined : await lookUpUser(user)
-  return spawnGroup(command, 'pipe', { cwd, env: inherited(tasks, cwd, user), ...account })
+  return spawnGroup(command, 'pipe', {
+    cwd,
+    env: { ...inherited(tasks, cwd, user), ...variables },
+    ...account,
+  })
 }
 
 function environment(

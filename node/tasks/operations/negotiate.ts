@@ -8,6 +8,7 @@ import type { Tasks } from '../tasks.ts'
 export const negotiateOperations = {
   'peers.match': defineOperation({
     route: 'POST /v1/peers/{peer}/match',
+    isRead: true,
     summary: 'Ask a peer which of its offers meet a need and admit this node, best first',
     scope: 'agent',
     input: z.strictObject({ peer: Peer, need: z.string().max(4000) }),

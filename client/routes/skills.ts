@@ -1,0 +1,17 @@
+export const SKILLS_ROUTES = {
+  'candidates.check': 'POST /v1/candidates/{id}/check',
+  'candidates.list': 'GET /v1/candidates',
+  'candidates.show': 'GET /v1/candidates/{id}',
+  'feedback.add': 'POST /v1/feedback',
+  'gates.list': 'GET /v1/gates',
+  'gates.remove': 'POST /v1/gates/remove',
+  'gates.set': 'POST /v1/gates',
+  'prompt.build': 'POST /v1/prompt',
+  'skills.compile': 'POST /v1/skills/compile',
+  'skills.distill': 'POST /v1/skills/distill',
+  'skills.list': 'GET /v1/skills',
+  'skills.propose': 'POST /v1/skills',
+  'skills.rollback': 'POST /v1/skills/rollback',
+  'skills.show': 'GET /v1/skills/show',
+  'traces.add': 'POST /v1/traces',
+} as const
