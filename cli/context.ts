@@ -48,13 +48,16 @@ export function readRun(home: Home): { pid: number; apiUrl: string } | undefined
   }
 }
 
-function connect(home: Home): Connection {
+export function locateApi(home: Home): string {
+  const url = process.env.ANP_API_URL || readRun(home)?.apiUrl
+  if (url !== undefined) return url
+  const hint = 'Start it with "anp-node start --detach", or choose another with --home.'
+  throw new CliError('node_unreachable', `no node is running on the home ${home.path}`, hint)
+}
+
+export function connect(home: Home): Connection {
   const { ANP_API_URL, ANP_TOKEN } = process.env
-  const url = ANP_API_URL || readRun(home)?.apiUrl
-  if (url === undefined) {
-    const hint = 'Start it with "anp-node start --detach", or choose another with --home.'
-    throw new CliError('node_unreachable', `no node is running on the home ${home.path}`, hint)
-  }
+  const url = locateApi(home)
   const token = ANP_TOKEN?.trim()
   if (token) return { url, token }
   if (

@@ -6,6 +6,7 @@ import { addArtifact } from './commands/artifact.ts'
 import { addAudit } from './commands/audit.ts'
 import { addBudget } from './commands/budget.ts'
 import { addConformance } from './commands/conformance.ts'
+import { addConnect } from './commands/connect.ts'
 import { addCredential } from './commands/credential.ts'
 import { addDelegate } from './commands/delegate.ts'
 import { addDemo } from './commands/demo.ts'
@@ -19,6 +20,7 @@ import { addInit } from './commands/init.ts'
 import { addInvite } from './commands/invite.ts'
 import { addKey } from './commands/key.ts'
 import { addLedger } from './commands/ledger.ts'
+import { addMcp } from './commands/mcp.ts'
 import { addMemory } from './commands/memory.ts'
 import { addMessage } from './commands/message.ts'
 import { addMove } from './commands/move.ts'
@@ -26,6 +28,7 @@ import { addOffer } from './commands/offer.ts'
 import { addPeer } from './commands/peer.ts'
 import { addReputation } from './commands/reputation.ts'
 import { addReview } from './commands/review.ts'
+import { addSkills } from './commands/skill.ts'
 import { addSpace } from './commands/space.ts'
 import { addStart } from './commands/start.ts'
 import { addState } from './commands/state.ts'
@@ -79,6 +82,9 @@ for (const add of [
   addArtifact,
   addSpace,
   addReview,
+  addSkills,
+  addMcp,
+  addConnect,
   addMessage,
   addPeer,
   addConformance,

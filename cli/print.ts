@@ -15,6 +15,13 @@ export function printableLines(text: string): string {
     .replace(UNSAFE, (char) => (char === '\n' || char === '\t' ? char : escapeChar(char)))
 }
 
+/** An operator approves what they can see, so what a terminal would not show is spelled out. */
+export const spelledOut = (text: string): string =>
+  printableLines(text).replace(
+    /\p{Default_Ignorable_Code_Point}/gu,
+    (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`,
+  )
+
 /** The escapes are JSON's own, so the value is unchanged. */
 export function toJsonText(value: unknown, indent?: number): string {
   return printableLines(JSON.stringify(value, null, indent))

@@ -95,3 +95,34 @@ export function noteDegraded({
 }
 
 export const reviewHint = (id: string): string => `An operator decides with "anp-node review show ${id}".`
+
+export function historyText({ items, next }: OutputOf<'memory.history'>): string {
+  const entries = items.map(
+    ({
+      revision,
+      change,
+      at,
+      writer,
+      trust,
+      proposedBy,
+      authority,
+      proposal,
+      seq,
+      head,
+      parent,
+      content,
+    }) => {
+      const facts = fields({
+        revision: `${revision} (${change})`,
+        at,
+        writer: writer && `${writer}, trusted as ${trust}`,
+        'proposed by': `${proposedBy === writer ? 'its writer' : proposedBy}, as ${proposal}`,
+        'by right of': authority,
+        commit: `${seq} ${head}`,
+        'on top of': parent,
+      })
+      return content === undefined ? facts : `${facts}\n${indented(bodyText(content.body))}`
+    },
+  )
+  return entries.join('\n\n') + (next === undefined ? '' : `\n\nThere is more: add --cursor ${next}`)
+}

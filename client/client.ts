@@ -6,6 +6,7 @@ import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
 import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
 import { messageFileCalls } from './message-files.ts'
 import { readOverHttp, type TaskFileCalls, taskFileCalls } from './task-files.ts'
+import { type Handler, type ServeOptions, serveWith } from './worker.ts'
 
 export interface Client extends Calls {
   artifacts: Calls['artifacts'] & ArtifactCalls
@@ -17,15 +18,22 @@ export interface Client extends Calls {
   delegate(peer: string, capability: string, input: unknown, options?: DelegateOptions): Promise<Delegated>
   /** As `delegate`, to the best worker that the directories have for the query. */
   hire(query: string, input: unknown, options?: HireOptions): Promise<Delegated>
+  /** Does the tasks of a pull offer, keeping their leases, until `signal` aborts. It outlasts restarts of the node. */
+  serve<Input = unknown>(capability: string, handler: Handler<Input>, options?: ServeOptions): Promise<void>
   events(options?: EventOptions): AsyncGenerator<NodeEvent>
 }
 
 /** A client of a node's local API. What is left out comes from `ANP_API_URL` and `ANP_TOKEN`. */
-export function createClient({
+export function createClient(given: Partial<Connection> = {}): Client {
+  const connection = connectionOf(given)
+  return clientOf(() => connection)
+}
+
+export function connectionOf({
   url = process.env.ANP_API_URL,
   token = process.env.ANP_TOKEN,
-}: Partial<Connection> = {}): Client {
-  if (url && token) return clientOf(() => ({ url, token }))
+}: Partial<Connection>): Connection {
+  if (url && token) return { url, token }
   throw new ApiError(
     'invalid_input',
     'the client needs the URL of the local API and a token',
@@ -50,6 +58,7 @@ export function clientOf(connect: () => Connection): Client {
     delegate: (peer, capability, input, options) =>
       delegateWith({ ...calls, files }, { peer, capability, input }, options),
     hire: (query, input, options) => delegateWith({ ...calls, files }, { query, input }, options),
+    serve: (capability, handler, options) => serveWith({ ...calls, files }, capability, handler, options),
     events: (options) => readEvents(connect, options),
   }
 }

@@ -67,7 +67,7 @@ export async function open(
     if (typeof body !== 'object' || body instanceof Uint8Array) sent.end(body)
     else stream(body, sent, reject)
   })
-  if (response.statusCode === 200) return response
+  if (response.statusCode === 200 || response.statusCode === 204) return response
   const { error } = (await readJson(response, url)) as {
     error?: { code: string; message: string; hint?: string }
   }

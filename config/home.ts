@@ -11,6 +11,8 @@ export interface Home {
   /** The bytes of artifacts. */
   blobs: string
   adminToken: string
+  /** The agent tokens that `mcp` and `jsonl` made for themselves. */
+  agentTokens: string
   /** Says, while the node runs, which process it is and where its API listens. */
   run: string
   log: string
@@ -27,6 +29,7 @@ export function locateHome(given: string | undefined, env: NodeJS.ProcessEnv): H
     store: join(path, 'store'),
     blobs: join(path, 'blobs'),
     adminToken: join(path, 'admin.token'),
+    agentTokens: join(path, 'tokens'),
     run: join(path, 'run.json'),
     log: join(path, 'node.log'),
     work: join(path, 'work'),

@@ -43,3 +43,20 @@ export function readTextFile(path: string, binaryHint?: string): string {
   }
   return decodeText(bytes, path, binaryHint)
 }
+
+/** The lines of a stream in any of those encodings, each as soon as it ends. Bytes that are not text become U+FFFD. */
+export async function* decodeLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
+  let decoder: InstanceType<typeof TextDecoder> | undefined
+  let [head, pending] = [Buffer.alloc(0), '']
+  for await (const chunk of chunks) {
+    if (decoder === undefined) head = Buffer.concat([head, chunk])
+    if (head.length < 4) continue
+    const bytes = decoder === undefined ? head : chunk
+    decoder ??= new TextDecoder(encodingOf(head.subarray(0, 4)))
+    const lines = decoder.decode(bytes, { stream: true }).split(/[\r\n]/)
+    lines[0] = pending + lines[0]
+    pending = lines.pop() as string
+    yield* lines
+  }
+  yield pending + (decoder?.decode() ?? head.toString())
+}

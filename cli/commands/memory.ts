@@ -4,7 +4,7 @@ import { type PageFlags, readPages, readText, wholeNumber, withPageFlags } from 
 import { action } from '../context.ts'
 import { printProblem } from '../errors.ts'
 import { printValue } from '../follow.ts'
-import { columns, fields, note, printable, printJson, table } from '../print.ts'
+import { columns, note, printable, printJson, table } from '../print.ts'
 import {
   type FilterFlags,
   type MetadataFlags,
@@ -19,9 +19,8 @@ import {
   withSpace,
 } from '../record-flags.ts'
 import {
-  bodyText,
   glimpse,
-  indented,
+  historyText,
   noteDegraded,
   noteUnknownTargets,
   recordText,
@@ -189,35 +188,4 @@ function hitsText({ items }: OutputOf<'memory.search'>): string {
   return items
     .map(({ explain }, at) => (explain ? `${lines[at]}\n  ${printable(explain.summary)}` : lines[at]))
     .join('\n')
-}
-
-function historyText({ items, next }: OutputOf<'memory.history'>): string {
-  const entries = items.map(
-    ({
-      revision,
-      change,
-      at,
-      writer,
-      trust,
-      proposedBy,
-      authority,
-      proposal,
-      seq,
-      head,
-      parent,
-      content,
-    }) => {
-      const facts = fields({
-        revision: `${revision} (${change})`,
-        at,
-        writer: writer && `${writer}, trusted as ${trust}`,
-        'proposed by': `${proposedBy === writer ? 'its writer' : proposedBy}, as ${proposal}`,
-        'by right of': authority,
-        commit: `${seq} ${head}`,
-        'on top of': parent,
-      })
-      return content === undefined ? facts : `${facts}\n${indented(bodyText(content.body))}`
-    },
-  )
-  return entries.join('\n\n') + (next === undefined ? '' : `\n\nThere is more: add --cursor ${next}`)
 }

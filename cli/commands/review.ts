@@ -2,14 +2,9 @@ import type { Command } from 'commander'
 import type { OutputOf } from '../../client/calls.ts'
 import { type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
-import { fields, printable, printableLines, table } from '../print.ts'
+import { fields, printable, spelledOut, table } from '../print.ts'
 import type { SpaceFlag } from '../record-flags.ts'
 import { indented, printDecision } from '../record-text.ts'
-
-// An operator approves what they can see, so what a terminal would not show is spelled out.
-const INVISIBLE = /\p{Default_Ignorable_Code_Point}/gu
-const spelledOut = (text: string): string =>
-  printableLines(text).replace(INVISIBLE, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`)
 
 function reviewText({
   id,
@@ -67,8 +62,12 @@ export function addReview(program: Command): void {
     .command('approve <id>')
     .description('commit it; it keeps its writer and trust, and supersedes what it contradicts')
     .option('--keep-both', 'leave what it contradicts in force too')
+    .option(
+      '--override <reason>',
+      'although a gate blocks its role or skill; the reason goes into the audit log',
+    )
     .action(
-      action(async (context, id: string, flags: { keepBoth?: boolean }) =>
+      action(async (context, id: string, flags: { keepBoth?: boolean; override?: string }) =>
         printDecision(context, await context.client.reviews.approve({ ...flags, id })),
       ),
     )

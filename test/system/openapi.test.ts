@@ -13,6 +13,7 @@ import { callLedger } from './routes/ledger.ts'
 import { callMessages } from './routes/messages.ts'
 import { callPairing } from './routes/pairing.ts'
 import { callReputation } from './routes/reputation.ts'
+import { callSkills } from './routes/skills.ts'
 import { callTaskFiles } from './routes/tasks.ts'
 
 const { sandbox, requester, worker, offer, outcome } = await startPair()

@@ -82,10 +82,7 @@ export interface TaskContext {
 /** What it returns is the output, and `undefined` is `null`. */
 export type FunctionHandler<Input = Json> = (input: Input, task: TaskContext) => unknown
 
-/** Fails a task with a message for the requester. Any other error's text stays in the worker's log. */
-export class TaskFailure extends Error {
-  override name = 'TaskFailure'
-}
+export { TaskFailure } from '../../../client/worker.ts'
 
 /** Ends an attempt that could not reach the service behind its offer, or lost it. */
 export class CutOff extends Error {
