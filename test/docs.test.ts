@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process'
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
 import { expect, test } from 'vitest'
@@ -32,11 +32,12 @@ async function runScript(sandbox: Sandbox, script: string) {
 test("the README's anp-node commands run as shown", { timeout: 180_000 }, async () => {
   const sandbox = createSandbox()
   writeFileSync(join(sandbox.folder, 'README.md'), 'five words are in here\n')
+  cpSync(join(ROOT, 'examples'), join(sandbox.folder, 'examples'), { recursive: true })
   const script = shellBlocks('README.md').filter((block) => block.startsWith('anp-node'))
   const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
   expect(status, stderr).toBe(0)
   expect(stdout).toMatch(
-    /^ *5\n[^]*^HELLO[^]*^sort  0.02 USD[^]*^five words[^]*^rated [^]*^you pay +USD +(0.00 +){4}0.02 [^]*owner  Alice prefers[^]*^forgot 1 record[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*Thank you[^]*^QUIETLY[^]* passed, 0 failed[^]*^ *3\n[^]*^valid\n/m,
+    /^ *5\n[^]*^HELLO[^]*^sort  0.02 USD[^]*^five words[^]*^rated [^]*^you pay +USD +(0.00 +){4}0.02 [^]*owner  Alice prefers[^]*^forgot 1 record[^]*1 of 1 cases[^]*^# Skill: refunds[^]*mcpServers[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*Thank you[^]*^QUIETLY[^]* passed, 0 failed[^]*^ *3\n[^]*^valid\n/m,
   )
   expect(gunzipSync(readFileSync(join(sandbox.folder, 'results/all.gz'))).toString()).toBe(
     'five words are in here\n',

@@ -183,6 +183,7 @@ test('OpenAPI lists every route, and real requests and answers meet it', async (
     callReputation,
     callHiring,
     callBridges,
+    callSkills,
   ])
     await feature({ sandbox, requester, worker, call, saw })
 

@@ -17,16 +17,17 @@ async def exercise(node, word):
 
     await call("remember", f"the {word} is blue", tags=["colour"])
     file = await call("upload", "in.txt", "some bytes")
-    done = await call("delegate", "worker", "shout", word, key=word, files=[file])
+    done = await call("delegate", "worker", "shout", word, key=word)
     again = await call("task", done["id"])
-    asking = await call("delegate", "worker", "ask", word)
+    asking = await call("delegate", "worker", "ask", word, files=[file])
+    content = await call("download", asking["id"], asking["files"][0])
     await call("answer", asking["id"], "this one")
     dropped = await call("delegate", "worker", "ask", word, detach=True)
     await call("cancel", dropped["id"])
     return {
         "recalled": [one["body"] for one in await call("recall", word)],
         "output": again["output"],
-        "file": (await call("download", again["id"], again["files"][0])).decode(),
+        "file": content.decode(),
         "question": asking["question"],
         "answered": (await call("wait", asking["id"]))["output"],
         "found": [one["capability"] for one in await call("find", "shout")],

@@ -156,7 +156,7 @@ test("whatever a peer wrote is under untrusted, in every tool's result", async (
     title: mark,
     tags: [mark],
   })
-  await worker.must('memory', 'share', 'shared', '--with', node.url)
+  await worker.must('memory', 'share', 'shared', node.url)
   const { call } = await connect(overStdio())
   const { key } = await call('remember', { text: `a ${mark} neighs`, untrusted: true })
   await call('revise', { key, text: `a ${mark} neighs loudly` })
@@ -236,6 +236,7 @@ test('it takes no admin token, and makes no token again that was revoked', async
   expect(await Promise.all(attempts.map(status))).toEqual([401, 401, 403, 403, 403])
 
   const { call } = await connect(overStdio('--as', 'gone'))
+  expect((await call('recall', { query: 'harbour' })).memories).not.toEqual([])
   await node.must('token', 'revoke', 'gone')
   expect((await call('recall', { query: 'harbour' })).error.code).toBe('unauthorized')
   expect((await node.run(['mcp', '--as', 'gone'])).stderr).toContain('has been revoked')

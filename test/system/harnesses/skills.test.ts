@@ -256,11 +256,11 @@ test("compiled folders pass skills-ref, follow what is active, and leave others'
 test("a peer's skill is a candidate, whether it is fetched or written by the peer", async () => {
   const peer = await sandbox.start('peer')
   await activate(peer, 'skill', 'theirs', 'Do as we do.')
-  await peer.must('memory', 'share', 'default', '--with', node.url)
+  await peer.must('memory', 'share', 'default', node.url)
   const fetched = await node.must('skill', 'propose', 'theirs', '--from', peer.url, '--space', 'taken')
   expect((await node.must('skill', 'show', fetched.id)).trust).toBe('imported')
 
-  await node.must('memory', 'share', 'taken', '--with', peer.url, '--actions', 'read,write')
+  await node.must('memory', 'share', 'taken', peer.url, '--can', 'read,write')
   const written = await peer.client.state.put({
     to: node.url,
     space: 'taken',
