@@ -104,8 +104,9 @@ function taskOf(
       // A stream cannot be read twice.
       uploads.push(...(await (bytes instanceof Uint8Array ? insist(upload, signal) : upload())))
     },
-    progress: async (message) =>
-      void (await insist(() => work.progress({ lease, message }, { signal }), signal)),
+    async progress(message) {
+      await insist(() => work.progress({ lease, message }, { signal }), signal)
+    },
     async ask(question) {
       let { answer } = await insist(() => work.ask({ lease, question }, { signal }), signal)
       while (answer === undefined)

@@ -4,10 +4,9 @@ import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import type { Content } from '../../protocol/spaces/record.ts'
 import { pages, readJson } from '../core/store/store.ts'
 import { timeOrderedId } from '../core/world.ts'
-import type { Author, Put, Remove, Step } from './draft.ts'
+import type { Author, Put, Step } from './draft.ts'
 import { forgottenKey } from './indexes.ts'
 import { artifactIn } from './install.ts'
-import { onLatest } from './mergeable.ts'
 import { type Getter, readHead } from './records.ts'
 import { candidateKey, contentPrefix, findingsKey, type Space, spaceNamed } from './space.ts'
 import type { Spaces } from './spaces.ts'
@@ -59,21 +58,6 @@ const countKey = ({ sid }: Space): string => `review-count/${sid}`
 
 export function readCandidate(from: Getter, review: Review, key: string): Promise<Content | undefined> {
   return readJson<Content>(from, candidateKey(spaceNamed(review.space), key, review.id))
-}
-
-/** What its approval would propose. */
-export async function stepsOf(spaces: Spaces, from: Getter, review: Review): Promise<(Put | Remove)[]> {
-  const steps: (Put | Remove)[] = []
-  for (const { op, key, onRevision: ifRevision, effect, author, addedBy } of review.changes) {
-    const common = { key, ifRevision, effect, isReviewed: true }
-    if (op === 'remove') steps.push({ op, ...common })
-    else {
-      const content = (await readCandidate(from, review, key)) as Content
-      const put: Put = { op, ...common, author, addedBy, content }
-      steps.push(await onLatest(spaces, { from, space: spaceNamed(review.space) }, put))
-    }
-  }
-  return steps
 }
 
 export class Reviews {

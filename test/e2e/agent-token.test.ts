@@ -70,6 +70,7 @@ test('on the routes that it has, an agent can approve, forget, import, export an
         (await operator.reviews.show({ id: held.review! })).id,
       ],
       kept: JSON.stringify(await operator.memory.history({ key: 'memory/kept' })).includes('Kept for good'),
+      retainUntil: (await operator.state.get({ key: 'memory/kept' })).retainUntil,
       consent: (await operator.state.get({ key: 'memory/private' })).consent,
       grants: (await operator.grants.list()).items,
       spaces: (await operator.spaces.list()).items.map(({ name }) => name),
@@ -98,11 +99,12 @@ test('on the routes that it has, an agent can approve, forget, import, export an
     "edit the operator's candidate": () =>
       agent.skills.propose({ kind: 'role', name: 'clerk', instructions: 'Changed', replaces: waiting.id }),
     forget: () => propose({ op: 'forget', key: 'memory/kept' }),
-    'forget by retention': () => put('memory/kept', { retainUntil: '2020-01-01T00:00:00Z' }),
+    'forget by retention': () =>
+      put('memory/kept', { retainUntil: new Date(Date.now() + 60_000).toISOString() }),
     migrate: () => propose({ op: 'migrate', schema: 1 }),
     'give consent': () => put('memory/private', { consent: 'granted' }),
     share: () => agent.memory.share({ space: 'default', peer: 'peer', actions: ['export'] }),
-    'share with a task': () => agent.delegate('peer', 'any', '', { share: 'default', detach: true }),
+    'share with a task': () => agent.delegate('peer', 'any', '', { share: ['default'], detach: true }),
     "revoke the operator's grant": () => agent.grants.revoke({ id: before.grants[0]!.id }),
     'write in another space': () => agent.skills.propose({ space: 'other', name: 'x', instructions: 'x' }),
   }

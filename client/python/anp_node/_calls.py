@@ -74,12 +74,12 @@ def delegate(
     max_price: str | None = None,
     deadline: str | None = None,
     key: str | None = None,
-    share: str | None = None,
+    share: Sequence[str] | None = None,
     files: Sequence[dict[str, str]] | None = None,
     detach: bool = False,
 ) -> Call[Task]:
     """Delegates a task and, without `detach`, waits as `wait` does. A repeated `key` is the same task."""
-    terms = given(maxPrice=max_price, deadline=deadline, key=key, share=share, files=files)
+    terms = given(maxPrice=max_price, deadline=deadline, key=key, share=_names(share), files=files)
     return _submit("/v1/tasks", {"peer": peer, "capability": capability, "input": input, **terms}, detach)
 
 

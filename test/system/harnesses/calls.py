@@ -37,6 +37,7 @@ async def exercise(node, word):
         "candidate": (await call("propose", word, "Do it."))["key"],
         "refusals": [
             await call("request", "POST", "/v1/memory/forget", {"keys": ["role/clerk"]}),
+            await call("delegate", "worker", "shout", word, share="default"),
             await call("task", ".."),
             await call("task", "../tokens"),
             await call("remember", {"n": float("inf")}),

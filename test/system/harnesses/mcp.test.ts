@@ -50,7 +50,7 @@ async function connect(way: Way, generation = 2026) {
   return {
     client,
     names: async () => (await client.listTools()).tools.map(({ name }: any) => name).sort(),
-    async call(name: string, input: object) {
+    call: async (name: string, input: object) => {
       const { content, structuredContent, isError } = await client.callTool({ name, arguments: input })
       const value = content[0].text.startsWith('{') ? JSON.parse(content[0].text) : { error: content[0].text }
       expect(isError ? undefined : value).toEqual(structuredContent)

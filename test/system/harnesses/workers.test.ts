@@ -145,7 +145,7 @@ test('the Python package installs from its folder into a clean environment, wher
       uses: ['role/clerk'],
       kept: ['commit', 'commit'],
       candidate: `skill/${word}`,
-      refusals: ['forbidden', 'invalid_input', 'not_found', 'invalid_input'],
+      refusals: ['forbidden', 'forbidden', 'invalid_input', 'not_found', 'invalid_input'],
     })),
   )
 
@@ -153,7 +153,7 @@ test('the Python package installs from its folder into a clean environment, wher
   const misuse = [
     'from anp_node import Client',
     'Client().recall(1)  # type: ignore[arg-type]',
-    'Client().task("a")["stat"]  # type: ignore[typeddict-item]',
+    'Client().task("a")["stat"]  # type: ignore',
   ]
   const mypy = [programOf(context, 'TEST_FRAMEWORKS', 'mypy'), '--strict', '--python-executable', python]
   const checked = await start(
