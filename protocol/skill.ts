@@ -105,8 +105,20 @@ export function toFolder({
   return { [SKILL_FILE]: `${head}\n\n${instructions.trim()}\n`, ...files }
 }
 
-/** `isBrief` gives only what it is for. */
-export function toPrompt({ kind, name, description, instructions }: Skill, isBrief = false): string {
-  if (kind === 'role') return `# Role: ${name}\n\n${instructions.trim()}`
-  return `# Skill: ${name}\n\n${description}${isBrief || description === instructions.trim() ? '' : `\n\n${instructions.trim()}`}`
+/** `isBrief` gives only what it is for. A model is told what it has not been shown. */
+export function toPrompt(
+  { kind, name, description, instructions, files = {} }: Skill,
+  isBrief = false,
+): string {
+  const paths = Object.keys(files)
+  const unseen = [isBrief && 'its instructions', paths.length > 0 && `its files ${paths.join(', ')}`].filter(
+    Boolean,
+  )
+  const parts = new Set([
+    `# ${kind === 'role' ? 'Role' : 'Skill'}: ${name}`,
+    kind !== 'role' && description,
+    !isBrief && instructions.trim(),
+    unseen.length > 0 && `(Not shown here: ${unseen.join(', and ')}. The record ${kind}/${name} holds them.)`,
+  ])
+  return [...parts].filter(Boolean).join('\n\n')
 }

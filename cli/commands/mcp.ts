@@ -22,7 +22,7 @@ export const withAgentFlags = (command: Command, name?: string): Command =>
     )
     .option(
       '--space <name>',
-      "the space of its memory, roles and skills (default: the token's only one, else default)",
+      "the space of its memory, roles and skills (default: default, or else the token's first)",
     )
     .option('--read-only', 'offer only the tools that read')
 

@@ -1,8 +1,7 @@
 // What surrounds the candidates of `role` and `skill`: gates, feedback, history and compiling.
-import { dirname, resolve } from 'node:path'
+import { resolve } from 'node:path'
 import { type Command, Option } from 'commander'
-import type { InputOf, OutputOf } from '../../client/calls.ts'
-import { readTextFile } from '../../config/text-file.ts'
+import type { OutputOf } from '../../client/calls.ts'
 import { advise } from '../advice.ts'
 import { type PageFlags, readPages, readText, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
@@ -12,14 +11,6 @@ import { type SpaceFlag, withSpace } from '../record-flags.ts'
 import { historyText, reviewHint } from '../record-text.ts'
 
 export type Kind = 'role' | 'skill'
-type Gates = InputOf<'gates.set'>['gates']
-
-/** Its commands run in its own folder, unless it names another. */
-async function readGates(path: string): Promise<Gates> {
-  const { readYaml } = await import('../skills/read.ts')
-  const { cwd = '.', ...gates } = readYaml(readTextFile(path), path)
-  return { ...gates, cwd: typeof cwd === 'string' ? resolve(dirname(path), cwd) : cwd } as Gates
-}
 
 const gatesText = (kind: Kind, items: OutputOf<'gates.set'>[]): string =>
   table(
@@ -31,7 +22,7 @@ const gatesText = (kind: Kind, items: OutputOf<'gates.set'>[]): string =>
       space,
       validate.map((argv) => argv.join(' ')).join('; ') || 'none',
       replay
-        ? `${replay.cases.length} cases, threshold ${replay.threshold}: ${replay.command.join(' ')}`
+        ? `${replay.cases.length} ${replay.cases.length === 1 ? 'case' : 'cases'}, threshold ${replay.threshold}: ${replay.command.join(' ')}`
         : 'none',
     ],
   )
@@ -66,9 +57,8 @@ export function addSkillUse(group: Command, kind: Kind): void {
               await client.gates.remove({ space, kind, name }),
               ({ key }) => `removed the gates of ${printable(key)}`,
             )
-          print(await client.gates.set({ space, kind, name, gates: await readGates(set) }), (row) =>
-            gatesText(kind, [row]),
-          )
+          const { setGates } = await import('../skills/gates-file.ts')
+          print(await setGates(client, { space, kind, name }, set), (row) => gatesText(kind, [row]))
         },
       ),
     )

@@ -5,7 +5,7 @@ import { codeOf } from '../../did/refusal.ts'
 import { advise } from '../advice.ts'
 import { readPages, readText, wholeNumber } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
-import { UsageError } from '../errors.ts'
+import { CliError, UsageError } from '../errors.ts'
 import { printable } from '../print.ts'
 import { type SpaceFlag, withSpace } from '../record-flags.ts'
 import { printDecision } from '../record-text.ts'
@@ -51,7 +51,25 @@ async function fromPeer(
     )
   const record = await client.state.get({ from, key: `${kind}/${name}` })
   const { kind: _kind, ...source } = (await import('../../protocol/skill.ts')).readSkill(record.key, record)
-  return source
+  return { files: {}, ...source }
+}
+
+/** An approval is of one content, so a name, which may have several candidates, never stands for an id. */
+async function candidateOf(
+  { client }: Context,
+  kind: Kind,
+  id: string,
+): Promise<OutputOf<'candidates.show'>> {
+  if (UUID.test(id)) return client.candidates.show({ id })
+  const { items } = await client.candidates.list({ kind, limit: 1000 })
+  const ids = items.flatMap((one) => (one.changes.some(({ key }) => key === `${kind}/${id}`) ? one.id : []))
+  throw ids.length === 0
+    ? new CliError(
+        'not_found',
+        `there is no such ${kind} or candidate: ${id}`,
+        `See "anp-node ${kind} list".`,
+      )
+    : new CliError('not_found', `name the candidate for ${id} by its id`, `Waiting: ${ids.join(', ')}`)
 }
 
 function printProposed(
@@ -100,7 +118,7 @@ function addProposing(group: Command, kind: Kind): void {
     .action(
       action(async (context, id: string, path: string | undefined, flags: SourceFlags) => {
         const source = await sourceOf(path, flags)
-        const { space, changes } = await context.client.candidates.show({ id })
+        const { space, changes } = await candidateOf(context, kind, id)
         const name = changes[0]?.key.replace(/^\w+\//, '') ?? ''
         printProposed(
           context,
@@ -158,17 +176,23 @@ function addDeciding(group: Command, kind: Kind): void {
   withSpace(group.command('show <name-or-id>'))
     .description('show an active one, or a candidate with its diff and gates')
     .action(
-      action(async ({ client, print }, name: string, flags: SpaceFlag) => {
-        if (UUID.test(name))
-          print(await client.candidates.show({ id: name }), (one) => candidateText(kind, one, true))
-        else print(await client.skills.show({ ...flags, kind, name }), skillText)
+      action(async (context, name: string, flags: SpaceFlag) => {
+        const active = UUID.test(name)
+          ? undefined
+          : await context.client.skills.show({ ...flags, kind, name }).catch((error: unknown) => {
+              if (codeOf(error) !== 'not_found') throw error
+            })
+        if (active !== undefined) context.print(active, skillText)
+        else context.print(await candidateOf(context, kind, name), (one) => candidateText(kind, one, true))
       }),
     )
   group
     .command('check <id>')
     .description("run a candidate's validation and replay suite; exits 1 if it is blocked")
     .action(
-      action(async ({ client, print }, id: string) => {
+      action(async (context, id: string) => {
+        const { client, print } = context
+        await candidateOf(context, kind, id)
         const candidate = await client.candidates.check({ id })
         if (!candidate.isReady) process.exitCode = 1
         print(candidate, () => candidateText(kind, candidate, false))
@@ -180,7 +204,13 @@ function addDeciding(group: Command, kind: Kind): void {
     .option('--override <reason>', 'although a gate blocks it; the reason goes into the audit log')
     .action(
       action(async (context, id: string, flags: { override?: string }) => {
-        await context.client.candidates.show({ id })
+        const { changes } = await candidateOf(context, kind, id)
+        if (changes.some(({ isStale }) => isStale))
+          throw new CliError(
+            'stale',
+            `what ${id} would replace has changed since`,
+            `Edit it with "anp-node ${kind} edit ${id} SOURCE", or reject it.`,
+          )
         printDecision(context, await context.client.reviews.approve({ ...flags, id }))
       }),
     )
@@ -188,9 +218,9 @@ function addDeciding(group: Command, kind: Kind): void {
     .command('reject <id>')
     .description('drop a candidate, and erase its contents')
     .action(
-      action(async ({ client, print }, id: string) => {
-        await client.candidates.show({ id })
-        print(await client.reviews.reject({ id }), () => `rejected ${id}`)
+      action(async (context, id: string) => {
+        await candidateOf(context, kind, id)
+        context.print(await context.client.reviews.reject({ id }), () => `rejected ${id}`)
       }),
     )
 }

@@ -100,7 +100,10 @@ export async function readSource(path: string): Promise<Source> {
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory()
   if (!isFolder) {
     const name = asName(isMain(basename(path)) ? basename(dirname(resolve(path))) : parsePath(path).name)
-    return { name, ...readMarkdown(readTextFile(path), path) }
+    const source = readMarkdown(readTextFile(path), path)
+    if (isMain(basename(path)) && readdirSync(dirname(path)).length > 1)
+      note(`Note: the files beside ${path} are not taken. For those, name its folder.`)
+    return { name, ...source }
   }
   const main = readdirSync(path, { withFileTypes: true }).find(
     (one) => isMain(one.name) && one.isFile(),
@@ -113,5 +116,5 @@ export async function readSource(path: string): Promise<Source> {
     )
   const source = readMarkdown(readTextFile(join(path, main)), join(path, main))
   const files = readBeside(path, main)
-  return { name: asName(basename(resolve(path))), ...source, ...(Object.keys(files).length > 0 && { files }) }
+  return { name: asName(basename(resolve(path))), ...source, files }
 }

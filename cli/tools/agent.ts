@@ -1,7 +1,7 @@
 // The agent token under which tools run.
 import { createHash } from 'node:crypto'
-import { existsSync, mkdirSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { existsSync, mkdirSync, readdirSync } from 'node:fs'
+import { dirname, join, parse } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { clientOf } from '../../client/client.ts'
 import { type Home, writePrivateFile } from '../../config/home.ts'
@@ -9,6 +9,7 @@ import { readTextFile } from '../../config/text-file.ts'
 import { codeOf } from '../../did/refusal.ts'
 import { connect, locateApi } from '../context.ts'
 import { CliError } from '../errors.ts'
+import { note } from '../print.ts'
 import type { Agent } from './tool.ts'
 
 export interface AgentFlags {
@@ -23,8 +24,7 @@ function tokenName({ as, space = 'default', readOnly }: AgentFlags): string {
   return `${as}${place}${readOnly ? '-read-only' : ''}`
 }
 
-/** It is made once. One that the operator has revoked is not made again. */
-async function ownToken(home: Home, flags: AgentFlags): Promise<{ token: string; path: string }> {
+async function ownToken(home: Home, flags: AgentFlags): Promise<string> {
   const name = tokenName(flags)
   const path = join(home.agentTokens, `${name}.token`)
   if (!existsSync(path)) {
@@ -45,7 +45,7 @@ async function ownToken(home: Home, flags: AgentFlags): Promise<{ token: string;
       if (!existsSync(path)) throw error
     }
   }
-  return { token: readTextFile(path).trim(), path }
+  return readTextFile(path).trim()
 }
 
 export async function agentWith(
@@ -61,9 +61,32 @@ export async function agentWith(
       'this is an admin token, and a model must not hold one',
       'Use one from "anp-node token create NAME --scope agent".',
     )
-  const [only, second] = self.spaces ?? []
-  const own = second === undefined && !only?.includes('*') ? only : undefined
+  const { spaces = [] } = self
+  const own = spaces.includes('default') ? undefined : spaces.find((name) => !name.includes('*'))
   return { client, name: self.name, space: space ?? own, readOnly: readOnly || self.readOnly }
+}
+
+/** Revoking one token of a name stops that name, whichever flags it comes back with. */
+async function checkUnrevoked(home: Home, { as }: AgentFlags): Promise<void> {
+  const ofName = new RegExp(`^${as}(-[\\da-f]{8})?(-read-only)?\\.token$`)
+  for (const file of existsSync(home.agentTokens) ? readdirSync(home.agentTokens) : []) {
+    if (!ofName.test(file)) continue
+    const path = join(home.agentTokens, file)
+    await agentWith(home, readTextFile(path).trim(), { as }).catch((error: unknown) => {
+      if (codeOf(error) !== 'unauthorized') throw error
+      throw new CliError(
+        'unauthorized',
+        `the token ${parse(file).name} has been revoked`,
+        `To have a new one made, an operator deletes ${path}.`,
+      )
+    })
+  }
+}
+
+async function noteNewSpace({ client }: Agent, name: string | undefined): Promise<void> {
+  if (name === undefined || name === 'default') return
+  const code = await client.spaces.show({ space: name }).then(() => undefined, codeOf)
+  if (code === 'not_found') note(`Note: there is no space ${name} yet. The first write makes it.`)
 }
 
 /** Tried again at each call until it works, since a host may start this before the node runs. */
@@ -73,15 +96,10 @@ export function findAgent(home: Home, flags: AgentFlags): () => Promise<Agent> {
     if (given) return agentWith(home, given, flags)
     // It refuses where ANP_API_URL is another node's, to which no token of this home may go.
     connect(home)
-    const { token, path } = await ownToken(home, flags)
-    return agentWith(home, token, flags).catch((error: unknown) => {
-      if (codeOf(error) !== 'unauthorized') throw error
-      throw new CliError(
-        'unauthorized',
-        `the token ${tokenName(flags)} has been revoked`,
-        `To have a new one made, an operator deletes ${path}.`,
-      )
-    })
+    await checkUnrevoked(home, flags)
+    const agent = await agentWith(home, await ownToken(home, flags), flags)
+    await noteNewSpace(agent, flags.space)
+    return agent
   }
   let found: Promise<Agent> | undefined
   return () =>

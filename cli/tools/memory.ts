@@ -160,7 +160,7 @@ export const MEMORY_TOOLS = {
       files: z
         .record(z.string(), z.string())
         .optional()
-        .describe('Text files beside it, by their relative paths'),
+        .describe('Text files beside it, by their relative paths. Leave it out to keep those that it has'),
       replaces: z.string().optional().describe('A candidate of yours that this is an edit of'),
       untrusted: Untrusted,
     }),

@@ -44,7 +44,12 @@ export const Gates = z.strictObject({
   replay: z
     .strictObject({
       command: Argv.describe("Gets a case's input on standard input, and prints the agent's output"),
-      threshold: z.number().gt(0).max(1).default(1).describe('The share of cases that must pass'),
+      threshold: z
+        .number()
+        .gt(0)
+        .max(1, 'must be a share of at most 1, such as 0.9')
+        .default(1)
+        .describe('The share of cases that must pass'),
       cases: z.array(Case).min(1).max(500),
     })
     .optional(),

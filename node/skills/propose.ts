@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { Refusal } from '../../did/refusal.ts'
-import { type Content, TRUSTS } from '../../protocol/spaces/record.ts'
+import { SkillBody } from '../../protocol/skill.ts'
+import { type Content, isOthers, TRUSTS } from '../../protocol/spaces/record.ts'
 import type { Principal } from '../core/api/operation.ts'
 import {
   type Author,
@@ -9,6 +10,7 @@ import {
   type Outcome,
   type Put,
   type Review,
+  readCurrent,
   readHead,
   refusalOf,
   type Space,
@@ -54,6 +56,29 @@ async function requireEditable(
   throw new Refusal('forbidden', `${replaces} is not a candidate of yours for ${key} alone`, {
     hint: 'Propose a new one.',
   })
+}
+
+type Body = z.output<typeof SkillBody>
+
+/**
+ * A body with what it leaves out taken from the candidate that it edits, or else from the record, so that new wording
+ * does not drop a skill's files. `author` is whose words those are, if another party's.
+ */
+export async function completed(
+  skills: Skills,
+  space: Space,
+  { key, replaces }: Pick<Proposal, 'key' | 'replaces'>,
+  given: Body,
+): Promise<{ body: Body; author?: Author | undefined }> {
+  const { store } = skills.core
+  const review = replaces === undefined ? undefined : await skills.spaces.reviews.require(store, replaces)
+  const edited = review?.space === space.name ? (await governedIn(skills, store, review))[0] : undefined
+  const base = edited === undefined ? await readCurrent(store, space, key) : { ...edited, ...edited.author }
+  const { files = {}, ...body } = { ...SkillBody.safeParse(base?.content.body).data, ...given }
+  const hasFiles = Object.keys(files).length > 0
+  const { writer = '', trust = 'owner' } = base ?? {}
+  const keepsOthers = hasFiles && given.files === undefined && isOthers(trust)
+  return { body: hasFiles ? { ...body, files } : body, author: keepsOthers ? { writer, trust } : undefined }
 }
 
 /** One that waits already with this very content, so that a repeated request adds nothing. */

@@ -27,7 +27,10 @@ export const Named = {
   kind: Kind.default('skill'),
   name: z
     .string()
-    .refine((name) => RecordKey.safeParse(`skill/${name}`).success, 'must be the name of a role or skill'),
+    .refine(
+      (name) => RecordKey.safeParse(`skill/${name}`).success,
+      'must be lower-case words with hyphens, such as my-skill',
+    ),
 }
 
 export const keyOf = ({ kind, name }: { kind: string; name: string }): string => `${kind}/${name}`

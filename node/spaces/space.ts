@@ -62,7 +62,7 @@ export function authorize(principal: Principal, name: string): Space {
     hint:
       principal.scope === 'attempt'
         ? 'A handler uses what its task was given: add --from "$ANP_CALLER" to read, and --to to write.'
-        : 'A token uses the spaces named with "token create --space", or else the default one.',
+        : `Name one of the token's spaces: ${('spaces' in principal && principal.spaces?.join(', ')) || DEFAULT_SPACE}. They are set with "token create --space".`,
   })
 }
 

@@ -118,3 +118,28 @@ test('a skill in a space that was handed over is not active until the new operat
   await target.api.reviews.approve({ id })
   expect((await target.api.prompt.build({ space })).text).toContain('Ask.')
 })
+
+test("new wording keeps a skill's files, and whose they are, until files are given", async () => {
+  await using k = await keeper()
+  const approved = async (input: ReturnType<typeof skill>) => {
+    await k.api.reviews.approve({ id: (await k.api.skills.propose(input)).id })
+    return k.get('skill/refunds')
+  }
+  const kept = { description: 'For refunds', files: { 'a.md': 'A' } }
+  const { id } = await k.api.skills.propose(skill('One.', { ...kept, untrusted: true }))
+  expect((await approved(skill('Two.', { replaces: id }))).body).toEqual({ ...kept, instructions: 'Two.' })
+  expect(await approved(skill('Three.'))).toMatchObject({ body: kept, trust: 'imported' })
+  expect((await k.api.prompt.build()).text).toContain('its files a.md')
+  const { body, trust } = await approved(skill('Four.', { files: {} }))
+  expect([body, trust]).toEqual([{ description: 'For refunds', instructions: 'Four.' }, 'owner'])
+  expect(await codeOf(k.api.skills.rollback({ name: 'refunds', revision: 3 }))).toBe('conflict')
+})
+
+test('feedback finds a skill by its bare name, and refuses one that nothing has', async () => {
+  await using k = await keeper()
+  await k.set('skill/refunds', 'Ask.')
+  for (const about of ['refnuds', 'skill/refnuds'])
+    expect(await codeOf(k.api.feedback.add({ about, comment: 'Smile.' }))).toBe('not_found')
+  const { key } = await k.api.feedback.add({ about: 'refunds', comment: 'Smile.' })
+  expect((await k.api.skills.distill({ name: 'refunds' })).sources).toEqual([key])
+})

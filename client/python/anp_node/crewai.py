@@ -6,7 +6,7 @@ from crewai import Crew, CrewOutput
 from crewai.tools import BaseTool
 from pydantic import BaseModel, Field
 
-from ._adapting import INPUT, ContextOptions, Delegation, ToolOptions, cut, keep_trace
+from ._adapting import INPUT, ContextOptions, Delegation, ToolOptions, cut, keep_trace, plain
 from ._client import Client
 from ._types import Step
 
@@ -17,6 +17,7 @@ _VARIABLE = "anp_context"
 
 def attach(client: Client, crew: Crew, **options: Unpack[ContextOptions]) -> Crew:
     """Puts context into every agent's backstory at each kickoff, and keeps a trace of each."""
+    plain(client)
     placeholder = f"{{{_VARIABLE}}}"
     for agent in crew.agents:
         # As an input, since braces in the backstory itself would be read as a template's.

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import SystemMessage
 
-from ._adapting import ContextOptions
+from ._adapting import ContextOptions, plain
 from ._client import Client
 from .langgraph import with_context, write_trace
 
@@ -18,7 +18,7 @@ class AnpMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     """Puts context into each call of the model, and keeps a trace of each run."""
 
     def __init__(self, client: Client, **options: Unpack[ContextOptions]) -> None:
-        self._client = client
+        self._client = plain(client)
         self._options = options
 
     def _informed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool
 from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, Result, SearchItem, SearchOp
 
-from ._adapting import INPUT, ContextOptions, Delegation, ToolOptions, cut, keep_trace
+from ._adapting import INPUT, ContextOptions, Delegation, ToolOptions, cut, keep_trace, plain
 from ._client import Client
 from ._errors import ApiError
 from ._http import given
@@ -30,7 +30,7 @@ class AnpStore(BaseStore):
     supports_ttl = True
 
     def __init__(self, client: Client | None = None, *, space: str | None = None) -> None:
-        self._client = client or Client()
+        self._client = plain(client or Client())
         self._space = space
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
@@ -96,7 +96,7 @@ def with_context(
 ) -> list[BaseMessage]:
     """The messages, behind the active roles and skills and what is remembered of the last request."""
     run = _since_request(messages)
-    text = client.context(str(run[0].text) if run else None, **options)["text"]
+    text = plain(client).context(str(run[0].text) if run else None, **options)["text"]
     if not text:
         return list(messages)
     # Some models take only one system message.

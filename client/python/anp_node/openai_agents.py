@@ -9,7 +9,7 @@ from agents import Agent, FunctionTool, RunContextWrapper, RunResult, RunResultS
 from agents.items import ToolCallItem, ToolCallOutputItem
 from agents.tool_context import ToolContext
 
-from ._adapting import INPUT, ContextOptions, Delegation, ToolOptions, cut, keep_trace
+from ._adapting import INPUT, ContextOptions, Delegation, ToolOptions, cut, keep_trace, plain
 from ._client import Client
 from ._types import Step
 
@@ -27,6 +27,7 @@ def instructions(
     client: Client, own: str = "", **options: Unpack[ContextOptions]
 ) -> Callable[[RunContextWrapper[Any], Agent[Any]], Awaitable[str]]:
     """An agent's own instructions, its active roles and skills, and what is remembered of the request."""
+    plain(client)
 
     async def build(run: RunContextWrapper[Any], _agent: Agent[Any]) -> str:
         context = await asyncio.to_thread(client.context, _last_request(run.turn_input), **options)

@@ -1,6 +1,6 @@
 // What agents and people say of a run, and the candidate that can be made of it.
 import { z } from 'zod'
-import { Refusal } from '../../../did/refusal.ts'
+import { quote, Refusal } from '../../../did/refusal.ts'
 import { AnyJson } from '../../../protocol/shape.ts'
 import { readSkill, SkillBody } from '../../../protocol/skill.ts'
 import { MAX_EVIDENCE, RecordKey, Scope } from '../../../protocol/spaces/record.ts'
@@ -57,6 +57,23 @@ const Kept = z.object({
 async function keep({ api }: Core, asker: Asker, input: object): Promise<z.output<typeof Kept>> {
   // Read back from its text, so that a member which was left out is not there at all.
   return Kept.parse(await api.invoke('memory.add', JSON.parse(JSON.stringify(input)), asker))
+}
+
+/** Feedback under a name that nothing has would never be found again. */
+async function subjectOf(
+  { core, spaces }: Skills,
+  { principal }: Asker,
+  name: string,
+  about: string,
+): Promise<string> {
+  if (z.guid().safeParse(about).success) return about
+  const space = existing(spaces, principal, name)
+  for (const key of about.includes('/') ? [about] : [`skill/${about}`, `role/${about}`])
+    if (RecordKey.safeParse(key).success && (await readCurrent(core.store, space, key)) !== undefined)
+      return key
+  throw new Refusal('not_found', `${quote(about)} is no role, skill, record or task's id`, {
+    hint: 'Write a key such as skill/refunds. "anp-node skill list" and "anp-node role list" have the names.',
+  })
 }
 
 /** The latest that name the key and are not yet among its evidence, oldest first. */
@@ -116,8 +133,10 @@ export const lessonOperations = {
     scope: 'agent',
     input: z.strictObject({ ...Said, ...Feedback.shape }),
     output: Kept,
-    handle: ({ space, scope, untrusted, ...body }, asker, { core }: Skills) =>
-      keep(core, asker, { space, scope, untrusted, kind: 'feedback', body }),
+    async handle({ space, scope, untrusted, ...said }, asker, skills: Skills) {
+      const body = { ...said, about: await subjectOf(skills, asker, space, said.about) }
+      return keep(skills.core, asker, { space, scope, untrusted, kind: 'feedback', body })
+    },
   }),
 
   'traces.add': defineOperation({

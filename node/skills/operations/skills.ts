@@ -24,7 +24,7 @@ import {
   readRevision,
 } from '../../spaces/index.ts'
 import { isApprovedHere } from '../active.ts'
-import { Proposed, propose } from '../propose.ts'
+import { completed, Proposed, propose } from '../propose.ts'
 import { keyOf, Named, type Skills } from '../skills.ts'
 
 const Summary = z.object({
@@ -76,7 +76,8 @@ function choose(active: Reading[], kind: string, names: string[] | undefined): R
 export const skillOperations = {
   'skills.propose': defineOperation({
     route: 'POST /v1/skills',
-    summary: 'Propose a role or skill. It is a candidate until an operator approves it',
+    summary:
+      'Propose a role or skill. It is a candidate until an operator approves it. What is left out stays as it is',
     scope: 'agent',
     input: z.strictObject({
       ...Named,
@@ -93,15 +94,16 @@ export const skillOperations = {
     ) {
       const [space, key] = [authorize(principal, name), keyOf({ kind, name: own })]
       if ((await readHead(skills.core.store, space, key)) === undefined) readShape(SkillName, own, 'the name')
-      const content = JSON.parse(JSON.stringify({ body, evidence })) as Content
+      const { writer } = skills.spaces.proposer.authorOf(principal)
+      const { body: whole, author } = await completed(skills, space, { key, replaces }, body)
+      const content = JSON.parse(JSON.stringify({ body: whole, evidence })) as Content
       const fault = findFileFault(readSkill(key, content))
       if (fault !== undefined) throw new Refusal('invalid_input', `${key} cannot be proposed: ${fault}`)
-      const { writer } = skills.spaces.proposer.authorOf(principal)
       return propose(skills, space, principal, {
         key,
         content,
         replaces,
-        author: untrusted ? { writer, trust: 'imported' } : undefined,
+        author: untrusted ? { writer, trust: 'imported' } : author,
       })
     },
   }),
@@ -135,6 +137,8 @@ export const skillOperations = {
           },
         )
       }
+      if ((await skills.governed.active(space)).some((one) => one.key === key && one.revision === revision))
+        throw new Refusal('conflict', `revision ${revision} of ${key} is the active one`)
       return {
         ...(await propose(skills, space, principal, { key, content, author: { writer, trust } })),
         revision,

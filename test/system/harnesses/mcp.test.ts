@@ -239,7 +239,8 @@ test('it takes no admin token, and makes no token again that was revoked', async
   expect((await call('recall', { query: 'harbour' })).memories).not.toEqual([])
   await node.must('token', 'revoke', 'gone')
   expect((await call('recall', { query: 'harbour' })).error.code).toBe('unauthorized')
-  expect((await node.run(['mcp', '--as', 'gone'])).stderr).toContain('has been revoked')
+  for (const flags of [[], ['--space', 'other']])
+    expect((await node.run(['mcp', '--as', 'gone', ...flags])).stderr).toContain('has been revoked')
 })
 
 test.for(['server-initialize', 'ping', 'tools-list', 'prompts-list', 'dns-rebinding-protection'])(

@@ -28,7 +28,7 @@ test('a candidate passes its gates, is approved, learns from feedback and is rol
   sandbox.write('agent.sh', 'cat; cat "$ANP_PROMPT_FILE"')
   sandbox.write(
     'gates.yaml',
-    `validate: [[grep, -q, order, "{dir}/SKILL.md"]]
+    `validate: [[grep, -q, order, "{dir}/SKILL.md"], [sleep, 0]]
 replay:
   command: [sh, agent.sh]
   threshold: 0.6
@@ -52,6 +52,9 @@ replay:
   })
   expect((await node.run(['skill', 'check', first.id])).stdout).toMatch(/replay +passed +2 of 3[^]*thanks: /)
 
+  expect((await refusal('skill', 'approve', 'refunds')).hint).toContain(first.id)
+  const misspelt = sandbox.write('bad.yaml', 'validation: []')
+  expect((await refusal('skill', 'gates', 'refunds', '--set', misspelt)).message).toContain(misspelt)
   const edited = await node.must('skill', 'edit', first.id, '--text', 'Ask for the order, never its number.')
   expect(statuses(await node.must('skill', 'show', edited.id))).toMatchObject({
     validation: 'void',
@@ -147,9 +150,15 @@ test('validation runs no shell, holds no token, and is bounded in time and outpu
     false,
   ])
   await until(() => !isAlive(Number(sandbox.read('pid'))))
-  expect((await check('loud', { maxOutput: 1000, validate: [['yes']] })).validation.runs?.[0]?.why).toContain(
-    '1000 bytes',
-  )
+  const loud = await check('loud', {
+    maxOutput: 1000,
+    validate: [
+      script('process.stdout.write("x".repeat(1000))'),
+      script('process.stderr.write("x".repeat(1001))'),
+      ['yes'],
+    ],
+  })
+  expect(loud.validation.runs?.map(({ passed }) => passed)).toEqual([true, false, false])
   expect((await check('absent', { validate: [['no-such-program']] })).validation.status).toBe('failed')
 })
 
