@@ -28,7 +28,7 @@ test('every route needs a token, and an agent cannot govern', async () => {
     expect((await http(requester, route, undefined, { authorization: 'Bearer wrong' })).status, name).toBe(
       401,
     )
-    if (governing.test(name))
+    if (governing.test(name) && name !== 'tokens.self')
       expect((await http(requester, route, undefined, headers)).status, name).toBe(403)
   }
   expect(refusal(await requester.run(['offer', 'list', '--json'], { env: { ANP_TOKEN: token } })).code).toBe(

@@ -120,7 +120,7 @@ test.each([1, 2, 3])(
       if (id === undefined) return
       if (draw(4) === 0) await api.reviews.reject({ id })
       else {
-        const approve = () => api.reviews.approve({ id, keepBoth: draw(3) === 0 })
+        const approve = () => api.reviews.approve({ override: 'a test', id, keepBoth: draw(3) === 0 })
         const outcome = await approve().catch((error) =>
           error.code === 'stale' ? approve() : Promise.reject(error),
         )
