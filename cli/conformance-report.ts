@@ -1,16 +1,11 @@
 // A conformance report as text, JUnit XML and HTML. Its details quote the peer, so all of it is escaped.
 import type { OutputOf } from '../client/calls.ts'
-import { printable } from './print.ts'
+import { escaped, printable } from './print.ts'
 
 type Report = OutputOf<'conformance.run'>
 type Result = Report['results'][number]
 
 const WORDS = { passed: 'passed', failed: 'FAILED', not_offered: 'not offered' }
-
-const escaped = (text: string): string =>
-  printable(text)
-    .replace(/[\ufffe\uffff]/g, '\ufffd')
-    .replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`)
 
 const summaryOf = ({ passed, failed, notOffered }: Report): string =>
   `${passed} passed, ${failed} failed, ${notOffered} not offered`

@@ -36,6 +36,7 @@ import { addStatus } from './commands/status.ts'
 import { addStop } from './commands/stop.ts'
 import { addTask } from './commands/task.ts'
 import { addToken } from './commands/token.ts'
+import { addTransfer } from './commands/transfer.ts'
 import { addTrust } from './commands/trust.ts'
 import { addVerify } from './commands/verify.ts'
 import { addWork } from './commands/work.ts'
@@ -83,6 +84,7 @@ for (const add of [
   addSpace,
   addReview,
   addSkills,
+  addTransfer,
   addMcp,
   addConnect,
   addMessage,

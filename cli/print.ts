@@ -71,3 +71,9 @@ export function table<Item>(
   const more = next === undefined ? '' : `\nThere is more: add --cursor ${printable(next)}`
   return (items.length === 0 ? empty : columns([headings, ...items.map(toRow)])) + more
 }
+
+/** The same for HTML and XML. */
+export const escaped = (text: string): string =>
+  printable(text)
+    .replace(/[\ufffe\uffff]/g, '\ufffd')
+    .replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`)

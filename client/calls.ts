@@ -12,6 +12,7 @@ import { MESSAGES_ROUTES } from './routes/messages.ts'
 import { PAIRING_ROUTES } from './routes/pairing.ts'
 import { REPUTATION_ROUTES } from './routes/reputation.ts'
 import { SKILLS_ROUTES } from './routes/skills.ts'
+import { TRANSFERS_ROUTES } from './routes/transfers.ts'
 
 export type OperationName = keyof Operations
 
@@ -29,6 +30,7 @@ export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
   ...HIRING_ROUTES,
   ...BRIDGES_ROUTES,
   ...SKILLS_ROUTES,
+  ...TRANSFERS_ROUTES,
   'allow.add': 'POST /v1/allow',
   'allow.list': 'GET /v1/allow',
   'allow.remove': 'POST /v1/allow/remove',

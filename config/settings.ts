@@ -84,6 +84,9 @@ export const SettingsSchema = z.strictObject({
       record: size.prefault('512KiB'),
       artifact: size.prefault('1GiB'),
       operations: count.prefault(10_000),
+      /** An import is one write, which is held in memory. */
+      importRecords: count.prefault(250_000),
+      importSize: size.prefault('256MiB'),
       reviews: count.prefault(1000),
       grants: count.prefault(20_000),
       peerGrants: count.prefault(2000),

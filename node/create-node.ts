@@ -19,6 +19,7 @@ import { createPublicApp } from './core/public-app.ts'
 import { httpsTransport } from './core/transport.ts'
 import { sleep } from './core/world.ts'
 import { addDirectory } from './directory/index.ts'
+import { addFormats } from './formats/index.ts'
 import { addHarnesses } from './harnesses/index.ts'
 import { addHiring } from './hiring/index.ts'
 import { addHub } from './hub/index.ts'
@@ -126,6 +127,7 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
   const directory = await addDirectory(identity, trust, tasks)
   const reputation = await addReputation(directory)
   addHiring(directory, reputation)
+  addFormats(tasks.spaces)
   await addSkills(tasks)
   addHarnesses(tasks)
   const bridges = addBridges(tasks)

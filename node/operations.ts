@@ -5,6 +5,7 @@ import type { bridgesOperations } from './bridges/index.ts'
 import type { conformanceOperations } from './conformance/index.ts'
 import { defineOperation } from './core/api/operation.ts'
 import type { directoryOperations } from './directory/index.ts'
+import type { formatsOperations } from './formats/index.ts'
 import type { hiringOperations } from './hiring/index.ts'
 import type { hubOperations } from './hub/index.ts'
 import { examine, handleOf, type Identity, type identityOperations } from './identity/index.ts'
@@ -140,6 +141,7 @@ export type Operations = typeof nodeOperations &
   typeof hiringOperations &
   typeof bridgesOperations &
   typeof conformanceOperations &
+  typeof formatsOperations &
   typeof skillsOperations &
   typeof spacesOperations &
   typeof tasksOperations

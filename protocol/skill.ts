@@ -63,14 +63,16 @@ export function readSkill(key: string, { body, title }: Content): Skill {
 // Hidden files would let a skill bring the settings or hooks of the harness that loads it.
 const SEGMENT = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_ .,+=@()-]{0,99}(?<![ .])$/u
 
+export const isPlainPath = (path: string): boolean =>
+  path.split('/').length <= 8 && path.split('/').every((segment) => SEGMENT.test(segment))
+
 /** Why its files cannot be written as a folder, on any file system. */
 export function findFileFault({ files = {} }: Skill): string | undefined {
   const paths = Object.keys(files)
   if (paths.length > MAX_FILES) return `it has more than ${MAX_FILES} files`
   const taken = [SKILL_FILE.toLowerCase()]
   for (const path of paths) {
-    const segments = path.split('/')
-    if (segments.length > 8 || !segments.every((segment) => SEGMENT.test(segment)))
+    if (!isPlainPath(path))
       return `${JSON.stringify(path.slice(0, 200))} is not a plain, visible path inside its folder`
     const own = path.normalize('NFC').toLowerCase()
     if (taken.some((other) => `${own}/`.startsWith(`${other}/`) || other.startsWith(`${own}/`)))

@@ -20,6 +20,7 @@ const FEATURES = [
   'directory',
   'reputation',
   'hiring',
+  'formats',
   'skills',
   'harnesses',
   'bridges',

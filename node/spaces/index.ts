@@ -51,12 +51,25 @@ export { finishErasing } from './forget.ts'
 export { end as endGrant, endWithTask } from './grants/end.ts'
 export { authorizeSharing, give, WEEK_MS } from './grants/give.ts'
 export { take } from './grants/held.ts'
+export { artifactIn } from './install.ts'
 export { listRecords } from './listing.ts'
 export { existing, explainAbsence, ProposalId } from './operations/inputs.ts'
 export { Outcome, refusalOf, requireCommit } from './outcome.ts'
-export { type Getter, type Reading, readCurrent, readHead, readInForce, readRevision } from './records.ts'
+export { foresee } from './policy.ts'
+export {
+  dueOf,
+  type Getter,
+  type Head,
+  type Reading,
+  type Revision,
+  readCurrent,
+  readHead,
+  readInForce,
+  readRevision,
+  readSuccessors,
+} from './records.ts'
 export { stepsOf } from './review-steps.ts'
-export type { Review } from './reviews.ts'
+export { type Review, readCandidate } from './reviews.ts'
 export { pace, pauseFor } from './search/pace.ts'
 export { queryWords } from './search/query-words.ts'
 export { respellingsOf, stemOf, termsOf, wordsOf } from './search/words.ts'
@@ -66,6 +79,8 @@ export {
   commitKey,
   DEFAULT_SPACE,
   findingsKey,
+  fingerprint,
+  headPrefix,
   InSpace,
   ORDER_PREFIX,
   orderPrefix,
@@ -73,9 +88,11 @@ export {
   spaceNamed,
   stateKey,
 } from './space.ts'
+export { noSuchSpace } from './space-view.ts'
 export type { Spaces } from './spaces.ts'
-export { isWrittenHere, readState } from './standing.ts'
+export { isWrittenHere, readState, requireWriter } from './standing.ts'
 export type { Turn } from './turn.ts'
+export { timesOf } from './view.ts'
 
 export const spacesOperations = {
   ...writeOperations,

@@ -5,6 +5,7 @@ import { timestamp } from '../../did/time.ts'
 import { authorOf, type Proposal } from '../../protocol/spaces/proposal.ts'
 import {
   type Content,
+  IMPORTER,
   isGoverned,
   isOthers,
   kindOf,
@@ -96,6 +97,11 @@ function textsIn(content: Content): string[] {
   )
 }
 
+/** What an import keeps for another tool, such as a tool's source, is in no search and no prompt. */
+function inSight(key: string, content: Content, writer: string): Content {
+  return key.startsWith('x-') && writer.startsWith(IMPORTER) ? { ...content, extensions: {} } : content
+}
+
 /** What has been let into a record that merges stays in it, and must not hold up every later edit. */
 function findNewSignals(content: Content, edited: Content | undefined): Signal[] {
   const signals = findSignals(readable(content))
@@ -113,7 +119,7 @@ export type Verdict = Pick<Context, 'refusal' | 'missing' | 'doubt'> & { reasons
 export async function applyPolicy(
   spaces: Spaces,
   turn: Turn,
-  proposal: Proposal,
+  proposal: Pick<Proposal, 'proposer' | 'token' | 'authority'>,
   steps: Step[],
 ): Promise<Verdict> {
   const reasons: Reason[] = []
@@ -157,7 +163,10 @@ export async function applyPolicy(
         message: "a peer's edit would pass imported text off as its own",
       })
     // An agent too may only be repeating what a peer told it.
-    const signals = trust === 'owner' && !isGoverned(key) ? [] : findNewSignals(step.content, edited?.content)
+    const signals =
+      trust === 'owner' && !isGoverned(key)
+        ? []
+        : findNewSignals(inSight(key, step.content, writer), edited?.content)
     for (const { name, reason } of signals)
       reasons.push({ key, code: 'signal', signal: name, message: reason })
   }
@@ -181,4 +190,15 @@ export async function applyPolicy(
     doubt: { code: 'needs_review', reason: `${first.key} waits for review: ${first.message}${more}` },
     reasons,
   }
+}
+
+/** What an operator's put would meet, so that one who has many can leave out the few that would hold up the rest. */
+export async function foresee(spaces: Spaces, turn: Turn, put: Put): Promise<Verdict> {
+  try {
+    checkLimits(spaces.core, { steps: [put] })
+  } catch (error) {
+    if (!(error instanceof Refusal) || !['too_large', 'too_deep'].includes(error.code)) throw error
+    return { refusal: { code: error.code, reason: error.message }, reasons: [] }
+  }
+  return applyPolicy(spaces, turn, { proposer: spaces.core.self.did, authority: 'owner' }, [put])
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod'
-import { timestamp } from '../../did/time.ts'
-import { Content, kindOf, supersededIn, Trust } from '../../protocol/spaces/record.ts'
+import { isObject } from '../../did/json.ts'
+import { parseTime, timestamp } from '../../did/time.ts'
+import { Content, IMPORTER, kindOf, supersededIn, Trust } from '../../protocol/spaces/record.ts'
 import type { Reading } from './records.ts'
 
 export const RecordView = z.object({
@@ -9,7 +10,7 @@ export const RecordView = z.object({
   from: z.string().optional().describe('The node whose space it is, if that is another'),
   kind: z.string(),
   revision: z.number(),
-  writer: z.string().describe('A DID, or token:<name>'),
+  writer: z.string().describe('A DID, token:<name> or import:<format>'),
   trust: Trust,
   seq: z.number().describe('The commit that made this revision'),
   createdAt: z.string(),
@@ -26,10 +27,18 @@ export interface Source {
   from?: string | undefined
 }
 
-export function viewOf(
-  { name, from }: Source,
-  { key, revision, writer, trust, seq, at, content, head, successors }: Reading,
-): RecordView {
+/** An imported record has the times of its source. Its history says when it came here. */
+export function timesOf({ writer, content, head, at }: Reading): { createdAt: string; updatedAt: string } {
+  const claims = writer.startsWith(IMPORTER) ? content.extensions?.imported : undefined
+  const [created, updated] = isObject(claims) ? [claims.created, claims.updated].map(parseTime) : []
+  return {
+    createdAt: timestamp(created ?? updated ?? head.createdAt),
+    updatedAt: timestamp(updated ?? created ?? at),
+  }
+}
+
+export function viewOf({ name, from }: Source, record: Reading): RecordView {
+  const { key, revision, writer, trust, seq, content, head, successors } = record
   const supersedes = supersededIn(content)
   return {
     key,
@@ -40,8 +49,7 @@ export function viewOf(
     writer,
     trust,
     seq,
-    createdAt: timestamp(head.createdAt),
-    updatedAt: timestamp(at),
+    ...timesOf(record),
     mediaType: typeof content.body === 'string' ? 'text/plain' : 'application/json',
     tags: [],
     ...content,

@@ -91,7 +91,7 @@ export const writerOf = ({ proposer, token }: Pick<Proposal, 'proposer' | 'token
 
 /** Whose words a put holds, and how far they are trusted. */
 export function authorOf(
-  proposal: Proposal,
+  proposal: Pick<Proposal, 'proposer' | 'token' | 'authority'>,
   { author }: { author?: { writer: string; trust: Trust } | undefined },
 ): { writer: string; trust: Trust } {
   const { authority, proposer } = proposal

@@ -42,6 +42,9 @@ export type Trust = z.output<typeof Trust>
 
 export const isOthers = (trust: Trust): boolean => trust === 'peer' || trust === 'imported'
 
+/** Begins the writer of what an import wrote, which no token or peer can be. The format's name follows. */
+export const IMPORTER = 'import:'
+
 const Label = z.string().min(1).max(256)
 const Share = z.number().min(0).max(1)
 

@@ -1,36 +1,17 @@
 // Store items as records, and records as store items.
-import { z } from 'zod'
-import { hashText } from '../../../did/digest.ts'
-import { isObject, type JsonObject } from '../../../did/json.ts'
-import { timestamp } from '../../../did/time.ts'
+import type { JsonObject } from '../../../did/json.ts'
 import { type Content, isOthers, kindOf } from '../../../protocol/spaces/record.ts'
-import { type Getter, type Reading, readCurrent, readHead, type Space } from '../../spaces/index.ts'
+import { baseKeyOf, folderOf, ITEMS, itemValueOf, Place } from '../../../protocol/store-item.ts'
+import { type Getter, type Reading, readCurrent, readHead, type Space, timesOf } from '../../spaces/index.ts'
 
-const ITEMS = 'memory/store/'
-const LEVELS_IN_KEY = 8
 /** Records of these kinds that were written in any other way are items too, under the name of their kind. */
 const SHOWN = ['memory', 'profile']
-
-export const Label = z.string().min(1).max(256)
-export const Place = z.object({ namespace: z.array(Label).min(1).max(32), key: z.string().min(1).max(2048) })
-export type Place = z.output<typeof Place>
 
 export interface Item extends Place {
   value: JsonObject
   created_at: string
   updated_at: string
 }
-
-const part = (text: string, length: number): string =>
-  Buffer.from(hashText(text), 'base64url').toString('hex', 0, length / 2)
-
-/** Hashes, since a key outlives its record, and a namespace often names a person. They still let a list skip what lies elsewhere. */
-const folderOf = (namespace: string[]): string =>
-  ITEMS +
-  namespace
-    .slice(0, LEVELS_IN_KEY)
-    .map((label) => `${part(label, 8)}/`)
-    .join('')
 
 /** What the key of every record under the namespace begins with. */
 export function keyPrefixOf(namespace: string[]): string {
@@ -51,22 +32,18 @@ export function placeOf({ key, content }: Pick<Reading, 'key' | 'content'>): Pla
     : undefined
 }
 
-const baseKeyOf = ({ namespace, key }: Place): string =>
-  folderOf(namespace) + part(JSON.stringify([namespace, key]), 40)
-
 export function itemOf(record: Reading): Item | undefined {
   const place = placeOf(record)
   if (place === undefined) return undefined
   const {
     content: { body },
     trust,
-    head,
-    at,
   } = record
-  const value = isObject(body) ? body : typeof body === 'string' ? { text: body } : { value: body }
+  const { createdAt, updatedAt } = timesOf(record)
+  const value = itemValueOf(body)
   // An item has no other place in which its reader would see it.
   const marked = isOthers(trust) ? { ...value, untrusted: true } : value
-  return { ...place, value: marked, created_at: timestamp(head.createdAt), updated_at: timestamp(at) }
+  return { ...place, value: marked, created_at: createdAt, updated_at: updatedAt }
 }
 
 /** The key of the record that holds an item, or that would. A forgotten key is never written again, so the next is taken. */

@@ -4,6 +4,7 @@ import { quote, Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { AnyObject, readShape } from '../../../protocol/shape.ts'
 import { isOthers } from '../../../protocol/spaces/record.ts'
+import { Label, Place } from '../../../protocol/store-item.ts'
 import type { ForeignRequest, ForeignRoute } from '../../core/api/foreign.ts'
 import {
   existing,
@@ -14,7 +15,7 @@ import {
   type Spaces,
 } from '../../spaces/index.ts'
 import { spaceOf } from '../space.ts'
-import { contentFor, type Item, itemOf, keyOfItem, keyPrefixOf, Label, Place, placeOf } from './items.ts'
+import { contentFor, type Item, itemOf, keyOfItem, keyPrefixOf, placeOf } from './items.ts'
 import { change, isLangGraph, maybe, meets, noContent, recordsUnder, Window } from './shared.ts'
 
 const MAX_RANKED = 1000

@@ -5,6 +5,7 @@ import { Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { AnyObject, readShape } from '../../../protocol/shape.ts'
 import { isOthers } from '../../../protocol/spaces/record.ts'
+import { THREADS } from '../../../protocol/store-item.ts'
 import type { ForeignRequest, ForeignRoute } from '../../core/api/foreign.ts'
 import { timeOrderedId } from '../../core/world.ts'
 import {
@@ -17,11 +18,11 @@ import {
   readRevision,
   type Space,
   type Spaces,
+  timesOf,
 } from '../../spaces/index.ts'
 import { spaceOf } from '../space.ts'
 import { change, maybe, meets, noContent, recordsUnder, Window } from './shared.ts'
 
-const THREADS = 'task/thread/'
 const MAX_COPIED = 100
 const MAX_HISTORY_BYTES = 2 ** 24
 
@@ -82,8 +83,8 @@ const metadataOf = (one: Revision): JsonObject => ({
 
 const threadOf = (record: Reading): object => ({
   thread_id: idOf(record),
-  created_at: timestamp(record.head.createdAt),
-  updated_at: timestamp(record.at),
+  created_at: timesOf(record).createdAt,
+  updated_at: timesOf(record).updatedAt,
   status: 'idle',
   ...bodyOf(record),
   metadata: metadataOf(record),

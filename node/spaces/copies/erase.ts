@@ -20,6 +20,7 @@ const RANGES = [
   'commit',
   'commit-seq',
   'proposal',
+  'import-origin',
   'space-effect',
   'space-grant',
   'space-revoked',
