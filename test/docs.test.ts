@@ -37,7 +37,7 @@ test("the README's anp-node commands run as shown", { timeout: 180_000 }, async 
   const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
   expect(status, stderr).toBe(0)
   expect(stdout).toMatch(
-    /^ *5\n[^]*^HELLO[^]*^sort  0.02 USD[^]*^five words[^]*^rated [^]*^you pay +USD +(0.00 +){4}0.02 [^]*owner  Alice prefers[^]*^forgot 1 record[^]*1 of 1 cases[^]*^# Skill: refunds[^]*mcpServers[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*Thank you[^]*^QUIETLY[^]* passed, 0 failed[^]*^ *3\n[^]*^valid\n/m,
+    /^ *5\n[^]*^HELLO[^]*^sort  0.02 USD[^]*^five words[^]*^rated [^]*^you pay +USD +(0.00 +){4}0.02 [^]*owner  Alice prefers[^]*^forgot 1 record[^]*1 of 1 cases[^]*^# Skill: refunds[^]*mcpServers[^]*^imported markdown[^]*as mem0[^]*as pack[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*Thank you[^]*^QUIETLY[^]* passed, 0 failed[^]*^ *3\n[^]*^valid\n/m,
   )
   expect(gunzipSync(readFileSync(join(sandbox.folder, 'results/all.gz'))).toString()).toBe(
     'five words are in here\n',

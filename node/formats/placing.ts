@@ -2,7 +2,8 @@
 import { digestOf, hashText } from '../../did/digest.ts'
 import { isObject } from '../../did/json.ts'
 import { parseTime } from '../../did/time.ts'
-import { type Content, IMPORTER } from '../../protocol/spaces/record.ts'
+import { readSkill, toFolder } from '../../protocol/skill.ts'
+import { type Content, IMPORTER, isGoverned } from '../../protocol/spaces/record.ts'
 import { fingerprint, type Revision, readHead, readRevision, type Turn } from '../spaces/index.ts'
 import type { Incoming } from './wire.ts'
 
@@ -23,8 +24,15 @@ function updatedAt({ extensions }: Content): number | undefined {
   return isObject(claims) ? parseTime(claims.updated) : undefined
 }
 
-const isSameBody = (a: Content | undefined, b: Content): boolean =>
-  a !== undefined && digestOf([a.body]) === digestOf([b.body])
+/** A role is its instructions, and a skill its folder, however either was written down. */
+function gistOf(key: string, content: Content): string {
+  if (!isGoverned(key)) return digestOf([content.body])
+  const skill = readSkill(key, content)
+  return digestOf([skill.kind === 'role' ? skill.instructions.trim() : toFolder(skill)])
+}
+
+const isSameBody = ({ key, content: held }: Revision, content: Content): boolean =>
+  held !== undefined && gistOf(key, held) === gistOf(key, content)
 
 async function revisionsOf({ from, space }: Turn, key: string, latest: number): Promise<Revision[]> {
   const revisions: Revision[] = []
@@ -53,9 +61,7 @@ export async function keyIn(
   if ((await readHead(from, space, own)) !== undefined) return own
   // An older copy of what was forgotten must not come back for lying in another folder.
   if (head?.state === 'forgotten') return origin.isChosen ? own : key
-  const isCopy = (await revisionsOf(turn, key, head?.revision ?? 0)).some((one) =>
-    isSameBody(one.content, content),
-  )
+  const isCopy = (await revisionsOf(turn, key, head?.revision ?? 0)).some((one) => isSameBody(one, content))
   return isCopy ? key : own
 }
 
@@ -79,9 +85,7 @@ export async function standingOf(
   // What was changed or removed here since stays so, until the source changes too.
   if (imported !== undefined && meaningOf(imported) === meaningOf(content)) return { is: 'same' }
   // This space's own words, back from a format that holds less of them.
-  const own = revisions.findIndex(
-    (one) => !one.writer.startsWith(IMPORTER) && isSameBody(one.content, content),
-  )
+  const own = revisions.findIndex((one) => !one.writer.startsWith(IMPORTER) && isSameBody(one, content))
   if (own >= 0) return { is: own === 0 ? 'same' : 'older' }
   const [theirs, ours] = [updatedAt(content), imported && updatedAt(imported)]
   return theirs !== undefined && ours !== undefined && theirs < ours ? { is: 'older' } : changed

@@ -75,7 +75,8 @@ export function toContent({ vendor, fields }: Mapping, item: JsonObject, path: s
       `it is the record's ${to.replace(/^extensions\.imported\.(.*)/, '$1 time')}`,
     )
     // A spelling that writing would not give again stays too.
-    const isUsual = !isRare && fields.find((other) => other.to === to) === one
+    const [usual, ...others] = fields.filter((other) => other.to === to)
+    const isUsual = !isRare && usual === one && others.every((other) => item[other.name] === undefined)
     if (isUsual && isDeepStrictEqual(write ? write(value) : value, given)) rest.delete(name)
   }
   for (const name of rest.keys())

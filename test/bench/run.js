@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { benchAttachment } from './attachment.js'
 import { benchDirectory } from './directory.js'
+import { benchImport } from './import.js'
 import { benchSpaces } from './spaces.js'
 import { benchSync } from './sync.js'
 import { benchTasks } from './tasks.js'
@@ -28,6 +29,7 @@ const GROUPS = {
   sync: benchSync,
   attachment: benchAttachment,
   directory: benchDirectory,
+  import: benchImport,
 }
 if (flags.only !== undefined && !Object.hasOwn(GROUPS, flags.only)) {
   console.error(`there is no group ${flags.only}; give --only one of ${Object.keys(GROUPS).join(', ')}`)

@@ -15,6 +15,7 @@ import { callPairing } from './routes/pairing.ts'
 import { callReputation } from './routes/reputation.ts'
 import { callSkills } from './routes/skills.ts'
 import { callTaskFiles } from './routes/tasks.ts'
+import { callTransfers } from './routes/transfers.ts'
 
 const { sandbox, requester, worker, offer, outcome } = await startPair()
 await offer('echo', 'cat')
@@ -184,6 +185,7 @@ test('OpenAPI lists every route, and real requests and answers meet it', async (
     callHiring,
     callBridges,
     callSkills,
+    callTransfers,
   ])
     await feature({ sandbox, requester, worker, call, saw })
 

@@ -53,6 +53,8 @@ export function upgrade(given: JsonObject, loss: Loss): JsonObject {
           `tool_exec_environment_variables[${at}].${name}`,
           'version 2 keeps only the name of a variable',
         )
+  for (const name of listOf(tags).flatMap((tag) => Object.keys(objectOf(tag))))
+    if (name !== 'tag') loss.add('degraded', `tags[*].${name}`, 'a tag of version 2 is only its text')
   const upgraded: Json = {
     ...agent,
     id: 'agent-0',

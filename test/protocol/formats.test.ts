@@ -1,0 +1,211 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { detect, readAs, selectFor, writerOf } from '../../protocol/formats/index.ts'
+import { Loss } from '../../protocol/formats/loss.ts'
+import { Source } from '../../protocol/formats/source.ts'
+import { readTime } from '../../protocol/formats/times.ts'
+
+type Files = [path: string, text: string][]
+
+function read(files: Files, loss: Loss) {
+  const source = new Source({
+    files: new Map(files.map(([path, text]) => [path, { bytes: Buffer.from(text) }])),
+    name: files[0]![0],
+    isFolder: files[0]![0].endsWith('.md'),
+    loss,
+    decode: (bytes) => String(bytes),
+  })
+  const format = detect(source)
+  return { format, bundle: readAs(format, source) }
+}
+
+// Each `?` becomes a word that stands nowhere else, and each object may get members that its format does not know.
+const UUID = '0190f3a2-7b1c-7d4e-8f00-123456789abc'
+const message = {
+  role: 'user',
+  content: [
+    { type: 'text', text: '?' },
+    { type: 'reasoning', reasoning: '?' },
+  ],
+  created_at: '2025-01-01T00:00:00',
+}
+const SHAPES: Record<string, [file: string, shape: unknown]> = {
+  mem0: [
+    'm.json',
+    { results: [{ id: '?', memory: '?', userId: '?', categories: ['?'], created_at: '?', metadata: {} }] },
+  ],
+  memorywire: [
+    'w.json',
+    {
+      request: { agent_id: '?', type: 'episodic', content: '?', source: '?', metadata: {} },
+      response: { id: '?' },
+    },
+  ],
+  'mcp-memory': [
+    'g.json',
+    {
+      entities: [{ name: '?', entityType: '?', observations: ['?', { text: '?' }] }],
+      relations: [{ from: '?', to: '?', relationType: '?' }],
+    },
+  ],
+  'agent-protocol': [
+    's.json',
+    {
+      items: [{ namespace: ['?'], key: '?', value: { a: '?' } }],
+      threads: [{ thread_id: UUID, metadata: {}, values: {}, messages: [message] }],
+    },
+  ],
+  omp: [
+    'o.json',
+    {
+      manifest: { origin: '?' },
+      memories: [
+        {
+          identifier: '?',
+          body: '?',
+          checksum: '?',
+          scope: ['?'],
+          provenance: [{ id: '?', kind: 'human' }],
+          evidence: ['?', { ref: '?' }],
+          links: [{ rel: 'supersedes', target: '?' }],
+        },
+      ],
+      tombstones: [{ identifier: UUID, checksum: '?' }],
+    },
+  ],
+  'letta-af': [
+    'a.af',
+    {
+      agents: [
+        {
+          id: 'agent-0',
+          name: '?',
+          system: '?',
+          block_ids: ['block-0'],
+          secrets: { A: '?' },
+          messages: [{ role: 'system', content: '?' }, message],
+          llm_config: {},
+        },
+      ],
+      blocks: [{ id: 'block-0', label: '?', value: '?' }],
+      tools: [{ id: 'tool-0', name: '?' }],
+      sources: [{ id: 'source-0', name: '?' }],
+      files: [{ id: 'file-0', source_id: 'source-0', content: '?' }],
+      skills: [{ name: 'k', files: { 'SKILL.md': '?' } }],
+    },
+  ],
+  'letta-af, version 1': [
+    'a.af',
+    {
+      name: '?',
+      system: '?',
+      core_memory: [{ label: '?', value: '?' }],
+      messages: [message],
+      tools: [{ name: '?' }],
+      tags: [{ tag: '?' }],
+      tool_exec_environment_variables: [{ key: '?', value: '?' }],
+    },
+  ],
+  'agent-spec': [
+    'p.json',
+    {
+      component_type: 'Agent',
+      name: '?',
+      system_prompt: '?',
+      tools: [{ component_type: 'ServerTool', name: '?' }],
+      llm_config: { component_type: 'C', id: 'c', api_key: '?' },
+    },
+  ],
+  'agent-format': [
+    'a.agf.yaml',
+    {
+      schema_version: '1.0.0',
+      metadata: { id: '?' },
+      action_space: { local_tools: [{ alias: '?' }] },
+      execution_policy: { config: { instructions: '?' } },
+    },
+  ],
+  markdown: ['MEMORY.md', { name: '?', description: '?', tags: ['?'], metadata: { type: '?' } }],
+  'omp-folder': ['MEMORY.md', { identifier: '?', title: '?', provenance: [{ id: '?', kind: 'agent' }] }],
+  'agent-skills': ['SKILL.md', { name: 'k', description: '?', 'allowed-tools': '?', metadata: { a: '?' } }],
+}
+
+const { value: unknown } = fc.letrec((tie) => ({
+  value: fc.oneof(
+    { maxDepth: 2 },
+    fc.constantFrom('?', '?', null, 0),
+    fc.array(tie('value'), { maxLength: 2 }),
+    fc.dictionary(fc.constantFrom('x', 'y', 'password'), tie('value'), { maxKeys: 2, noNullPrototype: true }),
+  ),
+}))
+
+function varied(shape: unknown): fc.Arbitrary<unknown> {
+  if (Array.isArray(shape)) return fc.tuple(...shape.map(varied))
+  if (typeof shape !== 'object' || shape === null) return fc.constant(shape)
+  const known = fc.record(Object.fromEntries(Object.entries(shape).map(([name, one]) => [name, varied(one)])))
+  return fc
+    .tuple(
+      known,
+      fc.dictionary(fc.constantFrom('extra', 'Vendor-Field', 'constructor'), unknown, { maxKeys: 2 }),
+    )
+    .map(([own, more]) => ({ ...own, ...more }))
+}
+
+function filled(value: unknown, path: string, leaves: Map<string, string>): unknown {
+  if (Array.isArray(value)) return value.map((one) => filled(one, `${path}[*]`, leaves))
+  if (typeof value === 'object' && value !== null)
+    return Object.fromEntries(
+      Object.entries(value).map(([name, one]) => [
+        name,
+        filled(one, /^$|#$/.test(path) ? path + name : `${path}.${name}`, leaves),
+      ]),
+    )
+  if (value !== '?') return value
+  const word = `leaf${leaves.size}z`
+  leaves.set(word, path)
+  return word
+}
+
+test.for(Object.keys(SHAPES))('every leaf of %s is in the round trip, or in the manifest as lost', (name) => {
+  const [file, shape] = SHAPES[name]!
+  const property = fc.property(varied(shape), (drawn) => {
+    const [leaves, loss, isMarkdown] = [new Map<string, string>(), new Loss(), file.endsWith('.md')]
+    const value = filled(drawn, isMarkdown ? `${file}#` : '', leaves) as object
+    const head = Object.entries(value).map(([member, one]) => `${member}: ${JSON.stringify(one)}\n`)
+    const { format, bundle } = read(
+      [[file, isMarkdown ? `---\n${head.join('')}---\nThe body` : JSON.stringify(value)]],
+      loss,
+    )
+    expect(format.name).toBe(name.split(',')[0])
+    const writer = writerOf(format)
+    const output = writer
+      .write(selectFor(writer, bundle, loss, true), loss)
+      .map(({ data }) => String(data))
+      .join('\n')
+    const lost = loss
+      .items()
+      .flatMap(({ status, path }) =>
+        status === 'mapped' || status === 'opaque' ? [] : path.replace(/\[\d+\]/g, '[*]'),
+      )
+    const isListed = (path: string) =>
+      lost.some((one) => path === one || path.startsWith(`${one}.`) || path.startsWith(`${one}[`))
+    expect([...leaves].filter(([word, path]) => !output.includes(word) && !isListed(path))).toEqual([])
+  })
+  fc.assert(property, { seed: 10, numRuns: 60, endOnFailure: true })
+})
+
+test.for([
+  ['2025-03-31T03:54:21.464696', '2025-03-31T03:54:21.464696Z'],
+  ['2025/3/1 9:05', '2025-03-01T09:05:00Z'],
+  ['2025-03-01 09:05:00 +0530', '2025-03-01T09:05:00+05:30'],
+  ['March 1, 2025', '2025-03-01T00:00:00.000Z'],
+  ['1-Mar-2025', '2025-03-01T00:00:00.000Z'],
+  ['Sat, 01 Mar 2025 09:05:00 -0100', '2025-03-01T10:05:00.000Z'],
+  [1740787200, '2025-03-01T00:00:00.000Z'],
+  ['1740787200000', '2025-03-01T00:00:00.000Z'],
+  ['01/02/2025', undefined],
+  ['2025-02-30', undefined],
+  [45717, undefined],
+] as const)('the time %s is %s', ([given, time]) => {
+  expect(readTime(given)).toBe(time)
+})
