@@ -30,7 +30,7 @@ export interface Order {
   lines: (Incoming | { tombstone: Tombstone })[]
   isDry: boolean
   signal: AbortSignal
-  onProgress(done: number): void
+  onProgress: (done: number) => void
 }
 
 const ACTIONS: Record<string, string> = {
@@ -117,7 +117,10 @@ export class Importer {
     const key = await keyIn(this.#turn, incoming, this.#order.origin)
     if (this.#batch.has(key)) await this.#flush()
     const standing = await standingOf(this.#turn, key, incoming)
-    if (standing.is === 'same') return void this.#result.unchanged++
+    if (standing.is === 'same') {
+      this.#result.unchanged++
+      return
+    }
     if (standing.is === 'forgotten') return this.#refuse(line, 'forgotten', 'it has been forgotten here')
     if (standing.is === 'older')
       return this.#refuse(line, 'older', 'the space has a later revision of it', 'Nothing.')

@@ -42,8 +42,10 @@ function readItem(
     namespace: typeof namespace === 'string' ? namespace.split('.') : namespace,
     key: name,
   }).data
-  if (place === undefined)
-    return void loss.add('refused', path, 'it needs a key, and a namespace of 1 to 32 labels')
+  if (place === undefined) {
+    loss.add('refused', path, 'it needs a key, and a namespace of 1 to 32 labels')
+    return undefined
+  }
   loss.count('items')
   const value = itemValueOf(item.value ?? null)
   const given = Array.isArray(value.messages) ? withoutReasoning(value, under(path, 'value'), loss) : value
@@ -63,7 +65,10 @@ function readItem(
 function readThread(given: JsonObject, path: string, loss: Loss): Entry | undefined {
   const { thread_id, metadata, values, messages, ...rest } = withoutReasoning(given, path, loss)
   const id = z.guid().safeParse(thread_id).data?.toLowerCase()
-  if (id === undefined) return void loss.add('refused', path, 'its thread_id is not a UUID')
+  if (id === undefined) {
+    loss.add('refused', path, 'its thread_id is not a UUID')
+    return undefined
+  }
   loss.count('threads')
   loss.add('mapped', path, 'it is a thread')
   const body = { metadata: metadata ?? {}, values: values ?? {}, messages: messages ?? [] }

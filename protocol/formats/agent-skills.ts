@@ -60,7 +60,10 @@ export function skillEntry(
     body: JSON.parse(JSON.stringify(SkillBody.safeParse(given).data ?? null)) as JsonObject | null,
   }
   const fault = content.body === null ? 'it has no instructions' : findFileFault(readSkill(key, content))
-  if (fault !== undefined) return void loss.add('refused', path, fault)
+  if (fault !== undefined) {
+    loss.add('refused', path, fault)
+    return undefined
+  }
   loss.count('skills')
   loss.add('mapped', path, 'it is a skill')
   return { key, path, content }

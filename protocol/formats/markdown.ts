@@ -22,8 +22,10 @@ const MAPPING = {
 function readFile(source: Source, path: string): Entry | undefined {
   const { loss, files } = source
   const { head, body } = source.markdown(path)
-  if (isGenerated(head))
-    return void loss.add('mapped', path, 'it is an index that an export made, and holds no memory')
+  if (isGenerated(head)) {
+    loss.add('mapped', path, 'it is an index that an export made, and holds no memory')
+    return undefined
+  }
   loss.count('files')
   loss.add('mapped', path, "its text is the record's body")
   if (/(^|\/)(AGENTS|CLAUDE)\.md$/i.test(path))

@@ -50,7 +50,7 @@ export interface Format {
 
 export interface Writer {
   /** What it has a place for. Anything else is listed as left out. */
-  takes(entry: Entry): boolean
+  takes: (entry: Entry) => boolean
   /** The members of a content that it writes, as `title` or `scope.user`. Any other is listed as lost. */
   carries: string[] | 'all'
   hasTombstones?: boolean

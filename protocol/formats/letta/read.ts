@@ -15,7 +15,7 @@ import {
 } from '../model.ts'
 import { noteReasoning, withoutReasoning } from '../reasoning.ts'
 import { objectsIn, type Source } from '../source.ts'
-import { BLOCK, FILE, LISTS, type ListName, MESSAGE, saidIn, VENDOR, withIds } from './shared.ts'
+import { BLOCK, FILE, LISTS, type ListName, MESSAGE, saidIn, VENDOR, withIds, without } from './shared.ts'
 import { pathInVersion1, upgrade } from './upgrade.ts'
 
 interface Part {
@@ -40,46 +40,45 @@ function readMessages(agent: JsonObject, agentKey: string, path: string, loss: L
   const unique = numbering()
   let undated = 0
   const inContext = new Set(listOf(agent.in_context_message_ids))
-  return [...objectsIn(agent.messages, path, loss)].flatMap(
-    ([{ id = null, agent_id: _, ...given }, place]) => {
-      loss.count('messages')
-      if (given.role === 'system') {
-        // Its copy of the blocks would outlive their forgetting.
-        loss.add(
-          'degraded',
-          place,
-          'a system message repeats the prompt and the blocks, so it is left out',
-          'Nothing. Letta compiles it again.',
-        )
-        return []
-      }
-      const message = withoutReasoning(given, place, loss)
-      const isThought =
-        given.role === 'assistant' &&
-        agent.agent_type !== 'letta_v1_agent' &&
-        listOf(given.tool_calls).length > 0
-      if (isThought && saidIn({ content: message.content ?? null }) !== '')
-        noteReasoning(loss, under(place, 'content'))
-      const kept = { ...message, content: isThought ? [] : (message.content ?? []) }
-      const identity = unique([agentKey, given.created_at ?? null, given.role ?? null])
-      const own = {
-        agent_id: agentKey,
-        in_context: inContext.has(id),
-        ...(given.created_at ? {} : { position: undated++ }),
-      }
-      const content = {
-        ...toContent(MESSAGE, kept, place, loss),
-        type: 'message',
-        channel: textOf(given.role ?? 'user'),
-        body: saidIn(kept),
-      }
-      const extensions = {
-        ...content.extensions,
-        [VENDOR]: { ...objectOf(content.extensions?.[VENDOR]), ...own },
-      }
-      return { key: keyFor('evidence', VENDOR, identity), path: place, content: { ...content, extensions } }
-    },
-  )
+  return [...objectsIn(agent.messages, path, loss)].flatMap(([{ id = null, ...rest }, place]) => {
+    const given = without(rest, 'agent_id')
+    loss.count('messages')
+    if (given.role === 'system') {
+      // Its copy of the blocks would outlive their forgetting.
+      loss.add(
+        'degraded',
+        place,
+        'a system message repeats the prompt and the blocks, so it is left out',
+        'Nothing. Letta compiles it again.',
+      )
+      return []
+    }
+    const message = withoutReasoning(given, place, loss)
+    const isThought =
+      given.role === 'assistant' &&
+      agent.agent_type !== 'letta_v1_agent' &&
+      listOf(given.tool_calls).length > 0
+    if (isThought && saidIn({ content: message.content ?? null }) !== '')
+      noteReasoning(loss, under(place, 'content'))
+    const kept = { ...message, content: isThought ? [] : (message.content ?? []) }
+    const identity = unique([agentKey, given.created_at ?? null, given.role ?? null])
+    const own = {
+      agent_id: agentKey,
+      in_context: inContext.has(id),
+      ...(given.created_at ? {} : { position: undated++ }),
+    }
+    const content = {
+      ...toContent(MESSAGE, kept, place, loss),
+      type: 'message',
+      channel: textOf(given.role ?? 'user'),
+      body: saidIn(kept),
+    }
+    const extensions = {
+      ...content.extensions,
+      [VENDOR]: { ...objectOf(content.extensions?.[VENDOR]), ...own },
+    }
+    return { key: keyFor('evidence', VENDOR, identity), path: place, content: { ...content, extensions } }
+  })
 }
 
 function readAgent(

@@ -59,5 +59,11 @@ export function saidIn({ content, tool_calls }: JsonObject): string {
   const replies = calls.map(({ name, arguments: given }) =>
     name === 'send_message' ? parsed(given)?.message : `${textOf(name)}(${textOf(given)})`,
   )
-  return [...texts, ...replies].filter((one) => typeof one === 'string' && one !== '').join('\n')
+  return [...texts, ...replies]
+    .filter((one) => typeof one === 'string')
+    .filter(Boolean)
+    .join('\n')
 }
+
+export const without = (object: JsonObject, name: string): JsonObject =>
+  Object.fromEntries(Object.entries(object).filter(([member]) => member !== name))

@@ -2,6 +2,7 @@
 import type { Json, JsonObject } from '../../../did/json.ts'
 import { type Loss, under } from '../loss.ts'
 import { listOf, objectOf, textOf } from '../model.ts'
+import { without } from './shared.ts'
 
 /** Version 2 refuses a tool with any other member. */
 const OF_TOOL = [
@@ -65,7 +66,7 @@ export function upgrade(given: JsonObject, loss: Loss): JsonObject {
     ),
     block_ids: blocks.map(({ id }) => id),
     tool_ids: tools.map(({ id }) => id),
-    messages: all.map(({ in_context: _, ...message }, at) => ({ ...message, id: `message-${at}` })),
+    messages: all.map((message, at) => ({ ...without(message, 'in_context'), id: `message-${at}` })),
     in_context_message_ids: all.flatMap((one, at) => (isInContext(one, at) ? `message-${at}` : [])),
   }
   return { agents: [upgraded], blocks, tools }

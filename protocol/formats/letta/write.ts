@@ -16,7 +16,7 @@ import {
   textOf,
   vendorOf,
 } from '../model.ts'
-import { BLOCK, FILE, LISTS, type ListName, MESSAGE, saidIn, VENDOR, withIds } from './shared.ts'
+import { BLOCK, FILE, LISTS, type ListName, MESSAGE, saidIn, VENDOR, withIds, without } from './shared.ts'
 
 const DEFAULT_LIMIT = 100_000
 
@@ -132,7 +132,7 @@ export function writeLetta({ entries }: Bundle, loss: Loss): OutFile[] {
     return {
       ...numbered(key, agent),
       ...(system !== '' && { system }),
-      messages: messages.map(({ in_context: _, ...message }) => message),
+      messages: messages.map((one) => without(one, 'in_context')),
       in_context_message_ids: messages.flatMap(({ id = null, in_context }) =>
         in_context === true ? [id] : [],
       ),

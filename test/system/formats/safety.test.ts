@@ -220,7 +220,7 @@ test('a pack has history, files and no withheld record, and is read only whole a
   expect(await bring(out)).toMatchObject({ imported: 3, publisher: n.node.did })
   const history = async (key: string) =>
     (await other.client.memory.history({ key })).items
-      .map(({ change, content }) => content?.body ?? change)
+      .map(({ change, content }) => (content?.body ?? change) as string)
       .sort()
   expect([await history('memory/a'), await history('memory/gone')]).toEqual([
     ['one', 'two'],
