@@ -85,8 +85,8 @@ export const SettingsSchema = z.strictObject({
       artifact: size.prefault('1GiB'),
       operations: count.prefault(10_000),
       /** An import is one write, which is held in memory. */
-      importRecords: count.prefault(250_000),
-      importSize: size.prefault('256MiB'),
+      importRecords: count.prefault(150_000),
+      importSize: size.prefault('128MiB'),
       reviews: count.prefault(1000),
       grants: count.prefault(20_000),
       peerGrants: count.prefault(2000),

@@ -32,7 +32,7 @@ export function addTransfer(program: Command): void {
     .option('--format <name>', '(default: detected)')
     .option(
       '--origin <name>',
-      "tells this source's files from another's of the same names (default: its folder)",
+      "tells this source's files from another's of the same names (default: its path)",
     )
     .action(
       action(async (context, path: string, flags: Flags) =>

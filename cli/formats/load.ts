@@ -4,6 +4,7 @@ import { basename, join } from 'node:path'
 import { buffer } from 'node:stream/consumers'
 import { decodeText } from '../../config/text-file.ts'
 import { codeOf } from '../../did/refusal.ts'
+import { isMarkdown } from '../../protocol/formats/folder.ts'
 import { detect, formatNamed, readAs } from '../../protocol/formats/index.ts'
 import type { Loss } from '../../protocol/formats/loss.ts'
 import type { Bundle } from '../../protocol/formats/model.ts'
@@ -85,7 +86,7 @@ async function find(path: string, loss: Loss): Promise<Found> {
     return lone(
       path === '-' ? name : basename(path),
       { bytes, modified: stats?.mtime.toISOString() },
-      join(origin, '..'),
+      isMarkdown(path) ? join(origin, '..') : origin,
     )
   const files = withoutTopFolder(await readZip(bytes, path, (link) => noteLink(loss, link)))
   const [only, second] = files

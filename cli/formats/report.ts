@@ -11,6 +11,7 @@ export interface Report {
 }
 
 const MAX_LINES = 12
+const MAX_NAMED = 4
 
 const totalsOf = (loss: LossItem[]): string =>
   STATUSES.map(
@@ -30,8 +31,12 @@ export function toSummary(headline: string, report: Report): string {
       byReason.set(item.status + item.reason, [...(byReason.get(item.status + item.reason) ?? []), item])
   }
   const lines = [...byReason.values()].map((items) => {
-    const { status, path, reason, action } = items[0] as LossItem
-    const more = items.reduce((sum, { count }) => sum + count, -1)
+    const { status, reason, action } = items[0] as LossItem
+    const path = items
+      .slice(0, MAX_NAMED)
+      .map((item) => item.path)
+      .join(', ')
+    const more = items.slice(MAX_NAMED).reduce((sum, item) => sum + (item.path === '*' ? item.count : 1), 0)
     const advice = action === 'Nothing.' ? '' : ` ${advise(action)}`
     return printable(
       `  ${status.replace('_', ' ')}: ${path}${more > 0 ? ` and ${more} more` : ''}: ${reason}.${advice}`,

@@ -80,7 +80,7 @@ export async function save(
   const bundle = selectFor(writer, given, loss, conversations)
   const files = writer.write(bundle, loss)
   const [first, second] = files
-  if (first === undefined)
+  if (first === undefined || given.entries.length + given.tombstones.length === 0)
     throw new CliError(
       'not_found',
       `there is nothing that ${format.name} has a place for`,

@@ -208,6 +208,7 @@ async function readSpace(
   return bundle
 }
 
+const recordsText = (count: number): string => `${count} ${count === 1 ? 'record' : 'records'}`
 const shown = (out: string): string => redact(redactAddress(out, () => {}))
 
 export function runExport(context: Context, flags: Flags & { out: string }): Promise<void> {
@@ -222,7 +223,7 @@ export function runExport(context: Context, flags: Flags & { out: string }): Pro
       sign: context.client.transfers.sign,
     })
     return [
-      `${dryRun ? 'would export' : 'exported'} ${exported} records of ${space} as ${format.name} to ${shown(out)}`,
+      `${dryRun ? 'would export' : 'exported'} ${recordsText(exported)} of ${space} as ${format.name} to ${shown(out)}`,
       { format: format.name, space, exported, path: shown(out) },
     ]
   })
@@ -247,7 +248,7 @@ export function runConvert(
     const exported = await save(bundle, loss, { ...flags, format, space: 'converted', sign })
     const advice = publisher === undefined ? '' : `; import it with --publisher ${publisher}`
     return [
-      `${dryRun ? 'would convert' : 'converted'} ${exported} records from ${from} to ${format.name}, at ${shown(out)}${advice}`,
+      `${dryRun ? 'would convert' : 'converted'} ${recordsText(exported)} from ${from} to ${format.name}, at ${shown(out)}${advice}`,
       { from, format: format.name, exported, path: shown(out), publisher },
     ]
   })

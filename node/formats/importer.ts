@@ -18,7 +18,7 @@ import {
   type Step,
   type Turn,
 } from '../spaces/index.ts'
-import { keyIn, meaningOf, type Origin, standingOf } from './placing.ts'
+import { keyIn, markOf, meaningOf, type Origin, standingOf } from './placing.ts'
 import type { Imported, Incoming, Remark, Tombstone } from './wire.ts'
 
 const PER_COMMIT = 500
@@ -34,7 +34,7 @@ export interface Order {
 }
 
 const ACTIONS: Record<string, string> = {
-  forgotten: 'Nothing. What has been forgotten stays so.',
+  forgotten: 'If it is unrelated, and only has the same name or text, add it with "anp-node memory add".',
   too_large: 'Raise limits.record, or split it, and import again.',
 }
 
@@ -56,6 +56,7 @@ export class Importer {
   readonly #waiting = new Map<string, string>()
   /** What the next commit holds. */
   readonly #batch = new Map<string, Step>()
+  #mark = ''
 
   constructor(spaces: Spaces, turn: Turn, order: Order) {
     this.#spaces = spaces
@@ -74,6 +75,11 @@ export class Importer {
         if (content !== undefined) this.#waiting.set(`${key} ${meaningOf(content)}`, review.id)
       }
     }
+    this.#mark = await markOf(
+      this.#turn,
+      lines.flatMap((one) => ('tombstone' in one ? [] : one)),
+      this.#order.origin,
+    )
     // First, so that no record of the same source gets past one.
     for (const [line, one] of lines.entries()) if ('tombstone' in one) await this.#bury(line, one.tombstone)
     await this.#flush()
@@ -114,9 +120,9 @@ export class Importer {
 
   async #take(line: number, incoming: Incoming): Promise<void> {
     const { content, history = [], isRemoved } = incoming
-    const key = await keyIn(this.#turn, incoming, this.#order.origin)
+    const key = await keyIn(this.#turn, incoming, this.#order.origin, this.#mark)
     if (this.#batch.has(key)) await this.#flush()
-    const standing = await standingOf(this.#turn, key, incoming)
+    const standing = await standingOf(this.#turn, key, incoming, this.#order.author.writer)
     if (standing.is === 'same') {
       this.#result.unchanged++
       return
@@ -128,7 +134,7 @@ export class Importer {
       this.#remark(
         line,
         'degraded',
-        'another source has a file of this name, so this one is kept beside it',
+        'another source has something else of this name, so this one is kept beside it',
         'To revise that one instead, give its path as --origin.',
       )
     if (isRemoved && isGoverned(key))

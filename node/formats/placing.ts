@@ -2,9 +2,17 @@
 import { digestOf, hashText } from '../../did/digest.ts'
 import { isObject } from '../../did/json.ts'
 import { parseTime } from '../../did/time.ts'
+import { sayingsAsText, textOf } from '../../protocol/formats/model.ts'
 import { readSkill, toFolder } from '../../protocol/skill.ts'
 import { type Content, IMPORTER, isGoverned } from '../../protocol/spaces/record.ts'
-import { fingerprint, type Revision, readHead, readRevision, type Turn } from '../spaces/index.ts'
+import {
+  fingerprint,
+  type Revision,
+  readCurrent,
+  readHead,
+  readRevision,
+  type Turn,
+} from '../spaces/index.ts'
 import type { Incoming } from './wire.ts'
 
 export interface Origin {
@@ -24,15 +32,16 @@ function updatedAt({ extensions }: Content): number | undefined {
   return isObject(claims) ? parseTime(claims.updated) : undefined
 }
 
-/** A role is its instructions, and a skill its folder, however either was written down. */
-function gistOf(key: string, content: Content): string {
-  if (!isGoverned(key)) return digestOf([content.body])
+/** A role is its instructions and a skill its folder. Any other body is the same as the text that a format makes of it. */
+function gistsOf(key: string, content: Content): string[] {
+  if (!isGoverned(key))
+    return [textOf(content.body), sayingsAsText(content) ?? []].flat().map((text) => text.trim())
   const skill = readSkill(key, content)
-  return digestOf([skill.kind === 'role' ? skill.instructions.trim() : toFolder(skill)])
+  return [skill.kind === 'role' ? skill.instructions.trim() : digestOf(toFolder(skill))]
 }
 
 const isSameBody = ({ key, content: held }: Revision, content: Content): boolean =>
-  held !== undefined && gistOf(key, held) === gistOf(key, content)
+  held !== undefined && gistsOf(key, held).some((one) => gistsOf(key, content).includes(one))
 
 async function revisionsOf({ from, space }: Turn, key: string, latest: number): Promise<Revision[]> {
   const revisions: Revision[] = []
@@ -44,17 +53,49 @@ async function revisionsOf({ from, space }: Turn, key: string, latest: number): 
   return revisions
 }
 
-/** Two folders can each have a `MEMORY.md`. The first to come has the key, and any other gets one of its own. */
-export async function keyIn(
-  turn: Turn,
-  { key, content, isLocal }: Incoming,
-  origin: Origin,
-): Promise<string> {
+const markFor = ({ row }: Turn, name: string): string =>
+  fingerprint(row?.secret ?? '', 'origin', name).slice(0, 16)
+const originKey = ({ space }: Turn, name: string): string => `import-origin/${space.sid}/${hashText(name)}`
+
+/** What stands for a source. One that agrees with an earlier one in most of the names that they share is that one, moved. */
+export async function markOf(turn: Turn, all: Incoming[], { name, isChosen }: Origin): Promise<string> {
+  const own = markFor(turn, name)
+  const agreement = new Map<string, number>()
+  for (const { key, content, isLocal } of isChosen ? [] : all) {
+    const first = isLocal ? await turn.work.getText(originKey(turn, key)) : undefined
+    if (
+      first === own ||
+      (first !== undefined && (await readHead(turn.from, turn.space, `${key}-${own}`)) !== undefined)
+    )
+      return own
+    const held = first === undefined ? undefined : await readCurrent(turn.from, turn.space, key)
+    if (first !== undefined && held !== undefined)
+      agreement.set(first, (agreement.get(first) ?? 0) + (isSameBody(held, content) ? 1 : -1))
+  }
+  return [...agreement].find(([, votes]) => votes > 0)?.[0] ?? own
+}
+
+/** One file has one record, whether it is imported by itself or with any folder above it. */
+export async function keyIn(turn: Turn, incoming: Incoming, origin: Origin, mark: string): Promise<string> {
+  const { key, content, isLocal } = incoming
   if (!isLocal) return key
-  const { work, from, space, row } = turn
-  const mark = fingerprint(row?.secret ?? '', 'origin', origin.name).slice(0, 16)
+  if (content.path === undefined) return keyAmongOthers(turn, incoming, origin, mark)
+  const place = originKey(turn, markFor(turn, `${origin.name}/${content.path}`))
+  const found = (await turn.work.getText(place)) ?? (await keyAmongOthers(turn, incoming, origin, mark))
+  turn.work.putText(place, found)
+  return found
+}
+
+/** Two sources can each have a `MEMORY.md`. The first to come has the key, and any other gets one of its own. */
+async function keyAmongOthers(
+  turn: Turn,
+  { key, content }: Incoming,
+  origin: Origin,
+  mark: string,
+): Promise<string> {
+  const { work, from, space } = turn
   const own = `${key}-${mark}`
-  const place = `import-origin/${space.sid}/${hashText(key)}`
+  const place = originKey(turn, key)
   const [head, first] = [await readHead(from, space, key), await work.getText(place)]
   if (head === undefined && first === undefined) work.putText(place, mark)
   if (first === undefined || first === mark) return key
@@ -72,6 +113,7 @@ export async function standingOf(
   turn: Turn,
   key: string,
   { content, isRemoved }: Incoming,
+  by: string,
 ): Promise<Standing> {
   const head = await readHead(turn.from, turn.space, key)
   if (head === undefined) return { is: 'new', revision: 0 }
@@ -84,8 +126,8 @@ export async function standingOf(
     return head.state === 'live' && latest?.writer.startsWith(IMPORTER) ? changed : { is: 'same' }
   // What was changed or removed here since stays so, until the source changes too.
   if (imported !== undefined && meaningOf(imported) === meaningOf(content)) return { is: 'same' }
-  // This space's own words, back from a format that holds less of them.
-  const own = revisions.findIndex((one) => !one.writer.startsWith(IMPORTER) && isSameBody(one, content))
+  // The same words, back by way of another format, which may hold less about them.
+  const own = revisions.findIndex((one) => one.writer !== by && isSameBody(one, content))
   if (own >= 0) return { is: own === 0 ? 'same' : 'older' }
   const [theirs, ours] = [updatedAt(content), imported && updatedAt(imported)]
   return theirs !== undefined && ours !== undefined && theirs < ours ? { is: 'older' } : changed

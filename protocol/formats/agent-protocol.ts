@@ -126,6 +126,7 @@ export const agentProtocol: Format = {
   },
   writer: {
     takes: (entry) => isMemory(entry) || isThread(entry),
+    needsTime: true,
     carries: [...carriedBy(ITEM.fields, VENDOR), 'extensions.store'],
     write({ entries }, loss) {
       const timed = (entry: Entry, item: JsonObject): JsonObject =>

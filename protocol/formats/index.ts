@@ -20,6 +20,8 @@ import {
   type Format,
   isConversation,
   isMemory,
+  objectOf,
+  sayingsAsText,
   type Writer,
 } from './model.ts'
 import { omp, ompFolder } from './omp.ts'
@@ -126,7 +128,7 @@ function whyNot(
   if (isConversation(entry) && !withConversations)
     return ['it is part of a conversation', 'Add --conversations to have those.']
   if (carries === 'all') return undefined
-  const toPack = 'Export a pack to have everything.'
+  const toPack = 'A pack holds everything.'
   if (!takes(entry)) return [`the format has no place for a record of the kind ${kindOf(entry.key)}`, toPack]
   // It would pass for current there.
   const hasEnded =
@@ -139,7 +141,7 @@ function whyNot(
 
 /** What of a bundle may leave in a format. All else is entered in the manifest. */
 export function selectFor(writer: Writer, bundle: Bundle, loss: Loss, withConversations: boolean): Bundle {
-  const { carries, hasTombstones } = writer
+  const { carries, hasTombstones, needsTime } = writer
   const scrubber = new Scrubber(loss)
   const entries = bundle.entries.flatMap((entry): Entry | [] => {
     const { key, content, history, stored } = entry
@@ -156,12 +158,7 @@ export function selectFor(writer: Writer, bundle: Bundle, loss: Loss, withConver
     loss.add(key.startsWith('x-') ? 'opaque' : 'mapped', kind, 'it is written')
     if (carries === 'all') return { ...entry, content: clean(content), history: history?.map(clean) }
     const lose = (member: string): void =>
-      loss.add(
-        'degraded',
-        `${kind}.${member}`,
-        'the format has no place for it',
-        'Export a pack to have everything.',
-      )
+      loss.add('degraded', `${kind}.${member}`, 'the format has no place for it', 'A pack holds everything.')
     const isTheirs = Object.keys(content.extensions ?? {}).some((name) =>
       carries.includes(`extensions.${name}`),
     )
@@ -169,9 +166,29 @@ export function selectFor(writer: Writer, bundle: Bundle, loss: Loss, withConver
       if (!carries.some((one) => `${member}.`.startsWith(`${one}.`)) && !(isTheirs && member === 'type'))
         lose(member)
     if (history?.length || (stored?.revision ?? 1) > 1) lose('history')
-    if (isMemory(entry) && !isTheirs && typeof content.body !== 'string')
-      loss.add('degraded', `${kind}.body`, 'it is JSON, which goes as text where the format has only that')
-    return { ...entry, content: clean(content) }
+    if (needsTime && isMemory(entry) && Object.keys(objectOf(content.extensions?.imported)).length === 0)
+      loss.add(
+        'degraded',
+        `${kind}.created_at`,
+        `the format needs a time and the source gave none, so it has ${stored ? 'that of its import' : '1970-01-01'}`,
+      )
+    const plain = clean(content)
+    if (
+      !isMemory(entry) ||
+      isTheirs ||
+      carries.includes('extensions.mcp-memory') ||
+      typeof content.body === 'string'
+    )
+      return { ...entry, content: plain }
+    const text = sayingsAsText(plain)
+    loss.add(
+      'degraded',
+      `${kind}.body`,
+      text === undefined
+        ? 'it is JSON, which goes as text where the format has only that'
+        : 'its sayings go as one text, after its title',
+    )
+    return { ...entry, content: text === undefined ? plain : { ...plain, body: text } }
   })
   if (!hasTombstones)
     for (const _ of bundle.tombstones)

@@ -14,9 +14,9 @@ export interface LossItem {
 const ACTIONS: Record<Status, string> = {
   mapped: 'Nothing.',
   degraded: 'Keep the original if you need this.',
-  opaque: 'Nothing. It goes back out in its own format.',
+  opaque: 'Nothing. It goes out again in a pack or in its own format, and in no other.',
   refused: 'Keep the original.',
-  secret_omitted: 'Set it again where the agent runs, and replace it if the file has been shared.',
+  secret_omitted: 'Set it where the agent runs. If a shared file held its value, replace it.',
 }
 const MAX_PATHS_EACH = 1000
 
@@ -30,7 +30,7 @@ export class Loss {
     const isExact = status === 'refused' || status === 'secret_omitted'
     const items = this.#byReason.get(status + reason) ?? new Map<string, LossItem>()
     this.#byReason.set(status + reason, items)
-    const own = isExact ? place : place.replace(/\[\d+\]/g, '[*]')
+    const own = (isExact ? place : place.replace(/\[\d+\]/g, '[*]')) || '(document)'
     const path = items.has(own) || items.size < MAX_PATHS_EACH ? own : '*'
     const item = items.get(path) ?? { path, status, reason, action, count: 0 }
     items.set(path, item)

@@ -37,6 +37,13 @@ function readFile(source: Source, path: string): Entry | undefined {
     )
   if (/^@\S+$/m.test(body))
     loss.add('degraded', path, 'the files that it includes by @path are not followed', 'Import them too.')
+  if (/^- \[.*\]\(.*\.md\) \S/m.test(body))
+    loss.add(
+      'degraded',
+      path,
+      'its lines sum up other files, and stay when one of those is forgotten',
+      'Edit or forget it too, then.',
+    )
   const content = toContent(MAPPING, head, `${path}#`, loss)
   const updated = files.get(path)?.modified
   const imported = { ...(updated && { updated }), ...objectOf(content.extensions?.imported) }

@@ -6,6 +6,8 @@ import { type Entry, type Format, isMemory, keyFor, listOf, numbering, textOf, v
 import { firstIn, objectsIn } from './source.ts'
 
 const VENDOR = 'mcp-memory'
+/** The reference server passes over it, and drops it at its next save. */
+const KEY = 'anp_key'
 const FORKED = 'forkedObservations'
 const TIMES = [rare(time('createdAt', CREATED)), rare(time('updatedAt', UPDATED))]
 
@@ -40,6 +42,7 @@ function toLine(entry: Entry): JsonObject {
     type: 'entity',
     name: entry.key,
     entityType: 'memory',
+    ...(entry.key !== keyFor('memory', 'mcp', item.name ?? null) && { [KEY]: entry.key }),
     ...item,
     observations: sayings(given),
     ...(isForked && { [FORKED]: given }),
@@ -63,7 +66,7 @@ export const mcpMemory: Format = {
   },
   read({ document, loss }, { entries }) {
     const unique = numbering()
-    for (const [{ type, [FORKED]: forked, ...rest }, path] of linesIn(document, loss)) {
+    for (const [{ type, [FORKED]: forked, [KEY]: own, ...rest }, path] of linesIn(document, loss)) {
       const item =
         type === undefined || type === 'entity' || type === 'relation' ? rest : { ...rest, _type: type }
       if (isRelation(item)) {
@@ -82,12 +85,16 @@ export const mcpMemory: Format = {
           path,
           loss,
         )
-        const key = keyFor('memory', 'mcp', unique(item.name as string))
+        const isOurs = typeof own === 'string' && keyFor('memory', 'mcp', own) === own
+        const key = keyFor('memory', 'mcp', unique(isOurs ? own : (item.name as string)))
         // One of ours that was a text is one again.
+        const title = item.name === own ? undefined : content.title
+        const isText = !key.startsWith('memory/mcp-') && said.length === 1
         entries.push({
           key,
           path,
-          content: key === item.name && said.length === 1 ? { body: said[0] as string } : content,
+          isLocal: !isOurs,
+          content: isText ? { title, body: said[0] as string } : content,
         })
       } else loss.add('refused', path, 'it is neither an entity nor a relation')
     }

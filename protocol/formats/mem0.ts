@@ -13,7 +13,7 @@ import {
   toItem,
   UPDATED,
 } from './fields.ts'
-import { asJsonFile, type Format, isMemory, keyFor, numbering, textOf } from './model.ts'
+import { asJsonFile, type Format, identityOf, isMemory, keyFor, numbering, textOf } from './model.ts'
 import { firstIn, objectsIn } from './source.ts'
 
 const MAPPING = {
@@ -48,7 +48,10 @@ export const mem0: Format = {
   aliases: [],
   detect({ document }) {
     const [list, name] = listIn(document)
-    return typeof firstIn(list).memory === 'string' || (name === 'results' && JSON.stringify(list) === '[]')
+    return (
+      [list].flat().some((one) => typeof firstIn(one).memory === 'string') ||
+      (name === 'results' && JSON.stringify(list) === '[]')
+    )
   },
   read({ document, loss }, { entries }) {
     const [list, name] = listIn(document)
@@ -70,7 +73,7 @@ export const mem0: Format = {
         continue
       }
       loss.count('memories')
-      const key = keyFor('memory', 'mem0', unique(item.id ?? [said, item.user_id ?? item.userId ?? null]))
+      const key = keyFor('memory', 'mem0', unique(identityOf(item.id, said, item.user_id ?? item.userId)))
       entries.push({ key, path, content: toContent(MAPPING, item, path, loss) })
     }
   },

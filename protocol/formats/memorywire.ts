@@ -18,6 +18,7 @@ import {
   asJsonFile,
   type Entry,
   type Format,
+  identityOf,
   isMemory,
   keyFor,
   numbering,
@@ -99,11 +100,7 @@ export const memorywire: Format = {
         const machine = item.type === 'procedural' ? parsed(item.content) : undefined
         const content = toContent(MAPPING, machine ? { ...item, content: machine } : item, path, loss)
         entries.push({
-          key: keyFor(
-            'memory',
-            'memorywire',
-            unique(item.id ?? [item.content ?? null, item.user_id ?? null]),
-          ),
+          key: keyFor('memory', 'memorywire', unique(identityOf(item.id, item.content, item.user_id))),
           path,
           content,
         })
@@ -112,6 +109,7 @@ export const memorywire: Format = {
   },
   writer: {
     takes: isMemory,
+    needsTime: true,
     carries: carriedBy(MAPPING.fields, 'memorywire'),
     write: ({ entries }, loss) =>
       asJsonFile(

@@ -54,6 +54,8 @@ export interface Writer {
   /** The members of a content that it writes, as `title` or `scope.user`. Any other is listed as lost. */
   carries: string[] | 'all'
   hasTombstones?: boolean
+  /** It must write a time of creation, whether or not one is known. */
+  needsTime?: boolean
   /** Otherwise one file is written as that file, and only several as a folder. */
   isFolder?: boolean
   write(bundle: Bundle, loss: Loss): OutFile[]
@@ -80,6 +82,17 @@ export function keyFor(kind: string, vendor: string, identity: Json): string {
     if (isRandomId(identity)) return `${kind}/${vendor}-${identity}`
   }
   return `${kind}/${vendor}-${sha256(JSON.stringify(identity)).slice(0, 24)}`
+}
+
+/** An id such as 1 is unique only among one user's memories. */
+export function identityOf(id: Json | undefined, text: Json | undefined, user: Json = null): Json {
+  return typeof id === 'string' && (isRandomId(id) || isMemory({ key: id })) ? id : [id ?? text ?? null, user]
+}
+
+/** A list of sayings, such as an entity's, as one text. Without its title, nobody could tell whom it is about. */
+export function sayingsAsText({ body, title }: Content): string | undefined {
+  const isList = Array.isArray(body) && title !== undefined && body.every((one) => typeof one === 'string')
+  return isList ? `${title}: ${body.join('\n')}` : undefined
 }
 
 /** Tells apart things of one source that have one identity, by their order. */

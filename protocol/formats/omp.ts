@@ -261,6 +261,7 @@ const WRITER = {
   takes: (entry: Entry) => isMemory(entry) || entry.key.startsWith('x-omp/'),
   carries: carriedBy(FIELDS, 'omp'),
   hasTombstones: true,
+  needsTime: true,
 }
 const isManifest = (given: JsonObject): boolean =>
   'protocol_version' in given && 'profiles' in given && !('identifier' in given)

@@ -14,8 +14,11 @@ const PRIVATE_KEY =
   /-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----[^]{0,20000}?(?:-----END [A-Z\d ]{0,50}-----|$)/g
 /** In code, in JSON however often it is escaped, and in a file of variables. These need not look random. */
 const QUOTED =
-  /(?<![\w-])([\w-]{3,60})(\\{0,8}["']?[ \t]{0,4}[:=][ \t]{0,4}\\{0,8}["'])([^\s"'\\]{6,400})(?=\\{0,8}["'])/g
+  /(?<![\w-])([\w-]{3,60})(\\{0,8}["']?\]?[ \t]{0,4}[:=][ \t]{0,4}\\{0,8}["'](?:Bearer |Basic )?)([^\s"'\\]{6,400})(?=\\{0,8}["'])/g
 const VARIABLE = /(?<![\w-])([A-Z][A-Z\d_]{2,60}|--[a-z-]{3,40})(=)([^\s"'\\;&|]{6,400})/g
+/** In prose, where only a digit tells a value from a word. */
+const SAID =
+  /((?:pass(?:word|wd|phrase)|secret|api[ _-]?key)[ \t]?[:=][ \t]{0,4}|Authorization: ?(?:Bearer|Basic) |\s(?:-u|--user) [\w.@-]{1,100}:(?!\d+\b))(?=[^\s"'\\]{0,100}\d)([^\s"'\\`,;()]{6,400})/gi
 const IN_QUERY =
   /([?&](?:[\w-]{0,30}(?:key|token|secret|password|signature)|sig|auth)=)([^\s&#"'\\)>]{6,2000})/gi
 const JWT = /\beyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{16,2000}/g
@@ -57,6 +60,7 @@ export function redact(given: string, found: (secret: string) => void = () => {}
     .replace(JWT, MARK)
     .replace(QUOTED, ifNamed)
     .replace(VARIABLE, ifNamed)
+    .replace(SAID, (_whole, before: string, value: string) => hide(before, value))
     .replace(IN_QUERY, (_whole, before: string, value: string) => hide(before, value))
   if (secretIn(text) === undefined) return text
   const plain = withoutKnown(text, found)

@@ -73,6 +73,8 @@ export class Scrubber {
         this.#loss.add('secret_omitted', path, cleaned === '' ? 'its value is a secret' : 'it holds a secret')
       return cleaned
     }
+    if (typeof value === 'number' && /(?:pass(?:word|wd|code)|secret|api_?key|^pin)$/i.test(name))
+      return this.#walk(String(value), { ...spot, inVault: true }, clean)
     if (value === null || typeof value !== 'object') return value
     const depth = spot.depth + 1
     if (depth > MAX_DEPTH)

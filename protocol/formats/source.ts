@@ -29,7 +29,7 @@ const withoutQuote = (message: string): string => redact(message.replace(/:?\n.*
 
 const broken = (path: string, error: unknown): Refusal =>
   new Refusal('invalid_input', `${path} cannot be read: ${withoutQuote(messageOf(error))}`, {
-    hint: 'If it was cut short, save or download it again. Nothing was written.',
+    hint: 'Mend it at that place, or if it was cut short, save it again. Nothing was written.',
   })
 
 export class Source {

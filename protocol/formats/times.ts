@@ -17,7 +17,15 @@ export function readTime(value: Json): string | undefined {
   if (typeof value === 'number') return fromEpoch(value)
   if (typeof value !== 'string') return undefined
   if (parseTime(value) !== undefined) return value
-  const text = value.trim()
+  const text = value
+    .trim()
+    .replace(
+      /^((?:19|20)\d\d)(\d\d)(\d\d)(?:T(\d\d)(\d\d)(\d\d))?(?=Z?$)/,
+      (_all, y, m, d, h = '00', min = '00', s = '00') => `${y}-${m}-${d}T${h}:${min}:${s}`,
+    )
+    .replace(/^(\d\d?)[-/.](\d\d?)[-/.](\d{4})/, (all, a: string, b: string, y: string) =>
+      Number(a) > 12 || Number(a) === Number(b) ? `${y}-${b}-${a}` : Number(b) > 12 ? `${y}-${a}-${b}` : all,
+    )
   if (/^\d{9,13}(\.\d+)?$/.test(text)) return fromEpoch(Number(text))
   const [
     ,

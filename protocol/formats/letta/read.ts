@@ -49,7 +49,7 @@ function readMessages(agent: JsonObject, agentKey: string, path: string, loss: L
         'degraded',
         place,
         'a system message repeats the prompt and the blocks, so it is left out',
-        'Nothing. Letta compiles it again.',
+        'Nothing.',
       )
       return []
     }

@@ -280,7 +280,7 @@ test('a planted secret is in no record, export, log or manifest, and its name st
             {
               id: 'tool-0',
               name: 'f',
-              source_code: `API_KEY = "${plain()}"\nurl = "https://u:${plain()}@db.example"`,
+              source_code: `os.environ["A_SECRET"]="${plain()}"\nh={"Authorization":"Bearer ${plain()}"}\n# db password: ${plain()}\n# curl -u bob:${plain()}\nAPI_KEY = "${plain()}"\nurl = "https://u:${plain()}@db.example"`,
             },
           ],
           mcp_servers: [
@@ -351,7 +351,7 @@ test('a planted secret is in no record, export, log or manifest, and its name st
           type: 'semantic',
           content: 'x',
           source: `https://a.example/?access_token=${plain()}`,
-          metadata: { secret: plain() },
+          metadata: { secret: plain(), password: Number(plant('73501928')) },
         },
       ],
     },
@@ -547,4 +547,33 @@ test('an import that is killed half way leaves nothing, and shows its progress w
   expect([json.imported, stderr]).toEqual([10_000, expect.stringMatching(/importing: \d+ of 10000/)])
   const sent = await n.node.run(['export', '--space', space, '--out', n.fresh(), '--json'])
   expect([sent.json.exported, sent.stderr]).toEqual([10_000, expect.stringContaining('exporting: 10000')])
+})
+
+test("two graphs' entities of one name stay apart, a moved graph is revised, and neither returns poorer from another format", async () => {
+  const space = n.space()
+  const graph = (...entities: string[][]) =>
+    n.write({
+      'g.jsonl': entities
+        .map(([name, ...observations]) =>
+          JSON.stringify({ type: 'entity', name, entityType: 't', observations }),
+        )
+        .join('\n'),
+    })
+  await n.bring(graph(['user', 'avoids nuts'], ['Ann', 'sails'], ['Bob', 'golfs']), space)
+  expect(await n.bring(graph(['user', 'works at Acme']), space)).toMatchObject({ created: 1, revised: 0 })
+  expect(
+    await n.bring(graph(['user', 'avoids nuts'], ['Ann', 'sails'], ['Bob', 'golfs', 'swims']), space),
+  ).toMatchObject({ created: 0, revised: 1 })
+  await n.bring(
+    n.write({ 'm.json': ['ann', 'bob'].map((user_id) => ({ id: 1, user_id, memory: `of ${user_id}` })) }),
+    space,
+  )
+  const folder = n.write({ 'A.md': '---\nname: Notes\n---\nFirst', 'sub/B.md': 'Second' })
+  await n.bring(folder, space)
+  expect((await n.bring(join(folder, 'sub/B.md'), space)).created).toBe(0)
+  expect(textUnder((await n.send(space, 'mem0')).out)).toContain('Ann: sails')
+  for (const format of ['af', 'omp', 'mem0', 'memorywire', 'langgraph', 'mcp']) {
+    const { out } = await n.send(space, format)
+    expect(await n.bring(out, space, { dryRun: true }), format).toMatchObject({ revised: 0, unchanged: 8 })
+  }
 })
