@@ -20,7 +20,9 @@ seen = {}
 
 
 class Scripted(BaseChatModel):
-    _llm_type = "scripted"
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **_):
         seen["parameters"] = [list(tool.tool_call_schema.model_fields) for tool in tools]
