@@ -41,6 +41,8 @@ export interface Skill extends z.output<typeof SkillBody> {
   description: string
 }
 
+export const isSkillFile = (name: string): boolean => name.toLowerCase() === SKILL_FILE.toLowerCase()
+
 function folderName(key: string): string {
   const plain = key
     .slice(key.indexOf('/') + 1)

@@ -6,18 +6,16 @@ import type { z } from 'zod'
 import { decodeText, readTextFile } from '../../config/text-file.ts'
 import { isObject, type JsonObject } from '../../did/json.ts'
 import { messageOf } from '../../did/refusal.ts'
-import { SKILL_FILE, type SkillBody } from '../../protocol/skill.ts'
+import { splitFrontMatter, withPlainLines } from '../../protocol/front-matter.ts'
+import { isSkillFile, SKILL_FILE, type SkillBody } from '../../protocol/skill.ts'
 import { readText } from '../arguments.ts'
 import { CliError } from '../errors.ts'
 import { note } from '../print.ts'
 
 export type Source = z.input<typeof SkillBody> & { name?: string | undefined }
 
-const FRONT_MATTER = /^\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|$)/s
 const MAX_FILE_BYTES = 2 ** 20
 const MAX_ENTRIES = 1000
-
-const withPlainLines = (text: string): string => text.replace(/\r\n?/g, '\n')
 
 /** With `asText`, `version: 1.10` stays what its author wrote. */
 export function readYaml(text: string, path: string, asText = false): JsonObject {
@@ -38,10 +36,10 @@ export function readYaml(text: string, path: string, asText = false): JsonObject
 
 function readMarkdown(given: string, path: string): Source {
   const text = withPlainLines(given)
-  const [whole = '', head = ''] = FRONT_MATTER.exec(text) ?? []
-  if (whole === '' && /^\s*---[ \t]*\n/.test(text))
+  const { yaml, rest: body } = splitFrontMatter(text)
+  if (yaml === undefined && /^\s*---[ \t]*\n/.test(text))
     throw new CliError('invalid_input', `the front matter of ${path} has no end`, 'End it with a line "---".')
-  const members = readYaml(head, `the front matter of ${path}`, true)
+  const members = readYaml(yaml ?? '', `the front matter of ${path}`, true)
   const { name, description, license, compatibility, metadata, ...rest } = members
   for (const member of Object.keys(rest)) {
     const why = member === 'allowed-tools' ? 'it grants a permission' : 'Agent Skills does not define it'
@@ -51,7 +49,7 @@ function readMarkdown(given: string, path: string): Source {
   // The node checks their types, and names the one that is wrong.
   return {
     ...Object.fromEntries(known.filter(([, value]) => value)),
-    instructions: text.slice(whole.length).trim(),
+    instructions: body.trim(),
   }
 }
 
@@ -96,17 +94,16 @@ const asName = (text: string): string =>
 
 export async function readSource(path: string): Promise<Source> {
   if (path === '-') return readMarkdown(await readText('-'), 'standard input')
-  const isMain = (name: string): boolean => name.toLowerCase() === SKILL_FILE.toLowerCase()
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory()
   if (!isFolder) {
-    const name = asName(isMain(basename(path)) ? basename(dirname(resolve(path))) : parsePath(path).name)
+    const name = asName(isSkillFile(basename(path)) ? basename(dirname(resolve(path))) : parsePath(path).name)
     const source = readMarkdown(readTextFile(path), path)
-    if (isMain(basename(path)) && readdirSync(dirname(path)).length > 1)
+    if (isSkillFile(basename(path)) && readdirSync(dirname(path)).length > 1)
       note(`Note: the files beside ${path} are not taken. For those, name its folder.`)
     return { name, ...source }
   }
   const main = readdirSync(path, { withFileTypes: true }).find(
-    (one) => isMain(one.name) && one.isFile(),
+    (one) => isSkillFile(one.name) && one.isFile(),
   )?.name
   if (main === undefined)
     throw new CliError(

@@ -16,10 +16,10 @@ import {
   InSpace,
   noSuchSpace,
   type Revision,
-  readRevision,
   readState,
   readSuccessors,
   requireWriter,
+  revisionsFrom,
   type Space,
   spaceNamed,
 } from '../spaces/index.ts'
@@ -51,10 +51,10 @@ async function revisionsAt(
   withHistory: boolean,
 ): Promise<Revision[]> {
   const revisions: Revision[] = []
-  for (let number = revision; number > 0 && (withHistory || revisions.length === 0); number--) {
-    const one = await readRevision(from, space, key, number)
-    if (one === undefined) break
-    if (one.seq <= through) revisions.push(one)
+  for await (const one of revisionsFrom(from, space, key, revision)) {
+    if (one.seq > through) continue
+    revisions.push(one)
+    if (!withHistory) break
   }
   return revisions
 }

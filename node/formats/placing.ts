@@ -10,7 +10,7 @@ import {
   type Revision,
   readCurrent,
   readHead,
-  readRevision,
+  revisionsFrom,
   type Turn,
 } from '../spaces/index.ts'
 import type { Incoming } from './wire.ts'
@@ -45,11 +45,7 @@ const isSameBody = ({ key, content: held }: Revision, content: Content): boolean
 
 async function revisionsOf({ from, space }: Turn, key: string, latest: number): Promise<Revision[]> {
   const revisions: Revision[] = []
-  for (let number = latest; number > 0; number--) {
-    const revision = await readRevision(from, space, key, number)
-    if (revision === undefined) break
-    revisions.push(revision)
-  }
+  for await (const revision of revisionsFrom(from, space, key, latest)) revisions.push(revision)
   return revisions
 }
 

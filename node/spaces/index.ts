@@ -67,6 +67,7 @@ export {
   readInForce,
   readRevision,
   readSuccessors,
+  revisionsFrom,
 } from './records.ts'
 export { stepsOf } from './review-steps.ts'
 export { type Review, readCandidate } from './reviews.ts'

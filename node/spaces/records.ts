@@ -65,6 +65,20 @@ export function readRevision(
   return readJson<Revision>(from, revisionKey(space, key, revision))
 }
 
+/** From one revision back to the first that is still kept. */
+export async function* revisionsFrom(
+  from: Getter,
+  space: Space,
+  key: string,
+  latest: number,
+): AsyncGenerator<Revision> {
+  for (let number = latest; number > 0; number--) {
+    const revision = await readRevision(from, space, key, number)
+    if (revision === undefined) return
+    yield revision
+  }
+}
+
 export async function readSuccessors(from: Getter, space: Space, key: string): Promise<Successor[]> {
   return (await readJson<Successor[]>(from, supersededKey(space, key))) ?? []
 }

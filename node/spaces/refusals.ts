@@ -6,7 +6,7 @@ import { findsCircle } from './contradictions.ts'
 import type { Put, Step } from './draft.ts'
 import { readForgotten } from './indexes.ts'
 import { artifactIn } from './install.ts'
-import { dueOf, readCurrent, readHead, readRevision } from './records.ts'
+import { dueOf, readCurrent, readHead, revisionsFrom } from './records.ts'
 import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
@@ -71,9 +71,7 @@ export async function findEarlyEnd(
   if (dueMs === undefined) return undefined
   const head = await readHead(from, space, key)
   if (head === undefined || dueMs >= (head.dueMs ?? Number.POSITIVE_INFINITY)) return undefined
-  for (let number = head.revision; number > 0; number--) {
-    const revision = await readRevision(from, space, key, number)
-    if (revision === undefined) break
+  for await (const revision of revisionsFrom(from, space, key, head.revision)) {
     if (revision.content === undefined || revision.writer === writer) continue
     return {
       code: 'forbidden',

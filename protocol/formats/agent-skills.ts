@@ -1,11 +1,19 @@
 // Agent Skills: folders with a SKILL.md.
 import { isObject, type JsonObject } from '../../did/json.ts'
-import { findFileFault, isPlainPath, readSkill, SKILL_FILE, SkillBody, toFolder } from '../skill.ts'
+import {
+  findFileFault,
+  isPlainPath,
+  isSkillFile,
+  readSkill,
+  SKILL_FILE,
+  SkillBody,
+  toFolder,
+} from '../skill.ts'
 import type { Loss } from './loss.ts'
 import { type Bundle, type Entry, type Format, label, slug, textOf } from './model.ts'
 import type { Source } from './source.ts'
 
-const isMain = (path: string): boolean => path.split('/').at(-1)?.toLowerCase() === SKILL_FILE.toLowerCase()
+const isMain = (path: string): boolean => isSkillFile(path.split('/').at(-1) ?? '')
 
 export interface SkillParts {
   head: JsonObject

@@ -2,6 +2,7 @@
 import { parse } from 'yaml'
 import { isObject, type Json, type JsonObject, parseJson } from '../../did/json.ts'
 import { codeOf, messageOf, Refusal } from '../../did/refusal.ts'
+import { splitFrontMatter, withPlainLines } from '../front-matter.ts'
 import type { Loss } from './loss.ts'
 import { redact } from './redact.ts'
 import { Scrubber } from './scrub.ts'
@@ -21,7 +22,6 @@ export interface SourceOptions {
 }
 
 const MAX_DEPTH = 100
-const FRONT_MATTER = /^\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|$)/s
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?/g
 
 /** A parser's message may quote the text, and that may be a secret. */
@@ -52,7 +52,7 @@ export class Source {
 
   /** It may still hold secrets. */
   raw(path: string): string {
-    return this.#decode((this.files.get(path) as InFile).bytes, path).replace(/\r\n?/g, '\n')
+    return withPlainLines(this.#decode((this.files.get(path) as InFile).bytes, path))
   }
 
   scrub<Value extends Json>(value: Value, path: string): Value {
@@ -78,13 +78,13 @@ export class Source {
   }
 
   markdown(path: string, given: string = this.raw(path)): { head: JsonObject; body: string } {
-    const text = given.replace(/\r\n?/g, '\n')
-    const [whole = '', yaml = ''] = FRONT_MATTER.exec(text) ?? []
-    if (whole === '' && /^\s*---[ \t]*\n[\w-]+:/.test(text))
+    const text = withPlainLines(given)
+    const { yaml, rest } = splitFrontMatter(text)
+    if (yaml === undefined && /^\s*---[ \t]*\n[\w-]+:/.test(text))
       throw broken(path, new Error('its front matter has no closing line "---"'))
-    const head = this.#frontMatter(yaml, path)
+    const head = this.#frontMatter(yaml ?? '', path)
     const scrubbed = this.scrub(head ?? {}, `${path}#`)
-    const body = head === undefined ? text : text.slice(whole.length)
+    const body = head === undefined ? text : rest
     return { head: scrubbed, body: this.scrub(body.replace(/^\s*\n/, '').trimEnd(), path) }
   }
 

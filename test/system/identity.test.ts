@@ -2,7 +2,7 @@ import { createServer } from 'node:net'
 import { expect, onTestFinished, test } from 'vitest'
 import { offerCommand, refusal, tryTask, vouch } from '../e2e/fixtures.ts'
 import { createSandbox, type Daemon, freePort, listenOnLoopback, type Sandbox } from '../support/processes.ts'
-import { createCertificate, startTlsProxy } from '../support/tls.ts'
+import { createCertificate, httpsFlags, startTlsProxy } from '../support/tls.ts'
 import { expectEvidenceHolds, forgetLookUps, offerHeld, openTask } from './open-task.ts'
 
 /** A node and a peer that admit only each other, and know each other by the DIDs that they had at first. */
@@ -162,18 +162,7 @@ test('behind TLS proxies, a node moves to another origin and then to another pat
 
 test('a node that serves HTTPS itself moves to another port', async () => {
   const sandbox = createSandbox()
-  const { certFile, keyFile } = await createCertificate(sandbox.folder)
-  const port = String(await freePort())
-  const flags = [
-    '--url',
-    `https://localhost:${port}`,
-    '--port',
-    port,
-    '--tls-cert',
-    certFile,
-    '--tls-key',
-    keyFile,
-  ]
+  const { certFile, flags } = await httpsFlags(sandbox.folder)
   const { node, across, restart } = await acquaint(sandbox, flags, { ANP_NODE_NETWORK_CA: certFile })
   const url = `https://localhost:${await freePort()}`
   expect(await across(() => node.must('move', '--url', url))).toMatchObject({ url })

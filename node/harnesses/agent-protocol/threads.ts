@@ -15,7 +15,7 @@ import {
   type Reading,
   readCurrent,
   readHead,
-  readRevision,
+  revisionsFrom,
   type Space,
   type Spaces,
   timesOf,
@@ -116,9 +116,8 @@ async function requireThread(from: Getter, space: Space, { params }: ForeignRequ
 
 /** Its states since it was last made, the latest first. */
 async function* statesOf(from: Getter, space: Space, { key, revision }: Reading): AsyncGenerator<Revision> {
-  for (let number = revision; number > 0; number--) {
-    const one = await readRevision(from, space, key, number)
-    if (one?.content === undefined) return
+  for await (const one of revisionsFrom(from, space, key, revision)) {
+    if (one.content === undefined) return
     yield one as Revision
   }
 }

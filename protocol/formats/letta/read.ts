@@ -15,7 +15,18 @@ import {
 } from '../model.ts'
 import { noteReasoning, withoutReasoning } from '../reasoning.ts'
 import { objectsIn, type Source } from '../source.ts'
-import { BLOCK, FILE, LISTS, type ListName, MESSAGE, saidIn, VENDOR, withIds, without } from './shared.ts'
+import {
+  BLOCK,
+  FILE,
+  LISTS,
+  type ListName,
+  MESSAGE,
+  NO_DEFAULTS,
+  saidIn,
+  VENDOR,
+  withIds,
+  without,
+} from './shared.ts'
 import { pathInVersion1, upgrade } from './upgrade.ts'
 
 interface Part {
@@ -109,13 +120,7 @@ function readAgent(
         )
       return one
     })
-  const flags = {
-    include_base_tools: false,
-    include_multi_agent_tools: false,
-    include_base_tool_rules: false,
-    include_default_source: false,
-  }
-  const kept = { ...flags, ...rest, files_agents: open, $role: hasRole ? role : null }
+  const kept = { ...NO_DEFAULTS, ...rest, files_agents: open, $role: hasRole ? role : null }
   return [
     { ...opaqueEntry(VENDOR, 'agent', null, kept, pathOf(path)), key },
     ...(hasRole

@@ -16,6 +16,14 @@ export const FILE = {
 }
 export const MESSAGE = { vendor: VENDOR, fields: TIMES }
 
+/** Otherwise Letta would add tools and sources of its own to those of the file. */
+export const NO_DEFAULTS = {
+  include_base_tools: false,
+  include_multi_agent_tools: false,
+  include_base_tool_rules: false,
+  include_default_source: false,
+}
+
 /** The lists of a file, and what the ids in each begin with. */
 export const LISTS = {
   agents: 'agent',

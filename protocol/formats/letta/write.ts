@@ -16,7 +16,18 @@ import {
   textOf,
   vendorOf,
 } from '../model.ts'
-import { BLOCK, FILE, LISTS, type ListName, MESSAGE, saidIn, VENDOR, withIds, without } from './shared.ts'
+import {
+  BLOCK,
+  FILE,
+  LISTS,
+  type ListName,
+  MESSAGE,
+  NO_DEFAULTS,
+  saidIn,
+  VENDOR,
+  withIds,
+  without,
+} from './shared.ts'
 
 const DEFAULT_LIMIT = 100_000
 
@@ -63,16 +74,10 @@ function listsOf(entries: Entry[], loss: Loss): Lists {
       'the agent that is made for it names no model',
       'Choose one when Letta imports the file.',
     )
-    const flags = {
-      include_base_tools: false,
-      include_multi_agent_tools: false,
-      include_base_tool_rules: false,
-      include_default_source: false,
-    }
     lists.agents.set(role, {
       name: slug(role.slice('role/'.length)),
       agent_type: 'letta_v1_agent',
-      ...flags,
+      ...NO_DEFAULTS,
       $role: role,
     })
   }
