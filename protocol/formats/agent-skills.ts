@@ -97,8 +97,10 @@ export function readSkillFolders(source: Source, { entries }: Bundle): string[] 
     const name = folder.split('/').at(-2) ?? source.name
     entries.push(
       ...[
-        skillEntry({ ...source.markdown(main), files: Object.fromEntries(files), name, path: main }, loss) ??
-          [],
+        skillEntry(
+          { ...source.markdown(main, { asText: true }), files: Object.fromEntries(files), name, path: main },
+          loss,
+        ) ?? [],
       ].flat(),
     )
   }

@@ -77,21 +77,25 @@ export class Source {
     return this.scrub(value, place)
   }
 
-  markdown(path: string, given: string = this.raw(path)): { head: JsonObject; body: string } {
+  /** With `asText`, every value of its front matter is text, so that `version: 1.10` stays what its author wrote. */
+  markdown(
+    path: string,
+    { given = this.raw(path), asText = false }: { given?: string; asText?: boolean } = {},
+  ): { head: JsonObject; body: string } {
     const text = withPlainLines(given)
     const { yaml, rest } = splitFrontMatter(text)
     if (yaml === undefined && /^\s*---[ \t]*\n[\w-]+:/.test(text))
       throw broken(path, new Error('its front matter has no closing line "---"'))
-    const head = this.#frontMatter(yaml ?? '', path)
+    const head = this.#frontMatter(yaml ?? '', path, asText)
     const scrubbed = this.scrub(head ?? {}, `${path}#`)
     const body = head === undefined ? text : rest
     return { head: scrubbed, body: this.scrub(body.replace(/^\s*\n/, '').trimEnd(), path) }
   }
 
   /** People write a colon in a value without quotes, and the tools that read these files let them. */
-  #frontMatter(yaml: string, path: string): JsonObject | undefined {
+  #frontMatter(yaml: string, path: string, asText: boolean): JsonObject | undefined {
     try {
-      const head = this.#yaml(yaml, path) ?? {}
+      const head = this.#yaml(yaml, path, asText) ?? {}
       return isObject(head) ? head : undefined
     } catch (error) {
       if (codeOf(error) === 'too_large') throw error
@@ -104,10 +108,11 @@ export class Source {
     }
   }
 
-  #yaml(text: string, path: string): Json {
+  #yaml(text: string, path: string, asText = false): Json {
     try {
       const value: unknown = parse(text, {
         logLevel: 'error',
+        ...(asText && { schema: 'failsafe' }),
         merge: true,
         maxAliasCount: 100,
         intAsBigInt: true,

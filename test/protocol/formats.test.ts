@@ -212,3 +212,8 @@ test.for([
 ] as const)('the time %s is %s', ([given, time]) => {
   expect(readTime(given)).toBe(time)
 })
+
+test("a skill's metadata stays the text that its author wrote", () => {
+  const { bundle } = read([['SKILL.md', '---\nname: k\nmetadata:\n  version: 1.10\n---\nDo.']], new Loss())
+  expect(bundle.entries[0]?.content.body).toMatchObject({ metadata: { version: '1.10' } })
+})

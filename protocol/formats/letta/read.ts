@@ -148,8 +148,15 @@ function readSkills(source: Source, skills: Json | undefined): Entry[] {
     const texts = Object.fromEntries(Object.entries(others).map(([file, text]) => [file, textOf(text)]))
     const place = `${path}.files.SKILL.md`
     return (
-      skillEntry({ ...source.markdown(place, main), files: texts, name: textOf(name), path: place }, loss) ??
-      []
+      skillEntry(
+        {
+          ...source.markdown(place, { given: main, asText: true }),
+          files: texts,
+          name: textOf(name),
+          path: place,
+        },
+        loss,
+      ) ?? []
     )
   })
 }
