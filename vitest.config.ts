@@ -9,6 +9,7 @@ const simulated = readdirSync('test/sim')
   .map((name) => `test/sim/${name}`)
   .filter((path) => path.endsWith('.test.ts'))
   .filter((path) => !/^vi\.(mock|spyOn)\(|files-support/m.test(readFileSync(path, 'utf8')))
+const globalSetup = 'test/support/shared-postgres.ts'
 const patience = { testTimeout: 60_000, hookTimeout: 60_000 }
 
 // One of these that started last would leave the other workers idle for minutes.
@@ -37,10 +38,20 @@ export default defineConfig({
       },
       { test: { name: 'sim', include: simulated, isolate: false, ...patience } },
       {
+        test: {
+          name: 'postgres',
+          include: ['test/e2e/*.test.ts'],
+          globalSetup,
+          setupFiles: 'test/support/on-postgres.ts',
+          ...patience,
+        },
+      },
+      {
         // These need other programs, or minutes of real processes.
         test: {
           name: 'system',
           include: ['test/system/**/*.test.ts'],
+          globalSetup,
           testTimeout: 600_000,
           hookTimeout: 600_000,
         },

@@ -4,6 +4,7 @@ import { VERSION } from '../node/version.ts'
 import { addAllow } from './commands/allow.ts'
 import { addArtifact } from './commands/artifact.ts'
 import { addAudit } from './commands/audit.ts'
+import { addBackup, addRestore } from './commands/backup.ts'
 import { addBudget } from './commands/budget.ts'
 import { addConformance } from './commands/conformance.ts'
 import { addConnect } from './commands/connect.ts'
@@ -26,6 +27,7 @@ import { addMessage } from './commands/message.ts'
 import { addMove } from './commands/move.ts'
 import { addOffer } from './commands/offer.ts'
 import { addPeer } from './commands/peer.ts'
+import { addReload } from './commands/reload.ts'
 import { addReputation } from './commands/reputation.ts'
 import { addReview } from './commands/review.ts'
 import { addSkills } from './commands/skill.ts'
@@ -34,6 +36,7 @@ import { addStart } from './commands/start.ts'
 import { addState } from './commands/state.ts'
 import { addStatus } from './commands/status.ts'
 import { addStop } from './commands/stop.ts'
+import { addStore } from './commands/store.ts'
 import { addTask } from './commands/task.ts'
 import { addToken } from './commands/token.ts'
 import { addTransfer } from './commands/transfer.ts'
@@ -66,6 +69,7 @@ for (const add of [
   addStop,
   addStatus,
   addDoctor,
+  addReload,
   addDemo,
   addOffer,
   addDelegate,
@@ -100,6 +104,9 @@ for (const add of [
   addWork,
   addEvents,
   addAudit,
+  addBackup,
+  addRestore,
+  addStore,
 ]) {
   add(program)
 }

@@ -19,6 +19,7 @@ export interface NodeFlags {
   directory?: string[]
   handle?: string
   a2a?: boolean
+  store?: string
 }
 
 function port(text: string): number {
@@ -63,6 +64,10 @@ export function withNodeFlags(command: Command): Command {
       collect,
     )
     .option('--directory <who>', 'be a directory, and say who may be listed in it; repeatable', collect)
+    .option(
+      '--store <url>',
+      'keep everything in PostgreSQL, as in postgres://user@host/database, where replicas can share it',
+    )
     .option('--handle <label>', 'publish the handle <label>.<host of its URL>')
     .option('--a2a', 'publish an agent card, and serve the offers to A2A clients too')
     .option('--no-a2a', 'stop doing so')
@@ -84,12 +89,14 @@ export function settingsOf({
   directory,
   handle,
   a2a,
+  store,
 }: NodeFlags): SettingsInput {
   const tls = { cert: tlsCert && resolve(tlsCert), key: tlsKey && resolve(tlsKey) }
   const reach = { p2p: { listen: p2p }, via, hub: { allow: hub }, directory: { allow: directory }, handle }
   return {
     ...reach,
     bridges: { a2a },
+    store: { url: store },
     name,
     url,
     port,

@@ -75,6 +75,8 @@ export const ROUTES: { [Name in OperationName]: Operations[Name]['route'] } = {
   'memory.share': 'POST /v1/memory/share',
   'node.doctor': 'GET /v1/doctor',
   'node.move': 'POST /v1/move',
+  'node.reload': 'POST /v1/reload',
+  'restore.confirm': 'POST /v1/restore/confirm',
   'node.status': 'GET /v1/status',
   'node.stop': 'POST /v1/stop',
   'offers.add': 'POST /v1/offers',

@@ -14,7 +14,10 @@ export type Task = OutputOf<'tasks.get'>
 export type Delegated = Task & { saved?: string[] }
 
 export interface DelegateOptions
-  extends Pick<InputOf<'tasks.create'>, 'maxPrice' | 'deadline' | 'key' | 'require' | 'share' | 'bridge'> {
+  extends Pick<
+    InputOf<'tasks.create'>,
+    'maxPrice' | 'deadline' | 'key' | 'require' | 'share' | 'bridge' | 'traceparent' | 'tracestate'
+  > {
   /** Paths that this process reads, or names with their bytes. */
   files?: readonly FileSource[] | undefined
   /** A folder for the task's `outputFiles`, which `files.save` writes once it has completed. */

@@ -14,7 +14,8 @@ export class TaskFailure extends Error {
   override name = 'TaskFailure'
 }
 
-export interface ClaimedTask extends Pick<Assignment, 'id' | 'caller' | 'attempt' | 'deadline'> {
+export interface ClaimedTask
+  extends Pick<Assignment, 'id' | 'caller' | 'attempt' | 'deadline' | 'traceparent' | 'tracestate'> {
   /** Spaces of the caller's, to read with `from` until the task ends. */
   grants: NonNullable<Assignment['grants']>
   files: (NonNullable<Assignment['files']>[number] & {
@@ -91,9 +92,11 @@ function taskOf(
   uploads: Uploads,
   signal: AbortSignal,
 ): ClaimedTask {
-  const { id, lease, caller, attempt, deadline, grants = [] } = assignment
+  const { id, lease, caller, attempt, deadline, grants = [], traceparent, tracestate } = assignment
   return {
     ...{ id, caller, attempt, deadline, grants, signal },
+    ...(traceparent && { traceparent }),
+    ...(tracestate && { tracestate }),
     files: (assignment.files ?? []).map((file) => {
       const stream = (): AsyncGenerator<Uint8Array> => files.read(id, file, { signal })
       return { ...file, stream, bytes: () => insist(() => buffer(stream()), signal) }

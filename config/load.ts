@@ -4,12 +4,14 @@ import { closest } from 'fastest-levenshtein'
 import { type Document, isMap, isScalar, parseDocument, YAMLMap } from 'yaml'
 import { ConfigError } from './error.ts'
 import { type Home, writePrivateFile } from './home.ts'
+import { withoutPassword } from './sections/store.ts'
 import { SETTING_NAMES, type Settings, type SettingsInput, SettingsSchema, variableOf } from './settings.ts'
 import { readTextFile } from './text-file.ts'
 
 /** Values by dotted name, each with the place that an error should point to. */
 type Layer = Map<string, { value: unknown; place: string }>
 
+const SECRETS = ['blobs.secret', 'otlp.headers']
 const OTHER_VARIABLES = ['ANP_NODE_HOME', 'ANP_NODE_PASSPHRASE', 'ANP_NODE_PASSPHRASE_FILE']
 
 /** Settings from `given` (flags or options), then the environment, then the home's file. */
@@ -26,20 +28,29 @@ export function loadSettings(home: Home, given: SettingsInput, env: NodeJS.Proce
   }
   const { data, error } = SettingsSchema.safeParse(nested)
   if (data !== undefined) return data
-  const name = error.issues[0]?.path.slice(0, 2).join('.') ?? ''
-  const { value, place } = layer.get(name) ?? {}
+  const path = error.issues[0]?.path.slice(0, 2).map(String) ?? []
+  const name = path.join('.')
+  const whole = layer.get(path[0] as string)
+  const { value, place } = layer.get(name) ?? {
+    ...whole,
+    value: (whole?.value as Record<string, unknown> | undefined)?.[path[1] as string],
+  }
+  const shown = SECRETS.includes(name) ? 'not' : withoutPassword(String(JSON.stringify(value)))
   throw invalid(
-    `the setting ${name} ${error.issues[0]?.message}, but ${place} it is ${JSON.stringify(value)}`,
+    `the setting ${name} ${error.issues[0]?.message}, but ${place} it is ${shown}`,
     'Correct it, or remove it to use the default.',
   )
 }
 
 /** Writes values into the settings file, keeping its comments and all else that it says but `without`. */
-export function saveSettings(home: Home, values: SettingsInput, without: (keyof Settings)[] = []): void {
+export function saveSettings(home: Home, values: SettingsInput, without: string[] = []): void {
   const { document } = readSettingsFile(home)
   if (document.contents === null) document.commentBefore ??= ' Settings of this node; see docs/settings.md.'
   document.contents = asSection(document, document.contents)
-  for (const name of without) document.delete(name)
+  for (const name of without) {
+    document.delete(name)
+    if (document.hasIn(name.split('.'))) document.deleteIn(name.split('.'))
+  }
   for (const [name, { value }] of flatten(values, 'as given')) {
     const path = name.split('.')
     if (path.length > 1 && document.has(path[0])) {

@@ -8,6 +8,10 @@ export function readPassphrase(env: NodeJS.ProcessEnv): string | undefined {
     const message = 'both ANP_NODE_PASSPHRASE and ANP_NODE_PASSPHRASE_FILE are set'
     throw new ConfigError('invalid_setting', message, 'Unset one of them.')
   }
+  return readPassphraseFile(file)
+}
+
+export function readPassphraseFile(file: string): string {
   // Editors and `echo` add line ends that nobody means as part of it.
   const passphrase = readTextFile(file).replace(/^[\r\n]+|[\r\n]+$/g, '')
   if (passphrase !== '') return passphrase

@@ -1,16 +1,19 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
-import { count, duration, endpoint, flag, oneOf, PublicUrl, port, size, text } from './fields.ts'
+import { count, duration, endpoint, oneOf, PublicUrl, port, size, text } from './fields.ts'
 import { attachmentSettings } from './sections/attachments.ts'
 import { bridgeSettings } from './sections/bridges.ts'
 import { crawlSettings } from './sections/crawl.ts'
+import { declaredSettings } from './sections/declared.ts'
 import { directorySettings } from './sections/directory.ts'
 import { hiringSettings } from './sections/hiring.ts'
 import { hubSettings } from './sections/hub.ts'
 import { ledgerSettings } from './sections/ledger.ts'
 import { messageSettings } from './sections/messages.ts'
+import { monitoringSettings } from './sections/monitoring.ts'
 import { p2pSettings } from './sections/p2p.ts'
 import { reputationSettings } from './sections/reputation.ts'
+import { storeSettings } from './sections/store.ts'
 
 export { PublicUrl }
 
@@ -59,7 +62,9 @@ export const SettingsSchema = z.strictObject({
   trust: z
     .strictObject({ statusMaxAge: duration.prefault('60s'), statusLifetime: duration.prefault('1h') })
     .prefault({}),
-  store: z.strictObject({ compression: flag.prefault(true) }).prefault({}),
+  ...storeSettings,
+  ...monitoringSettings,
+  ...declaredSettings,
   embeddings: z
     .strictObject({ url: endpoint.optional(), model: text.optional(), keyFile: text.optional() })
     .prefault({}),
@@ -103,6 +108,9 @@ export const SettingsSchema = z.strictObject({
       strangerRate: count.prefault(200),
       lookupRate: count.prefault(20),
       openRequests: count.prefault(1024),
+      openBytes: size.prefault('64MiB'),
+      connections: count.prefault(8192),
+      requestTime: duration.prefault('30s'),
       openTasks: count.prefault(50_000),
       peerOpenTasks: count.prefault(10_000),
       strangerOpenTasks: count.prefault(2000),

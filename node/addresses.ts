@@ -5,7 +5,7 @@ import type { Home } from '../config/home.ts'
 import type { Settings } from '../config/settings.ts'
 import { readTextFile } from '../config/text-file.ts'
 import { messageOf } from '../did/refusal.ts'
-import { type Listener, listen } from './core/http.ts'
+import { type Certified, type Listener, listen } from './core/http.ts'
 
 const DEFAULT_PORT = 7400
 const LOOPBACK = '127.0.0.1'
@@ -59,7 +59,7 @@ export function checkAddresses(settings: Settings, home: Home): void {
   readTls(settings, home)
 }
 
-function readTls({ tls }: Settings, home: Home): { cert: string; key: string } | undefined {
+export function readTls({ tls }: Settings, home: Home): Certified | undefined {
   if (tls.cert === undefined || tls.key === undefined) return undefined
   const pair = {
     cert: readTextFile(resolve(home.path, tls.cert)),
@@ -91,10 +91,15 @@ export function listenPublic(
 ): Promise<Listener> {
   // Without a host, Node takes every address of whichever IP versions the machine has.
   const host = publicHost(settings)
-  return listen({ port, host: host === '::' ? undefined : host }, PORT_CURES[source], readTls(settings, home))
+  return listen(
+    { port, host: host === '::' ? undefined : host },
+    PORT_CURES[source],
+    settings.limits,
+    readTls(settings, home),
+  )
 }
 
-export async function listenApi({ api }: Settings, home: Home): Promise<Listener & { url: string }> {
+export async function listenApi({ api, limits }: Settings, home: Home): Promise<Listener & { url: string }> {
   if (api.socket !== undefined) {
     const path = resolve(home.path, api.socket)
     const cure = 'Set api.socket to a short path in a folder that exists.'
@@ -102,11 +107,21 @@ export async function listenApi({ api }: Settings, home: Home): Promise<Listener
       const message = `the socket path ${path} is longer than the system's ${MAX_SOCKET_PATH_BYTES} bytes`
       throw new ConfigError('invalid_setting', message, cure)
     }
-    return { ...(await listen({ path }, cure)), url: `unix:${path}` }
+    return { ...(await listen({ path }, cure, limits)), url: `unix:${path}` }
   }
   const listener = await listen(
     { port: api.port, host: LOOPBACK },
     'Choose another for the local API with --api-port, or for good with api.port in anp-node.yaml.',
+    limits,
   )
   return { ...listener, url: `http://${LOOPBACK}:${listener.port}` }
+}
+
+export async function listenProbes({
+  metrics: { port, host },
+  limits,
+}: Settings): Promise<Listener | undefined> {
+  return port === undefined
+    ? undefined
+    : listen({ port, host }, 'Choose another metrics.port, or metrics.host.', limits)
 }

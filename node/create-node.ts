@@ -1,50 +1,20 @@
-import { rmSync } from 'node:fs'
 import { type Calls, createCalls } from '../client/calls.ts'
 import { type Delegated, type DelegateOptions, delegateWith, type HireOptions } from '../client/delegate.ts'
 import type { TaskFileCalls } from '../client/task-files.ts'
-import { writePrivateFile } from '../config/home.ts'
 import type { Json } from '../did/json.ts'
-import type { Signer } from '../did/signer.ts'
-import { timestamp } from '../did/time.ts'
-import { addAttachments } from './attachments/index.ts'
-import { addBridges, type Bridges, drainBridges } from './bridges/index.ts'
-import { addConformance } from './conformance/index.ts'
-import { createApiApp } from './core/api/app.ts'
+import { messageOf } from '../did/refusal.ts'
 import { OPERATOR } from './core/api/tokens.ts'
-import { type Core, createCore } from './core/core.ts'
-import { createEgress, createPolicy } from './core/egress/create.ts'
-import { createLog } from './core/log.ts'
-import type { P2pOptions } from './core/p2p/p2p.ts'
-import { createPublicApp } from './core/public-app.ts'
-import { httpsTransport } from './core/transport.ts'
-import { sleep } from './core/world.ts'
-import { addDirectory } from './directory/index.ts'
-import { addFormats } from './formats/index.ts'
-import { addHarnesses } from './harnesses/index.ts'
-import { addHiring } from './hiring/index.ts'
-import { addHub } from './hub/index.ts'
-import { addIdentity, type Identity } from './identity/index.ts'
-import { addLedger } from './ledger/index.ts'
-import { addMessages } from './messages/index.ts'
-import { addMove } from './move.ts'
+import { backoffMs, sleep } from './core/world.ts'
 import { type OpenHome, openHome } from './open-home.ts'
-import { nodeOperations } from './operations.ts'
 import type { NodeOptions } from './options.ts'
-import { addPairing } from './pairing/index.ts'
-import { addReputation } from './reputation/index.ts'
-import { addSkills } from './skills/index.ts'
-import { addSpaces, startSpaces } from './spaces/index.ts'
+import { type Run, run } from './run.ts'
 import {
-  addTasks,
   embeddedFiles,
   type FunctionHandler,
   type OfferOptions,
   type OfferView,
   type Task,
-  type Tasks,
 } from './tasks/index.ts'
-import { addTrust } from './trust/index.ts'
-import { VERSION } from './version.ts'
 
 export interface AnpNode {
   /** It changes with a new root or a move, as `url` does with the latter. */
@@ -78,109 +48,45 @@ export interface AnpNode {
   readonly closed: Promise<void>
 }
 
-// Time for last results to leave before the outbox stops. What does not is sent after the next start.
-const LAST_LETTERS_MS = 1000
-const LAST_LETTERS_POLL_MS = 10
-
 /** Starts a node in this process, making its home first if there is none. */
 export async function createNode(options: NodeOptions = {}): Promise<AnpNode> {
   return startNode(await openHome(options), options)
 }
 
+/** `options` are those with which the home was opened. */
 export async function startNode(opened: OpenHome, options: NodeOptions): Promise<AnpNode> {
-  let core: Core | undefined
-  try {
-    const { home, settings, self, clock, random, store } = opened
-    const log = createLog(
-      settings.log.level,
-      clock,
-      options.log ?? ((line) => void process.stderr.write(line)),
-    )
-    const policy = createPolicy(settings)
-    const egress = options.egress ?? createEgress(policy, settings, home)
-    const world = { home, settings, self, clock, random, log, store, policy, egress }
-    core = createCore(world, options.transports ?? [httpsTransport(egress)])
-    return await run(core, opened, options)
-  } catch (error) {
-    await Promise.all([core?.jobs.stop(), core?.p2p.close()])
-    await opened.close()
-    throw error
-  }
-}
+  let current = await run(opened, options)
+  const closing = new AbortController()
+  const closed = (async () => {
+    while ((await current.ended) !== undefined && options.store === undefined) {
+      const next = await rejoin(current, opened, options, closing.signal)
+      if (next === undefined) return
+      current = next
+      if (closing.signal.aborted) next.stop()
+    }
+  })()
 
-async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<AnpNode> {
-  const { self, home, log, clock } = core
-  const { listeners } = opened
-  core.api.url = listeners.api?.url ?? ''
-  await core.api.tokens.load()
-  await core.lineage.load(core.store)
-  const identity = await addIdentity(core, opened.self)
-  await core.p2p.open(p2pOptionsOf(identity, options))
-  const trust = await addTrust(core, identity)
-  const attachments = await addAttachments(identity, trust)
-  const spaces = await addSpaces(core, identity, trust, attachments)
-  const tasks = await addTasks(core, identity, trust, spaces, attachments)
-  const messages = await addMessages(identity, trust, attachments)
-  const hub = await addHub(identity, trust)
-  const pairing = await addPairing(identity, trust, tasks, hub)
-  const ledger = await addLedger(identity, tasks)
-  const directory = await addDirectory(identity, trust, tasks)
-  const reputation = await addReputation(directory)
-  addHiring(directory, reputation)
-  addFormats(tasks.spaces)
-  await addSkills(tasks)
-  addHarnesses(tasks)
-  const bridges = addBridges(tasks)
-  addConformance(bridges)
-  addMove({ identity, listeners: listeners.public })
-
-  let stop = (): void => {}
-  const closed = new Promise<void>((resolve) => (stop = resolve)).then(() => shutDown(tasks, bridges, opened))
-  const startedAt = timestamp(clock.now())
-  core.api.add(nodeOperations, { identity, spaces, tasks, startedAt, listeners: listeners.public, stop })
-
-  await core.intake.start()
-  await core.retention.start()
-  await core.transact((work) => work.audit('node.started', { version: VERSION }))
-  if (listeners.api)
-    writePrivateFile(home.run, `${JSON.stringify({ pid: process.pid, apiUrl: core.api.url })}\n`)
-  const publicApp = createPublicApp(core)
-  core.audit.start()
-  tasks.runner.start()
-  tasks.follower.start()
-  await core.outbox.start()
-  listeners.public.serve(publicApp.fetch)
-  core.p2p.start()
-  listeners.api?.serve(createApiApp(core, VERSION).fetch)
-  startSpaces(spaces)
-  for (const feature of [attachments, messages, hub, pairing, ledger, directory, reputation]) feature.start()
-  if (listeners.api) await hub.arrival()
-  log.info('node.started', {
-    did: self.did,
-    url: self.url,
-    apiUrl: listeners.api?.url,
-    openTasks: tasks.open.size,
+  const api = createCalls(async (name, input, signal) => {
+    const { api, replicas } = current.core
+    if (replicas.id !== undefined) await api.catchUp(name)
+    return api.invoke(name, input, { principal: OPERATOR, signal })
   })
-
-  const api = createCalls((name, input, signal) =>
-    core.api.invoke(name, input, { principal: OPERATOR, signal }),
-  )
-  const files = embeddedFiles(tasks)
+  const files = embeddedFiles(() => current.tasks)
   return {
     get did() {
-      return self.did
+      return current.core.self.did
     },
     get url() {
-      return self.url
+      return current.core.self.url
     },
-    apiUrl: listeners.api?.url,
+    apiUrl: opened.listeners.api?.url,
     get multiaddrs() {
-      return core.p2p.multiaddrs
+      return current.core.p2p.multiaddrs
     },
     api,
     files,
     async offer(name, handler, options) {
-      const { functions } = tasks.runner
+      const { functions } = current.tasks.runner
       const before = functions.get(name)
       functions.set(name, handler as FunctionHandler)
       return api.offers.add({ ...options, name, handler: { type: 'function' } }).catch((error: unknown) => {
@@ -193,47 +99,41 @@ async function run(core: Core, opened: OpenHome, options: NodeOptions): Promise<
       delegateWith({ ...api, files }, { peer, capability, input }, options),
     hire: (query, input, options) => delegateWith({ ...api, files }, { query, input }, options),
     task: (id) => api.tasks.get({ id }),
-    fetch: async (request) => publicApp.fetch(request),
+    fetch: async (request) => current.fetch(request),
     close() {
-      stop()
+      closing.abort()
+      current.stop()
       return closed
     },
     closed,
   }
 }
 
-/** A program that brings its own transports, or carries every request in and out itself, gets no sockets of libp2p's. */
-function p2pOptionsOf({ own, peers }: Identity, options: NodeOptions): P2pOptions | undefined {
-  const { transports, egress, listen, resolveHost } = options
-  if (transports !== undefined || (egress !== undefined && listen === false)) return undefined
-  const { publicKey } = own.keyring.current.libp2p
-  const key = own.keyring.signer('libp2p', publicKey, publicKey) as Signer
-  return { key, locate: (url) => peers.locator.identify(url), resolveHost }
-}
-
-/** Both listeners stay up while handlers finish: those call the local API, and requesters may still cancel. */
-async function shutDown(tasks: Tasks, bridges: Bridges, opened: OpenHome): Promise<void> {
-  const { core } = tasks
-  const { intake, outbox, jobs, clock, log, settings, home } = core
-  log.info('node.stopping', { openTasks: tasks.open.size })
-  intake.draining = true
-  await Promise.all([
-    tasks.runner.drain(settings.shutdown.drain),
-    drainBridges(bridges, settings.shutdown.drain),
-  ])
-  const until = clock.monotonic() + LAST_LETTERS_MS
-  while (outbox.inFlight > 0 && clock.monotonic() < until) await sleep(clock, LAST_LETTERS_POLL_MS)
-  outbox.stop()
-  tasks.follower.stop()
-  const stopped = jobs.stop()
-  tasks.open.release()
-  await Promise.all([core.egress.close(), core.p2p.close(), bridges.services.close()])
-  await stopped
-  await core
-    .transact((work) => work.audit('node.stopped', {}))
-    .then(() => core.audit.seal())
-    .catch(() => {})
-  if (opened.listeners.api) rmSync(home.run, { force: true })
-  await opened.close()
-  log.info('node.stopped')
+/** Starts a replica that was fenced off anew, on the same ports and with the same functions, unless it is closed first. */
+async function rejoin(
+  last: Run,
+  { listeners }: OpenHome,
+  options: NodeOptions,
+  closing: AbortSignal,
+): Promise<Run | undefined> {
+  const { clock, random, log } = last.core
+  const { settings } = options
+  const again = {
+    ...options,
+    settings: { ...settings, api: { ...settings?.api, port: listeners.api?.port } },
+  }
+  for (let failures = 1; !closing.aborted; failures++) {
+    try {
+      const next = await run(await openHome(again), options)
+      for (const [name, handler] of last.tasks.runner.functions) {
+        next.tasks.runner.functions.set(name, handler)
+        next.tasks.runner.pump(name)
+      }
+      return next
+    } catch (error) {
+      log.warn('replica.waiting', { reason: messageOf(error) })
+      await sleep(clock, backoffMs(random, failures, 250, 5000), closing)
+    }
+  }
+  return undefined
 }

@@ -3,7 +3,7 @@ import type { Home } from '../config/home.ts'
 import type { Settings } from '../config/settings.ts'
 import { placeAt } from '../protocol/hub.ts'
 import { checkUrlPort, listenPublic, type PortSource, publicHost, publicPort } from './addresses.ts'
-import type { Fetch, Listener } from './core/http.ts'
+import type { Certified, Fetch, Listener } from './core/http.ts'
 
 /** The public port, and after a move those of earlier URLs, where peers still look for the way to the new one. */
 export class PublicListeners {
@@ -91,6 +91,10 @@ export class PublicListeners {
   serve(fetch: Fetch): void {
     this.#fetch = fetch
     for (const listener of this.#open.values()) listener.serve(fetch)
+  }
+
+  renew(tls: Certified): void {
+    for (const listener of this.#open.values()) listener.renew(tls)
   }
 
   async close(): Promise<void> {

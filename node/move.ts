@@ -8,6 +8,7 @@ import { readShape } from '../protocol/shape.ts'
 import { defineOperation } from './core/api/operation.ts'
 import type { Core } from './core/core.ts'
 import { fetchJson } from './core/egress/fetch-json.ts'
+import { Board } from './core/replicas/board.ts'
 import { randomHex } from './core/world.ts'
 import { checkDestination, readVia } from './hub/index.ts'
 import { Changed, didAt, type Identity, outlineOf, planChange, report } from './identity/index.ts'
@@ -16,15 +17,22 @@ import type { PublicListeners } from './listeners.ts'
 export interface Mover {
   identity: Identity
   listeners: PublicListeners
+  /** The check of a new URL may reach any replica. */
+  checks: Board<string>
 }
 
 /** A move cannot be undone, so the new address must be seen to lead to this very node first. */
-async function checkArrival({ pages, egress, random, settings }: Core, url: string): Promise<void> {
+async function checkArrival(
+  { pages, egress, random, settings }: Core,
+  checks: Board<string>,
+  url: string,
+): Promise<void> {
   const [name, secret] = [`/move-check/${randomHex(random, 16)}`, randomHex(random, 16)]
   const find: Core['pages'][number] = ({ whole }) =>
     whole.endsWith(name) ? () => JSON.stringify(secret) : undefined
   pages.push(find)
   try {
+    await checks.set(name, secret)
     const ask = { url: url + name, maxBytes: settings.limits.document, timeoutMs: settings.network.timeout }
     if ((await fetchJson(egress, ask, settings.limits.depth)) !== secret)
       throw new Error('something else answers there')
@@ -34,6 +42,7 @@ async function checkArrival({ pages, egress, random, settings }: Core, url: stri
     })
   } finally {
     pages.splice(pages.indexOf(find), 1)
+    await checks.set(name, undefined)
   }
 }
 
@@ -66,7 +75,7 @@ export const moveOperations = {
         .describe('Whether to make sure first that the URL leads here, or the hub admits the node'),
     }),
     output: Changed,
-    handle: ({ check, ...given }, { principal }, { identity, listeners }: Mover) =>
+    handle: ({ check, ...given }, { principal }, { identity, listeners, checks }: Mover) =>
       report(identity, () =>
         identity.steward.carryOut(async (before) => {
           const { core, peers } = identity
@@ -87,7 +96,7 @@ export const moveOperations = {
           const port = await listeners.tryFor(url, async () => {
             peers.trust(url)
             if (to.via !== undefined && (check || invitation)) await identity.applyFor(url, invitation)
-            else if (check) await checkArrival(core, url)
+            else if (check) await checkArrival(core, checks, url)
           })
           const ports = { before: listeners.port, next: port }
           const { multiaddrs = [] } = old.libp2p ?? {}
@@ -103,8 +112,14 @@ export const moveOperations = {
   }),
 }
 
-export function addMove(mover: Mover): void {
-  const { core, steward, peers } = mover.identity
+export async function addMove(identity: Identity, listeners: PublicListeners): Promise<void> {
+  const { core, steward, peers } = identity
+  const mover = { identity, listeners, checks: new Board<string>(core, 'move') }
+  await mover.checks.load()
+  core.pages.push(({ whole }) => {
+    const secret = mover.checks.get(whole.slice(whole.lastIndexOf('/move-check/')))
+    return secret === undefined ? undefined : () => JSON.stringify(secret)
+  })
   core.api.add(moveOperations, mover)
   steward.onMoved = async ({ url = '', port }) => {
     core.policy.isLocalNode = new URL(url).hostname === 'localhost'

@@ -1,6 +1,8 @@
 import { z } from 'zod'
+import { withoutPassword } from '../config/sections/store.ts'
 import { TaskState } from '../protocol/task.ts'
 import type { attachmentsOperations } from './attachments/index.ts'
+import type { backupOperations } from './backup/index.ts'
 import type { bridgesOperations } from './bridges/index.ts'
 import type { conformanceOperations } from './conformance/index.ts'
 import { defineOperation } from './core/api/operation.ts'
@@ -15,6 +17,8 @@ import type { messagesOperations } from './messages/index.ts'
 import type { moveOperations } from './move.ts'
 import { examineP2p } from './p2p-doctor.ts'
 import type { pairingOperations } from './pairing/index.ts'
+import type { reloadOperations } from './reload.ts'
+import { ReplicaView, viewReplicas } from './replicas.ts'
 import type { reputationOperations } from './reputation/index.ts'
 import type { skillsOperations } from './skills/index.ts'
 import { examineCopies, type Spaces, type spacesOperations } from './spaces/index.ts'
@@ -52,6 +56,8 @@ export const nodeOperations = {
       ready: z.boolean(),
       obstacle: z.string().optional().describe('Why it takes no new work, when it is not ready'),
       troubles: z.array(z.string()).describe('Why it is degraded, if it is'),
+      store: z.string().describe('level, or the URL of its database without the password'),
+      replicas: z.array(ReplicaView).optional().describe('Given where the store is a database'),
       offers: z.number(),
       peers: z.number(),
       openTasks: z.partialRecord(TaskState, z.number()),
@@ -76,6 +82,8 @@ export const nodeOperations = {
         ready: obstacle === undefined,
         obstacle,
         troubles: core.troubles.flatMap((ask) => ask() ?? []),
+        store: withoutPassword(settings.store.url),
+        replicas: viewReplicas(core),
         offers: tasks.offers.all().length,
         peers: peers.saved.all().length,
         openTasks,
@@ -103,7 +111,7 @@ export const nodeOperations = {
     async handle(_input, _asker, { identity, spaces, tasks, listeners }: Whole) {
       const checks = [
         ...(await examine(identity, listeners.address)),
-        ...(await examineP2p(identity.core)),
+        ...(identity.core.replicas.isKeeper ? await examineP2p(identity.core) : []),
         ...(await spaces.search.examine()),
         ...examineCopies(spaces),
         ...(await Promise.all(identity.examiners.map(async (examiner) => examiner()))).flat(),
@@ -129,6 +137,8 @@ export const nodeOperations = {
 /** Every operation of the local API. The client's types come from this. */
 export type Operations = typeof nodeOperations &
   typeof moveOperations &
+  typeof reloadOperations &
+  typeof backupOperations &
   typeof identityOperations &
   typeof trustOperations &
   typeof attachmentsOperations &

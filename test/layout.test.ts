@@ -25,6 +25,9 @@ const FEATURES = [
   'harnesses',
   'bridges',
   'conformance',
+  'backup',
+  'monitoring',
+  'declared',
 ]
 
 interface Import {

@@ -129,6 +129,10 @@ export function addDelegate(program: Command): void {
           deadline,
           require,
           share,
+          ...(process.env.TRACEPARENT && {
+            traceparent: process.env.TRACEPARENT,
+            tracestate: process.env.TRACESTATE,
+          }),
           wait: detach ? undefined : QUIET_WAIT,
         }
         const { tasks } = context.client

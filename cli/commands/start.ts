@@ -79,8 +79,9 @@ async function serve(
     import('../../node/open-home.ts'),
     import('../../node/create-node.ts'),
   ])
-  const opened = await openHome({ home: home.path, settings: settingsOf(flags) })
-  const node = await startNode(opened, { log })
+  const options = { home: home.path, settings: settingsOf(flags), log }
+  const opened = await openHome(options)
+  const node = await startNode(opened, options)
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) process.on(signal, () => void node.close())
   // A second Ctrl-C ends it at once, which loses nothing that was acknowledged.
   process.once('SIGINT', () => process.once('SIGINT', () => process.exit(130)))

@@ -20,6 +20,12 @@ export function addStatus(program: Command): void {
             state:
               status.obstacle ??
               `ready since ${status.startedAt} (version ${status.version}, pid ${status.pid})`,
+            store: status.replicas && status.store,
+            replica: status.replicas?.map(({ host, pid, isKeeper, isThis }) =>
+              [`${host}, pid ${pid}`, ...(isKeeper ? ['keeper'] : []), ...(isThis ? ['this one'] : [])].join(
+                ', ',
+              ),
+            ),
             degraded: status.troubles,
             offers: status.offers,
             'saved peers': status.peers,

@@ -39,12 +39,13 @@ export class Arrivals {
         return
       this.#parts.delete(id)
       part.turn?.dog.end('the file is no longer awaited')
+      if (shelf.pieces !== undefined) core.jobs.run('attachments', () => this.#tidy(id, part))
     })
   }
 
   /** How many bytes of an awaited file are there to resume from. */
   async offsetOf(id: string, { size }: Row): Promise<number> {
-    return Math.min(size, await this.#shelf.lengthOf(id))
+    return Math.min(size, await this.#shelf.arrivedOf(id))
   }
 
   /**
@@ -75,6 +76,14 @@ export class Arrivals {
     return writing
   }
 
+  /** Removes what this replica had of a file that is settled, and any piece that it shared too late for the erasing. */
+  async #tidy(id: string, part: Part): Promise<void> {
+    await part.turn?.done
+    await this.#core.blobs.dropScratch(this.#shelf.pathOf(id))
+    await this.#shelf.pieces?.remove(id)
+    if ((await this.#book.find(id))?.state !== 'here') await this.#core.blobs.remove(this.#shelf.pathOf(id))
+  }
+
   async #write(
     id: string,
     part: Part,
@@ -88,11 +97,15 @@ export class Arrivals {
       part.isInherited = true
       dog.moved()
     })
+    const [{ pieces }, path] = [this.#shelf, this.#shelf.pathOf(id)]
+    await pieces?.gather(id, file, () => dog.moved())
     let isTooLong = false
     if (file.size < row.size) {
       const { start, chunks } = await open(file.size)
       if (start > file.size) throw new Refusal('conflict', `the file has come only up to byte ${file.size}`)
-      await file.append(within(chunks, file.size - start, row.size - start, () => (isTooLong = true)))
+      await file
+        .append(within(chunks, file.size - start, row.size - start, () => (isTooLong = true)))
+        .finally(() => file.size < row.size && pieces?.share(id, path, file.size))
       if (file.size < row.size && !isTooLong) return
     }
     const isRight = !isTooLong && file.digest === row.digest
@@ -104,7 +117,9 @@ export class Arrivals {
         'what had come before the node restarted was damaged, and must come again',
       )
     }
-    if (isRight) await file.sync()
+    // A file of no bytes has not been made yet.
+    if (isRight && row.size === 0) await file.empty()
+    if (isRight) await this.#core.blobs.secure(path, file)
     const message = isTooLong
       ? 'the file is longer than its manifest says'
       : 'the file does not match its digest'

@@ -45,6 +45,7 @@ export async function addAttachments(
     sent: new LRUCache(RECENT),
     troubles: new LRUCache(RECENT),
   }
+  await files.passes.load()
   core.gate.add(createSlot, files)
   core.gate.add(commitObject, files)
   core.gate.add(abortObject, files)

@@ -3,7 +3,6 @@ import { Refusal } from '../../did/refusal.ts'
 import { Slot, toWireDigest } from '../../protocol/attachment.ts'
 import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
 import { readShape } from '../../protocol/shape.ts'
-import { lengthAt, readRange } from '../core/disk.ts'
 import type { Exchange, OwnFile } from './attachments.ts'
 import type { Files } from './files.ts'
 import { callService, persist, refusalOf } from './persist.ts'
@@ -46,7 +45,7 @@ export async function pushFile(
     files.sent.set(id, offset)
     if (slot.x_committed) return
     isNews = true
-    if ((await lengthAt(path)) !== size) {
+    if ((await files.core.blobs.lengthAt(path)) !== size) {
       await callService(files, peer, 'abort_object', { attachment_id: id, slot_id })
       throw new Refusal('gone', `the file of ${digest} is missing from this node`, { hint: 'Send it again.' })
     }
@@ -86,7 +85,7 @@ async function putPiece(files: Files, { file, peer, slot, pace, offset, signal }
   const dog = new Watchdog(core, signal)
   async function* read(): AsyncGenerator<Uint8Array> {
     let at = start
-    for await (const chunk of readRange(path, start, end, dog.signal)) {
+    for await (const chunk of files.core.blobs.readRange(path, start, end, dog.signal)) {
       yield chunk
       dog.moved()
       sent.set(id, (at += chunk.length))

@@ -24,7 +24,7 @@ export interface Row {
 
 export const ROW_PREFIX = 'attachment/'
 export const DUE_PREFIX = 'attachment-due/'
-/** Files to erase. An upload is noted here until it has a row, so a crash loses track of none. */
+/** Files to erase. An upload is noted here until it has a row, with its replica, so a crash loses track of none. */
 export const TRASH_PREFIX = 'attachment-trash/'
 
 export const isId = (text: string): boolean => /^[0-9a-f]{32}$/.test(text)

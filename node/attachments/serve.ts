@@ -2,7 +2,6 @@
 import { messageOf, Refusal, type RefusalCode } from '../../did/refusal.ts'
 import { attachmentFault, OCTETS } from '../../protocol/attachment.ts'
 import { toRpcError } from '../../protocol/errors.ts'
-import { lengthAt, readRange } from '../core/disk.ts'
 import { type ServeTransfer, TRANSFER_PATH, type TransferAnswer } from '../core/transfer.ts'
 import type { Lent } from './attachments.ts'
 import { type Files, refuseBlocked } from './files.ts'
@@ -34,7 +33,8 @@ export function serveFiles(files: Files): ServeTransfer {
   return async (asked) => {
     let dog: Watchdog | undefined
     try {
-      const pass = readPass(files, asked)
+      await core.replicas.sync()
+      const pass = await readPass(files, asked)
       dog = new Watchdog(core, asked.signal)
       places.take(pass.peer, dog.signal)
       return await (asked.method === 'GET' ? send : receive)(files, pass, asked, dog)
@@ -48,10 +48,10 @@ export function serveFiles(files: Files): ServeTransfer {
   }
 }
 
-function readPass(files: Files, { method, path, headers }: Asked): Pass {
+async function readPass(files: Files, { method, path, headers }: Asked): Promise<Pass> {
   const token = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? ''
   const pass = files.passes.read(token, method === 'GET' ? 'get' : 'put')
-  if (pass === undefined)
+  if (pass === undefined || !(await files.passes.spend(pass)))
     throw attachmentFault(
       'download_ticket_invalid',
       'the token is missing, unknown or spent; ask for a new one',
@@ -96,7 +96,7 @@ async function send(files: Files, pass: Pass, { headers }: Asked, dog: Watchdog)
   const { id, peer, lender, claim = null } = pass
   const lend = lender === undefined ? undefined : files.lenders.get(lender)
   const { path, size, check } = await (lend === undefined ? lendOwn(files, id) : lend(peer, claim))
-  if ((await lengthAt(path)) !== size)
+  if ((await files.core.blobs.lengthAt(path)) !== size)
     throw attachmentFault('object_unavailable', 'the sender has lost the file')
   const [, first, last] = /^bytes=(\d{1,15})-(\d{1,15})?$/.exec(headers.range ?? '') ?? []
   const [start, end] = [Number(first ?? 0), Math.min(size, Number(last ?? size) + 1)]
@@ -107,7 +107,7 @@ async function send(files: Files, pass: Pass, { headers }: Asked, dog: Watchdog)
   async function* body(): AsyncGenerator<Uint8Array> {
     let at = start
     try {
-      for await (const chunk of readRange(path, start, end, dog.signal)) {
+      for await (const chunk of files.core.blobs.readRange(path, start, end, dog.signal)) {
         // What ends the right to a file also ends a download that has begun.
         refuseBlocked(files, peer)
         await check()

@@ -1,15 +1,16 @@
 import { constants } from 'node:fs'
-import { copyFile, rm } from 'node:fs/promises'
+import { copyFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { codeOf, Refusal } from '../../did/refusal.ts'
 import type { Download } from '../core/api/bytes.ts'
 import type { Core } from '../core/core.ts'
-import { GrowingFile, lengthAt, noRoom, onDisk, readChecked, syncFolder } from '../core/disk.ts'
+import { GrowingFile, noRoom, onDisk, readChecked } from '../core/disk.ts'
 import { pages } from '../core/store/store.ts'
 import { Work } from '../core/work.ts'
 import { randomHex } from '../core/world.ts'
 import type { Uploaded } from './attachments.ts'
 import type { Book } from './book.ts'
+import { Pieces } from './pieces.ts'
 import { charge, checkSize, costOf, readRoom } from './quota.ts'
 import { isId, type Row, TRASH_PREFIX, trashKey } from './rows.ts'
 
@@ -26,6 +27,8 @@ interface Upload {
 
 /** The files themselves, each named by its id. Only its row says whether one is whole. */
 export class Shelf {
+  /** There are none where the files lie in the home. */
+  readonly pieces: Pieces | undefined
   readonly #core: Core
   readonly #book: Book
   readonly #folder: string
@@ -35,7 +38,8 @@ export class Shelf {
   constructor(core: Core, book: Book) {
     this.#core = core
     this.#book = book
-    this.#folder = join(core.home.blobs, 'attachments')
+    this.#folder = join(core.blobs.root, 'attachments')
+    this.pieces = core.blobs.remote && new Pieces(core.blobs.remote)
   }
 
   pathOf(id: string): string {
@@ -44,7 +48,12 @@ export class Shelf {
   }
 
   lengthOf(id: string): Promise<number> {
-    return lengthAt(this.pathOf(id))
+    return this.#core.blobs.lengthAt(this.pathOf(id))
+  }
+
+  /** How much of an awaited file has come. */
+  arrivedOf(id: string): Promise<number> {
+    return (this.pieces ?? this).lengthOf(id)
   }
 
   async writing<T>(id: string, write: () => Promise<T>): Promise<T> {
@@ -75,10 +84,10 @@ export class Shelf {
         checkRoom(costOf([size]))
       }
       check(declared)
-      await core.transact((work) => work.putText(trashKey(id), ''))
+      await core.transact((work) => work.putText(trashKey(id), core.replicas.id ?? ''))
       const file = new GrowingFile(core, this.pathOf(id))
       await file.append(counted(bytes, check))
-      await file.sync()
+      await core.blobs.secure(this.pathOf(id), file)
       const { digest, size } = file
       await core.transact(async (work) => {
         const checkAgain = await readRoom(core, work, account, freed)
@@ -100,7 +109,12 @@ export class Shelf {
 
   async read(id: string): Promise<Download> {
     const { size, digest } = await this.#requireHere(id)
-    return { size, chunks: readChecked(this.pathOf(id), digest, (code, how) => damaged(code, digest, how)) }
+    return {
+      size,
+      chunks: readChecked(this.#core.blobs.readWhole(this.pathOf(id)), digest, (code, how) =>
+        damaged(code, digest, how),
+      ),
+    }
   }
 
   async copyTo(id: string, path: string): Promise<void> {
@@ -108,7 +122,11 @@ export class Shelf {
     if ((await this.lengthOf(id)) !== size) throw damaged('not_found', digest, 'is missing or cut short')
     if (this.#core.intake.freeBytes - size < this.#core.settings.limits.freeSpace) throw noRoom(this.#core)
     const mode = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE
-    await onDisk(copyFile(this.pathOf(id), path, mode)).catch((error: unknown) => {
+    const copying =
+      this.pieces === undefined
+        ? copyFile(this.pathOf(id), path, mode)
+        : writeFile(path, (await this.read(id)).chunks, { flag: 'wx', mode: 0o600 })
+    await onDisk(copying).catch((error: unknown) => {
       throw codeOf(error) === 'ENOSPC' ? noRoom(this.#core) : error
     })
   }
@@ -138,12 +156,11 @@ export class Shelf {
   }
 
   async #remove(id: string): Promise<void> {
-    const { store, transact } = this.#core
-    if ((await store.get(trashKey(id))) === undefined) return
-    await onDisk(rm(this.pathOf(id), { force: true }))
-    await syncFolder(this.#folder).catch((error: unknown) => {
-      if (codeOf(error) !== 'ENOENT') throw error
-    })
+    const { store, transact, blobs, replicas } = this.#core
+    const uploader = await store.get(trashKey(id))
+    if (uploader === undefined || replicas.isOther(uploader)) return
+    await blobs.remove(this.pathOf(id))
+    await this.pieces?.remove(id)
     await transact((work) => work.delete(trashKey(id)))
   }
 

@@ -11,7 +11,7 @@ export async function sweep(files: Files, nowMs: number): Promise<void> {
     for (const [key] of page) {
       if (core.jobs.signal.aborted) return
       const id = key.slice(key.lastIndexOf('/') + 1)
-      const seen = await shelf.lengthOf(id)
+      const seen = await shelf.arrivedOf(id)
       await core.transact(async (work) => {
         const row = await book.find(id, work)
         if (row?.dueAt === undefined || row.dueAt > nowMs) return

@@ -200,10 +200,10 @@ class Inspection {
       if (!seal.marks.startsWith(head.slice(0, MARK_LENGTH), (seq - from) * MARK_LENGTH)) {
         return `entry ${seq} was changed or moved`
       }
-      const { at, type } = readStored(entry[1])
+      const { at, type, replica } = readStored(entry[1])
       const timely = typeof at === 'string' && Math.abs(Date.parse(sealedAt) - Date.parse(at)) <= LATE_MS
-      // A node seals as it stops, so that entry ends a seal however soon the next start comes.
-      if (!timely || (type === 'node.stopped' && seq < to)) lateTo = seq
+      // A node seals as it stops, so that entry ends a seal however soon the next start comes, unless other replicas write on.
+      if (!timely || (type === 'node.stopped' && replica === undefined && seq < to)) lateTo = seq
     }
     if (head !== seal.head) return `an entry from ${from} to ${to} was changed`
     if (lateTo > 0) this.#noteLate(from, lateTo, sealedAt)

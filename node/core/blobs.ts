@@ -1,8 +1,10 @@
 import { rmSync } from 'node:fs'
 import { link, rename, rm } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { dirname, join, relative, sep } from 'node:path'
 import { formatSize } from '../../config/units.ts'
-import { codeOf, Refusal } from '../../did/refusal.ts'
+import { Refusal } from '../../did/refusal.ts'
+import type { Bucket } from './buckets/bucket.ts'
+import { FolderBucket } from './buckets/folder.ts'
 import type { World } from './core.ts'
 import { GrowingFile, makeFolder, onDisk, readChecked, readRange, syncFolder } from './disk.ts'
 import { randomHex } from './world.ts'
@@ -21,14 +23,57 @@ export interface Received extends BlobInfo {
 
 const PREFIX = 'sha-256:'
 
-/** Large bytes in files named by their digest, a folder for each namespace. Their users say which are still needed. */
+type Surroundings = Pick<World, 'home' | 'settings' | 'random' | 'bucket'>
+
+/**
+ * Large bytes in files named by their digest, a folder for each namespace. Their users say which are still needed.
+ * A file goes by its path under `root`. Where the bucket is not the home, it lies at that path only until it is whole.
+ */
 export class Blobs {
-  readonly #world: Pick<World, 'home' | 'settings' | 'random'>
+  readonly root: string
+  /** The bucket, unless that is the home. */
+  readonly remote: Bucket | undefined
+  readonly #world: Surroundings
   readonly #partial: string
 
-  constructor(world: Pick<World, 'home' | 'settings' | 'random'>) {
+  constructor(world: Surroundings) {
     this.#world = world
     this.#partial = join(world.home.blobs, '.partial')
+    this.remote = world.bucket instanceof FolderBucket ? undefined : world.bucket
+    this.root = this.remote === undefined ? world.home.blobs : this.#partial
+  }
+
+  /** A file that is missing has no bytes. */
+  async lengthAt(path: string): Promise<number> {
+    return (await this.#world.bucket.sizeOf(this.#nameOf(path))) ?? 0
+  }
+
+  readRange(path: string, start: number, end: number, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
+    return this.#world.bucket.read(this.#nameOf(path), start, end, signal)
+  }
+
+  readWhole(path: string): AsyncGenerator<Uint8Array> {
+    return this.readRange(path, 0, Number.POSITIVE_INFINITY)
+  }
+
+  /** Once it resolves, a file that has been written at its path outlasts a power cut, and every replica has it. */
+  async secure(path: string, file: GrowingFile): Promise<void> {
+    if (this.remote === undefined) return file.sync()
+    await this.remote.put(this.#nameOf(path), file.size, readRange(path, 0, file.size))
+    await this.dropScratch(path)
+  }
+
+  async dropScratch(path: string): Promise<void> {
+    if (this.remote !== undefined) await onDisk(rm(path, { force: true }))
+  }
+
+  async remove(path: string): Promise<void> {
+    await this.dropScratch(path)
+    await this.#world.bucket.remove(this.#nameOf(path))
+  }
+
+  #nameOf(path: string): string {
+    return relative(this.root, path).replaceAll(sep, '/')
   }
 
   /** Removes what uploads had written when the node last ended. */
@@ -52,24 +97,20 @@ export class Blobs {
   adopt(from: string, info: BlobInfo): Promise<Received> {
     return this.#stage(async (path) => {
       await makeFolder(this.#world, this.#partial)
+      const copy = (): Promise<BlobInfo> => this.#write(path, this.readRange(from, 0, info.size))
       // Some file systems have no hard links.
-      return onDisk(link(from, path)).then(
-        () => info,
-        () => this.#write(path, readRange(from, 0, info.size)),
-      )
+      return this.remote === undefined ? onDisk(link(from, path)).then(() => info, copy) : copy()
     })
   }
 
   read(namespace: string, digest: string): AsyncGenerator<Uint8Array> {
-    return readChecked(this.pathOf(namespace, digest), digest, (code, how) => damaged(code, digest, how))
+    return readChecked(this.readWhole(this.pathOf(namespace, digest)), digest, (code, how) =>
+      damaged(code, digest, how),
+    )
   }
 
-  async erase(namespace: string, digest: string): Promise<void> {
-    const path = this.pathOf(namespace, digest)
-    await onDisk(rm(path, { force: true }))
-    await syncFolder(dirname(path)).catch((error: unknown) => {
-      if (codeOf(error) !== 'ENOENT') throw error
-    })
+  erase(namespace: string, digest: string): Promise<void> {
+    return this.remove(this.pathOf(namespace, digest))
   }
 
   async #stage(fill: (path: string) => Promise<BlobInfo>): Promise<Received> {
@@ -77,7 +118,12 @@ export class Blobs {
     const discard = (): Promise<void> => onDisk(rm(path, { force: true }))
     try {
       const { digest, size } = await fill(path)
-      return { digest, size, discard, keep: (namespace) => this.#keep(path, this.pathOf(namespace, digest)) }
+      return {
+        digest,
+        size,
+        discard,
+        keep: (namespace) => this.#keep(path, this.pathOf(namespace, digest), size),
+      }
     } catch (error) {
       await discard()
       throw error
@@ -99,7 +145,8 @@ export class Blobs {
     }
   }
 
-  async #keep(from: string, to: string): Promise<void> {
+  async #keep(from: string, to: string, size: number): Promise<void> {
+    if (this.remote !== undefined) return this.remote.put(this.#nameOf(to), size, readRange(from, 0, size))
     await makeFolder(this.#world, dirname(to))
     await onDisk(rename(from, to))
     await syncFolder(dirname(to))
@@ -110,7 +157,7 @@ export class Blobs {
     const name = Buffer.from(digest.slice(PREFIX.length), 'base64url').toString('hex')
     if (namespace === '' || name.length !== 64)
       throw new Error('a blob needs a namespace and a SHA-256 digest')
-    return join(this.#world.home.blobs, Buffer.from(namespace).toString('hex'), name)
+    return join(this.root, Buffer.from(namespace).toString('hex'), name)
   }
 }
 

@@ -6,6 +6,7 @@ import type { Signer } from '../../did/signer.ts'
 import { Api } from './api/api.ts'
 import { Audit } from './audit.ts'
 import { Blobs } from './blobs.ts'
+import type { Bucket } from './buckets/bucket.ts'
 import { Documents } from './documents.ts'
 import type { Egress } from './egress/egress.ts'
 import type { EgressPolicy } from './egress/policy.ts'
@@ -17,12 +18,16 @@ import { Intake } from './intake.ts'
 import { Jobs } from './jobs.ts'
 import { Lineage } from './lineage.ts'
 import type { Log } from './log.ts'
+import { Meters } from './meters.ts'
 import { Outbox } from './outbox/outbox.ts'
 import { P2p } from './p2p/p2p.ts'
 import type { Page, PageRequest } from './public-app.ts'
+import { Errands } from './replicas/errands.ts'
+import type { Replicas } from './replicas/replicas.ts'
 import { Retention } from './retention.ts'
 import { Decoder } from './store/decoder.ts'
 import type { Store } from './store/store.ts'
+import { Suspension } from './suspension.ts'
 import type { ServeTransfer } from './transfer.ts'
 import type { Transport } from './transport.ts'
 import { Wire } from './wire.ts'
@@ -53,6 +58,9 @@ export interface World {
   random: Random
   log: Log
   store: Store
+  replicas: Replicas
+  /** Where the blobs are kept. */
+  bucket: Bucket
   policy: EgressPolicy
   egress: Egress
 }
@@ -62,6 +70,7 @@ export interface Base extends World {
   transact: Transact
   decoder: Decoder
   lineage: Lineage
+  meters: Meters
 }
 
 /** How the operator knows a DID: by itself, or only as one of a group such as a domain. */
@@ -69,6 +78,8 @@ export type Standing = 'named' | 'grouped' | undefined
 
 /** What every feature stands on. It knows none of them; they register with its parts. */
 export interface Core extends Base {
+  errands: Errands
+  suspension: Suspension
   retention: Retention
   intake: Intake
   audit: Audit
@@ -94,13 +105,14 @@ export interface Core extends Base {
 }
 
 export function createCore(world: World, transports: Transport[]): Core {
-  const decoder = new Decoder()
+  const [decoder, meters] = [new Decoder(), new Meters()]
   const base: Base = {
     ...world,
     decoder,
+    meters,
     lineage: new Lineage(),
     jobs: new Jobs(world.clock, world.log),
-    transact: createTransact(world.store, world.clock, decoder),
+    transact: createTransact(world.store, world.clock, decoder, (seconds) => meters.commits.observe(seconds)),
   }
   const acquaintances: Core['acquaintances'] = []
   const standing = (did: string): Standing => {
@@ -110,6 +122,7 @@ export function createCore(world: World, transports: Transport[]): Core {
     }
     return best
   }
+  const errands = new Errands(base)
   const retention = new Retention(base)
   const events = new Events(base)
   const documents = new Documents(base, (did) => standing(did) !== undefined)
@@ -117,6 +130,8 @@ export function createCore(world: World, transports: Transport[]): Core {
   retention.add((cutoffMs) => events.prune(cutoffMs))
   const core = {
     ...base,
+    errands,
+    suspension: new Suspension(),
     retention,
     intake: new Intake(base),
     audit: new Audit(base),
@@ -124,7 +139,7 @@ export function createCore(world: World, transports: Transport[]): Core {
     events,
     documents,
     outbox: new Outbox(base, retention),
-    api: new Api(base),
+    api: new Api(base, errands),
     pages: [] as Core['pages'],
     endpoints: [] as Core['endpoints'],
     serveTransfer: (async () => ({ status: 404, headers: {} })) as ServeTransfer,

@@ -70,14 +70,14 @@ export async function* readRange(
 
 /** The last chunk is given only once the digest is known to match, so nobody gets the whole of a damaged file. */
 export async function* readChecked(
-  path: string,
+  chunks: AsyncIterable<Uint8Array>,
   digest: string,
   damaged: (code: 'not_found' | 'internal', how: string) => Refusal,
 ): AsyncGenerator<Uint8Array> {
   const hash = newHash()
   let held: Uint8Array | undefined
   try {
-    for await (const chunk of readRange(path, 0, Number.POSITIVE_INFINITY)) {
+    for await (const chunk of chunks) {
       if (held !== undefined) yield held
       hash.update((held = chunk))
     }

@@ -6,7 +6,7 @@ import { successorOf } from '../../did/succession.ts'
 import { WireRefusal } from '../../protocol/errors.ts'
 import { Coalescer } from './coalesce.ts'
 import type { Base } from './core.ts'
-import { checkDate } from './document-dates.ts'
+import { checkDate, DATE_PREFIX, dateKey } from './document-dates.ts'
 import { fetchDocument } from './egress/fetch-document.ts'
 import type { Tie } from './lineage.ts'
 import { traceBack, walkForward } from './successions.ts'
@@ -56,6 +56,20 @@ export class Documents {
     this.#base = base
     const isWatched = (name: string): boolean => this.watches.some((watch) => watch(name))
     this.#isKnown = (did) => isKnown(did) || base.lineage.namesOf(did).some(isWatched)
+    // Another replica has seen a later document, perhaps without a stolen key.
+    if (base.store.shared !== undefined)
+      base.store.watch(DATE_PREFIX, (key, date) => this.#outdate(key, Number(date)))
+  }
+
+  /** The ages of the documents that are in use. */
+  agesMs(): number[] {
+    const now = this.#base.clock.now()
+    return [...this.#cache.values()].map(({ atMs }) => now - atMs).filter((ageMs) => ageMs < MAX_AGE_MS)
+  }
+
+  #outdate(key: string, signedAtMs: number): void {
+    for (const [did, { document }] of this.#cache.entries())
+      if ((document.signedAtMs ?? signedAtMs) < signedAtMs && dateKey(did) === key) return this.expire(did)
   }
 
   /** The document, if it is at hand without a look-up. */
@@ -198,6 +212,7 @@ export class Documents {
     await this.#checkDate(document, this.#isKnown(did))
     const successor = lineage.successorOf(did)
     if (successor !== undefined) throw superseded(did, successor)
+    this.#base.meters.lookUps.inc({ outcome: 'found' })
     this.#failures.delete(did)
     await this.#keep({ ...this.#cache.get(did), document, atMs, claim: doubt?.did }, ties)
     return document
@@ -249,6 +264,7 @@ export class Documents {
 
   #fail(did: string, error: unknown): never {
     const refusal = explain(did, error)
+    this.#base.meters.lookUps.inc({ outcome: 'failed' })
     if (refusal.code === 'gone') this.expire(did)
     this.#failures.set(did, { refusal, atMs: this.#base.clock.now() })
     throw refusal

@@ -2,7 +2,6 @@
 import type { HttpBindings } from '@hono/node-server'
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import type { Core } from './core.ts'
-import { readBody } from './http.ts'
 
 export interface Knock {
   method: string
@@ -41,8 +40,8 @@ export async function serveEndpoint(
   const leave = (): void => gone.abort()
   outgoing?.once('close', leave)
   const { method, headers: given } = request
-  const body =
-    method === 'GET' ? new Uint8Array() : await readBody(request, incoming, core.settings.limits.envelope)
+  const body = method === 'GET' ? new Uint8Array() : await lobby.bodies.read(request, { incoming, outgoing })
+  await core.replicas.sync()
   await lobby.enter()
   try {
     const answer = await endpoint({ method, url, headers: given, body, source, signal: gone.signal })

@@ -1,9 +1,10 @@
 import { rmSync, statSync } from 'node:fs'
 import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http'
-import { createServer as createTlsServer } from 'node:https'
+import { createServer as createTlsServer, Server as TlsServer } from 'node:https'
 import { connect, type ListenOptions } from 'node:net'
 import { getRequestListener, type HttpBindings } from '@hono/node-server'
 import { ConfigError } from '../../config/error.ts'
+import type { Limits } from '../../config/settings.ts'
 import { codeOf, messageOf } from '../../did/refusal.ts'
 
 export type Fetch = (request: Request, bindings: HttpBindings) => Response | Promise<Response>
@@ -12,11 +13,14 @@ export type Fetch = (request: Request, bindings: HttpBindings) => Response | Pro
 export interface Listener {
   readonly port: number
   serve(fetch: Fetch): void
+  /** New connections get this certificate. A listener without TLS ignores it. */
+  renew(tls: Certified): void
   close(): Promise<void>
 }
 
-// How long a client may take to send its request. Waiting for the answer is not counted.
-const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 2000 }
+export type Certified = { cert: string; key: string }
+
+const HEADERS_MS = 10_000
 const KEEP_ALIVE_MS = 65_000
 const CLOSE_GRACE_MS = 500
 const OVERRUN_BYTES = 8 * 2 ** 20
@@ -24,13 +28,24 @@ const OVERRUN_BYTES = 8 * 2 ** 20
 export async function listen(
   where: ListenOptions,
   cure: string,
-  tls?: { cert: string; key: string },
+  { requestTime, connections }: Limits,
+  tls?: Certified,
 ): Promise<Listener> {
+  // How long a client may take to send its request. Waiting for the answer is not counted.
+  const headersMs = Math.min(HEADERS_MS, requestTime)
+  const timeouts = {
+    headersTimeout: headersMs,
+    requestTimeout: requestTime,
+    connectionsCheckingInterval: headersMs / 5,
+  }
   let handle: RequestListener = (_request, response) =>
     void response.writeHead(503, { 'retry-after': '1' }).end()
   const dispatch: RequestListener = (request, response) => handle(request, response)
   const server: Server =
-    tls === undefined ? createServer(TIMEOUTS, dispatch) : createTlsServer({ ...TIMEOUTS, ...tls }, dispatch)
+    tls === undefined
+      ? createServer(timeouts, dispatch)
+      : createTlsServer({ ...timeouts, ...tls, handshakeTimeout: headersMs }, dispatch)
+  server.maxConnections = connections
   server.keepAliveTimeout = KEEP_ALIVE_MS
   if (where.path !== undefined) await removeDeadSocket(where.path)
   try {
@@ -50,6 +65,9 @@ export async function listen(
         overrideGlobalObjects: false,
       })
       handle = (request, response) => void listener(request, response)
+    },
+    renew(pair) {
+      if (server instanceof TlsServer) server.setSecureContext(pair)
     },
     close: () =>
       new Promise((resolve) => {
@@ -77,11 +95,12 @@ async function removeDeadSocket(path: string): Promise<void> {
   if (isDead) rmSync(path)
 }
 
-/** The body, or `undefined` as soon as it proves larger than `maxBytes`. */
+/** The body, or `undefined` as soon as it proves larger than `maxBytes`. `hold` is told how much has come, and may refuse. */
 export async function readBody(
   request: Request,
   incoming: IncomingMessage | undefined,
   maxBytes: number,
+  hold?: (size: number) => void,
 ): Promise<Uint8Array | undefined> {
   if (incoming === undefined) {
     const bytes = new Uint8Array(await request.arrayBuffer())
@@ -91,15 +110,24 @@ export async function readBody(
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = []
     let size = 0
+    let refusal: unknown
+    const end = (): void => {
+      if (refusal !== undefined) reject(refusal)
+      else resolve(size > maxBytes ? undefined : chunks.length === 1 ? chunks[0] : Buffer.concat(chunks))
+    }
     incoming.on('data', (chunk: Buffer) => {
       size += chunk.length
-      if (size <= maxBytes) chunks.push(chunk)
+      try {
+        if (size <= maxBytes && refusal === undefined) hold?.(size)
+      } catch (error) {
+        refusal = error
+      }
+      if (size <= maxBytes && refusal === undefined) chunks.push(chunk)
+      else chunks.length = 0
       // A client that is cut off while it sends sees a broken pipe, not our answer. So a little more is read.
-      else if (size > maxBytes + OVERRUN_BYTES) resolve(undefined)
+      if (size > maxBytes + OVERRUN_BYTES) end()
     })
-    incoming.on('end', () =>
-      resolve(size > maxBytes ? undefined : chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)),
-    )
+    incoming.on('end', end)
     incoming.on('error', reject)
     if (Number(incoming.headers['content-length']) > maxBytes + OVERRUN_BYTES) resolve(undefined)
   })

@@ -31,7 +31,13 @@ export class Intake {
     const floor = settings.limits.freeSpace
     let reason: string
     if (this.draining) reason = 'it is stopping'
-    else if (store.fault !== undefined) reason = 'its store cannot write'
+    else if (store.fault !== undefined && store.shared !== undefined) {
+      const hint = `Check the server of store.url. The fault was: ${store.fault}`
+      return new Refusal('unavailable', 'the node takes no new work just now: its store cannot be reached', {
+        hint,
+        retryAfterMs: 1000,
+      })
+    } else if (store.fault !== undefined) reason = 'its store cannot write'
     else if (this.freeBytes < floor)
       reason = `its disk has less than ${formatSize(floor)} free (limits.freeSpace)`
     else return undefined

@@ -12,11 +12,11 @@ export type Log = Record<'debug' | 'info' | 'warn' | 'error', (event: string, fi
 // JSON escapes the C0 controls only, and a log is often read in a terminal.
 const UNPRINTABLE = /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g
 
-/** One JSON object a line. */
-export function createLog(least: Settings['log']['level'], clock: Clock, write: (line: string) => void): Log {
+/** One JSON object a line. The level is read at each, since a reload may change it. */
+export function createLog(settings: Settings['log'], clock: Clock, write: (line: string) => void): Log {
   const at = (level: keyof Log): Log['info'] => {
-    if (LEVELS.indexOf(level) < LEVELS.indexOf(least)) return () => {}
     return (event, fields) => {
+      if (LEVELS.indexOf(level) < LEVELS.indexOf(settings.level)) return
       const line = JSON.stringify({ time: timestamp(clock.now()), level, event, ...fields })
       write(
         `${line.replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`)}\n`,

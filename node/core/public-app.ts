@@ -2,9 +2,9 @@ import type { HttpBindings } from '@hono/node-server'
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
 import { type Context, Hono } from 'hono'
 import { codeOf } from '../../did/refusal.ts'
+import { toRpcError } from '../../protocol/errors.ts'
 import type { Core } from './core.ts'
 import { serveEndpoint } from './endpoint.ts'
-import { readBody } from './http.ts'
 import { memoize } from './memo.ts'
 import { answerTransfer } from './serve-transfer.ts'
 import { TRANSFER_PATH } from './transfer.ts'
@@ -28,6 +28,9 @@ type Env = { Bindings: Partial<HttpBindings> | undefined }
 
 const JSON_HEADERS = { 'content-type': 'application/json', 'x-content-type-options': 'nosniff' }
 const STATUSES: Record<string, 413 | 429 | 503> = { too_large: 413, rate_limited: 429, unavailable: 503 }
+
+// One who floods asks again as soon as it is answered, and each refusal costs time that known peers should have.
+const FLOOD_PAUSE_MS = 500
 
 const parseUrl = memoize((url) => new URL(url))
 
@@ -77,8 +80,8 @@ export function createPublicApp(core: Core): Hono<Env> {
     const { path } = context.req
     if (path !== MESSAGES_PATH && !spellingsOf(path).includes(MESSAGES_PATH))
       return tryEndpoints(context) ?? context.notFound()
-    const bytes = await readBody(context.req.raw, context.env?.incoming, settings.limits.envelope)
-    const { text, refusal } = await core.gate.receive(bytes, sourceOf(context))
+    const bytes = await core.gate.lobby.bodies.read(context.req.raw, context.env)
+    const { text, refusal, isUnproven } = await core.gate.receive(bytes, sourceOf(context))
     const status = STATUSES[refusal?.code ?? ''] ?? 200
     const headers: Record<string, string> = {
       'content-length': String(Buffer.byteLength(text)),
@@ -90,7 +93,9 @@ export function createPublicApp(core: Core): Hono<Env> {
     const outgoing = context.env?.outgoing
     if (outgoing === undefined) return new Response(text, { status, headers })
     // Written directly, since a web Response makes a stream for each answer.
-    outgoing.writeHead(status, headers).end(text)
+    const answer = (): void => void outgoing.writeHead(status, headers).end(text)
+    if (isUnproven && status === 429) core.clock.after(FLOOD_PAUSE_MS, answer)
+    else answer()
     return RESPONSE_ALREADY_SENT
   })
   const isTransfer = (whole: string): boolean =>
@@ -103,6 +108,7 @@ export function createPublicApp(core: Core): Hono<Env> {
     const host = (context.req.header('x-forwarded-host') ?? new URL(url).host)
       .replace(/:443$/, '')
       .toLowerCase()
+    await core.replicas.sync()
     const query = (name: string): string | undefined => context.req.query(name)
     for (const path of spellingsOf(whole)) {
       for (const find of core.pages) {
@@ -121,8 +127,14 @@ export function createPublicApp(core: Core): Hono<Env> {
   app.onError((error, context) => {
     if (codeOf(error) === 'gone')
       return context.json({ error: { code: 'gone', message: error.message } }, 410)
+    if (codeOf(error) === 'rate_limited') {
+      const refusal = toRpcError(core.gate.lobby.explain(error))
+      return context.json({ jsonrpc: '2.0', id: null, error: refusal }, 429, { 'retry-after': '1' })
+    }
     core.log.debug('request.broken', { reason: error.message })
-    return context.json({ error: { code: 'unavailable', message: 'try again shortly' } }, 503)
+    return context.json({ error: { code: 'unavailable', message: 'try again shortly' } }, 503, {
+      'retry-after': '1',
+    })
   })
   return app
 }

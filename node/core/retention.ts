@@ -36,13 +36,13 @@ export class Retention {
   }
 
   async start(): Promise<void> {
-    const { store, clock, jobs } = this.#base
+    const { store, clock, jobs, replicas } = this.#base
     const last = await store.get(LAST_SWEEP)
     if (last === undefined) await this.#base.transact((work) => work.put(LAST_SWEEP, work.now))
     // Across a restart, a long downtime and a jump look alike.
     const gapMs = clock.now() - Number(last ?? clock.now())
     if (gapMs < -JUMP_MS || gapMs > LONGEST_LIKELY_DOWNTIME_MS) this.#distrust(gapMs)
-    jobs.every('retention', SWEEP_PAUSE_MS, () => this.#sweep())
+    jobs.every('retention', SWEEP_PAUSE_MS, async () => replicas.isKeeper && this.#sweep())
   }
 
   /** Whether wall time has lately run in step with the monotonic clock. */

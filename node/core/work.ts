@@ -131,7 +131,12 @@ export type Transact = <T>(fill: (work: Work) => Promise<T> | T) => Promise<T>
 
 const MAX_TRIES = 200
 
-export function createTransact(store: Store, clock: Clock, decoder?: Decoder): Transact {
+export function createTransact(
+  store: Store,
+  clock: Clock,
+  decoder?: Decoder,
+  onCommit?: (seconds: number) => void,
+): Transact {
   return async (fill) => {
     for (let tries = 0; tries < MAX_TRIES; tries++) {
       const work = new Work(store, clock.now(), decoder)
@@ -139,7 +144,9 @@ export function createTransact(store: Store, clock: Clock, decoder?: Decoder): T
       try {
         const result = await fill(work)
         const change = work.toChange()
+        const startedMs = clock.monotonic()
         committed = change === undefined || (await store.commit(change))
+        if (change !== undefined) onCommit?.((clock.monotonic() - startedMs) / 1000)
         if (committed) return result
       } finally {
         work.end(committed)

@@ -23,9 +23,13 @@ export async function addHost(directory: Directory): Promise<{ start(): void }> 
   access.onChange = review.nudge
   return {
     start() {
-      following.start()
-      // The rules come first, so that a restart drops nobody whom a URL in them names.
-      core.jobs.run('directory review', () => access.start().then(() => review.keepUp()))
+      const ruled = access.start()
+      core.jobs.run('directory rules', () => ruled)
+      core.replicas.asKeeper(() => {
+        following.start()
+        // The rules come first, so that a restart drops nobody whom a URL in them names.
+        core.jobs.run('directory review', () => ruled.then(() => review.keepUp()))
+      })
     },
   }
 }

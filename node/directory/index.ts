@@ -49,12 +49,14 @@ export async function addDirectory(identity: Identity, trust: Trust, tasks: Task
   await asker.load()
   core.api.add(operations, directory)
   core.troubles.push(() => findTroubles(directory)[0]?.message)
-  identity.examiners.push(() => examine(directory))
+  identity.examiners.push(() => (core.replicas.isKeeper ? examine(directory) : []))
   if (!isHost) await warnOfStranded(directory)
   const host = isHost ? [await addHost(directory)] : []
-  const parts = [...host, memberships, await addSearch(directory), await addCrawl(directory)]
+  const parts = [...host, await addSearch(directory)]
+  const keepers = [memberships, await addCrawl(directory)]
   directory.start = () => {
     for (const part of parts) part.start()
+    core.replicas.asKeeper(() => keepers.forEach((part) => part.start()))
   }
   return directory
 }

@@ -12,6 +12,7 @@ import {
   TENANT_COUNT,
   TENANT_PREFIX,
   type Tenant,
+  VOUCHER_PREFIX,
   type Voucher,
   voucherKey,
 } from './tenant.ts'
@@ -48,6 +49,11 @@ export class Host {
     await this.rules.load()
     if (!this.isHub) return
     this.tenants.onChange((tenant) => this.#review(tenant))
+    // Another replica has admitted a tenant by its credential.
+    if (store.shared !== undefined)
+      store.watch(VOUCHER_PREFIX, () =>
+        this.core.jobs.run('tenants', () => Promise.resolve().then(() => this.#checkVouchers())),
+      )
     this.rules.onChange = () => this.#review()
     this.#review()
     p2p.isTenant = (peerId) => this.#peerIds.has(peerId)

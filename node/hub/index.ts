@@ -1,3 +1,5 @@
+import { messageOf } from '../../did/refusal.ts'
+import { placeAt } from '../../protocol/hub.ts'
 import type { Finding, Identity } from '../identity/index.ts'
 import type { Trust } from '../trust/index.ts'
 import { Host, type Redeem } from './host.ts'
@@ -48,7 +50,8 @@ function examineHost(host: Host): Finding[] {
 }
 
 export async function addHub(identity: Identity, trust: Trust): Promise<Hub> {
-  const { gate, api, pages, troubles } = identity.core
+  const { gate, api, pages, troubles, errands, replicas } = identity.core
+  const { own } = identity
   const host = new Host(identity, trust)
   const tenancy = new Tenancy(identity, trust)
   await host.load()
@@ -64,7 +67,9 @@ export async function addHub(identity: Identity, trust: Trust): Promise<Hub> {
     () => findStranded(host),
   )
   identity.examiners.push(() => [...tenancy.examine(), ...examineHost(host)])
-  identity.announce = () => tenancy.announce()
+  const announce = errands.define('announce', () => tenancy.announce())
+  const isHosted = (): boolean => [own.url, ...own.formerUrls].some((url) => placeAt(url) !== undefined)
+  identity.announce = async () => (isHosted() ? announce(null).catch(messageOf) : undefined)
   identity.applyFor = (url, invitation) => tenancy.applyFor(url, invitation)
   const hub: Hub = {
     isHub: host.isHub,
@@ -73,7 +78,7 @@ export async function addHub(identity: Identity, trust: Trust): Promise<Hub> {
     arrival: () => tenancy.arrival(),
     start() {
       host.start()
-      tenancy.start()
+      replicas.asKeeper(() => tenancy.start())
     },
   }
   host.redeem = (...given) => hub.redeem(...given)

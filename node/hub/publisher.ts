@@ -109,9 +109,9 @@ export class Publisher {
   }
 
   async #pages(): Promise<HostedPage[]> {
-    const { own, description } = this.#identity
+    const { own, description, core } = this.#identity
     if (own.isDeactivated) return []
-    const lists = this.isPresent ? await this.#trust.lists.signAll() : []
+    const lists = this.isPresent && !core.suspension.isOn ? await this.#trust.lists.signAll() : []
     return [
       ...lists.map(({ path, text }) => ({ path, content: JSON.parse(text) as JsonObject })),
       { path: DESCRIPTION_PATH, content: await description.for() },

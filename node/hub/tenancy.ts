@@ -9,7 +9,7 @@ import { Publisher } from './publisher.ts'
 import { checkMethod } from './settings.ts'
 
 /** The writes that change what is published. */
-const SOURCES = ['identity/current', 'status-list/', 'offer/', 'credential-held/']
+const SOURCES = ['identity/current', 'status-list/', 'offer/', 'credential-held/', 'suspension/']
 const ARRIVAL_MS = 3000
 const ARRIVAL_POLL_MS = 20
 

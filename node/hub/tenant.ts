@@ -42,7 +42,8 @@ export const TENANT_COUNT = 'tenant-count'
 export const SEEN_EVERY_MS = 86_400_000
 
 export const pageKey = (url: string, path: string): string => `tenant-page/${hashText(url + path)}`
-export const voucherKey = (url: string): string => `tenant-shown/${hashText(url)}`
+export const VOUCHER_PREFIX = 'tenant-shown/'
+export const voucherKey = (url: string): string => VOUCHER_PREFIX + hashText(url)
 
 export const storedBy = ({ pages }: Pick<Tenant, 'pages'>): number =>
   Object.values(pages).reduce((sum, { bytes }) => sum + bytes, 0)

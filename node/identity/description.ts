@@ -38,6 +38,11 @@ export class Description {
     this.#core = core
   }
 
+  /** For when the node's name or description has changed. */
+  forget(): void {
+    this.#public = undefined
+  }
+
   /** Anyone can ask for it, so it is signed once for each set of offers. */
   async for(visit?: Visit): Promise<JsonObject> {
     const { capabilities, asks } = await this.list(visit)

@@ -105,7 +105,11 @@ const certificate: Check = ({ core: { settings, home, clock } }) => {
   const leftMs = Date.parse(validTo) - clock.now()
   if (leftMs > EXPIRY_WARNING_MS) return ok(`valid until ${validTo}`)
   const message = `it ${leftMs > 0 ? 'expires' : 'expired'} on ${validTo}`
-  return { status: leftMs > 0 ? 'warn' : 'fail', message, hint: 'Renew it, then restart the node.' }
+  return {
+    status: leftMs > 0 ? 'warn' : 'fail',
+    message,
+    hint: 'Renew it. The node takes the new files within seconds.',
+  }
 }
 
 const predecessors: Check = async ({ own: { published }, core: { egress, settings } }) => {

@@ -66,6 +66,7 @@ export class Peers {
     await this.bridged.load(this.#core.store)
     await this.blocked.load(this.#core.store)
     for (const { peers } of this.#core.api.tokens.list()) for (const rule of peers) this.trust(rule)
+    this.#core.api.tokens.onCreate(({ peers }) => peers.forEach((rule) => this.trust(rule)))
   }
 
   isSaved(did: string): boolean {

@@ -72,14 +72,14 @@ export class Own implements Self {
   }
 }
 
-type Opening = Pick<World, 'home' | 'store' | 'settings' | 'clock'> & {
+type Opening = Pick<World, 'store' | 'settings' | 'clock'> & {
   /** Those that the document lists for libp2p. */
   multiaddrs?: string[]
 }
 
 /** The node's identity, with its document signed and stored if it is new. */
 export async function openSelf(world: Opening, url: string | undefined, keyring: Keyring): Promise<Own> {
-  const { home, store, settings, clock } = world
+  const { store, settings, clock } = world
   const before = await readPublished(store)
   if (before !== undefined) await keyring.settle(keysOf(before.document), clock.now())
   await keyring.relocate('root', settings.keys.rootSigner)
@@ -91,7 +91,7 @@ export async function openSelf(world: Opening, url: string | undefined, keyring:
       (key) => key !== undefined && !keyring.all().some(({ publicKey }) => publicKey === key),
     )
   if (lost !== undefined) {
-    const message = `this home's document lists the key ${lost}, which ${home.keys} does not hold`
+    const message = `this home's document lists the key ${lost}, which ${keyring.place.name} does not hold`
     throw new ConfigError(
       'not_found',
       message,
@@ -100,7 +100,8 @@ export async function openSelf(world: Opening, url: string | undefined, keyring:
   }
   const published = (await republish(world, before, url, keyring)) ?? (before as Published)
   if (published !== before) await createTransact(store, clock)((work) => putPublished(work, published))
-  const own = new Own(keyring, published)
+  // Another replica may have changed it meanwhile.
+  const own = new Own(keyring, (await readPublished(store)) as Published)
   store.watch(CURRENT, (_key, text) => text !== undefined && own.adopt(JSON.parse(text) as Published))
   return own
 }

@@ -51,7 +51,9 @@ export class Steward {
     })
     this.#watchGrace()
     // A write that was reported as failed may still turn out to be on disk.
-    core.store.watch(CURRENT, () => core.jobs.run('identity', () => this.#turns.run(() => this.#catchUp())))
+    const catchUp = (): void => core.jobs.run('identity', () => this.#turns.run(() => this.#catchUp()))
+    core.store.watch(CURRENT, catchUp)
+    if (!core.replicas.isKeeper) core.replicas.asKeeper(catchUp)
   }
 
   /** Signs and publishes the planned change. If the root is offline, it waits, and this returns what to ask of that. */
@@ -113,7 +115,7 @@ export class Steward {
   async #catchUp(): Promise<void> {
     const { keyring, published } = this.#own
     this.#watchGrace()
-    await keyring.settle(keysOf(published.document), this.#core.clock.now())
+    if (this.#core.replicas.isKeeper) await keyring.settle(keysOf(published.document), this.#core.clock.now())
     if (published.url === this.#url) return
     await this.onMoved(published)
     this.#url = published.url
@@ -151,7 +153,7 @@ export class Steward {
       work.event(NOTICE, { did: after.did, deactivated: after.last !== undefined })
     })
     await this.#catchUp()
-    keyring.unstage()
+    await keyring.unstage()
   }
 
   #tell(work: Work, contacts: string[]): void {

@@ -76,7 +76,7 @@ function inTurn<Result>(ledger: Ledger, peer: string, act: () => Promise<Result>
 export function applySoon(ledger: Ledger, peer: string): void {
   const { waiting, core } = ledger
   const { jobs, clock } = core
-  if (waiting.has(peer)) return
+  if (waiting.has(peer) || !core.replicas.isKeeper) return
   jobs.run('ledger', async () => {
     try {
       await inTurn(ledger, peer, async () => {})

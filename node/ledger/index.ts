@@ -1,7 +1,7 @@
 import type { Identity } from '../identity/index.ts'
 import type { Tasks } from '../tasks/index.ts'
 import { rememberTies } from './accounts.ts'
-import { applyAll } from './apply.ts'
+import { applyAll, applySoon } from './apply.ts'
 import { addBudgets, budgetOperations } from './budgets/index.ts'
 import { enter, enterEarlier, isPriced } from './enter.ts'
 import type { Ledger } from './ledger.ts'
@@ -13,7 +13,7 @@ import { paperOperations } from './operations/papers.ts'
 import { paymentOperations } from './operations/payments.ts'
 import { webhookOperations } from './operations/webhook.ts'
 import { addCourier } from './papers/carry.ts'
-import { clearShelf, strayShelves } from './papers/paper.ts'
+import { clearShelf, strayShelves, TODO } from './papers/paper.ts'
 import { startPolling } from './papers/poll.ts'
 import { addWebhookCourier } from './webhook.ts'
 
@@ -28,11 +28,12 @@ export const ledgerOperations = { ...accountOperations, ...budgetOperations }
 
 /** Registers the feature. The books are whole when it returns, and no paper moves until it is started. */
 export async function addLedger({ core, peers }: Identity, tasks: Tasks): Promise<{ start(): void }> {
-  const { gate, api, documents, jobs } = core
+  const { gate, api, documents, jobs, replicas, store } = core
   const ledger: Ledger = { core, peers, tasks, turns: new Map(), waiting: new Set() }
   await addBudgets(tasks)
   await enterEarlier(ledger)
-  const strays = await strayShelves(core)
+  // A draft's pages are trash until it is issued, and only the keeper makes drafts.
+  const strays = replicas.isKeeper ? await strayShelves(core) : []
   tasks.onEnd.push((work, ended) => (isPriced(ended.task) ? enter(ledger, work, ended) : undefined))
   documents.onChange(({ did }) => jobs.run('ledger', () => rememberTies(core, did)))
   addCourier(ledger)
@@ -44,6 +45,11 @@ export async function addLedger({ core, peers }: Identity, tasks: Tasks): Promis
   api.eventFilters.push(({ scope }, { type }) => scope === 'admin' || !type.startsWith('ledger.'))
   return {
     start() {
+      if (replicas.id !== undefined)
+        store.watch(
+          TODO,
+          (_key, text) => text && applySoon(ledger, (JSON.parse(text) as { peer: string }).peer),
+        )
       jobs.run('ledger', () => applyAll(ledger))
       for (const shelf of strays) jobs.run('ledger', () => clearShelf(core, shelf))
       startPolling(ledger)

@@ -155,7 +155,8 @@ export class Artifacts {
   }
 
   #inTurn<T>(key: string, run: () => Promise<T>): Promise<T> {
-    const turn = (this.#turns.get(key) ?? Promise.resolve()).then(run, run)
+    const alone = (): Promise<T> => this.#spaces.core.replicas.exclusively(key, run)
+    const turn = (this.#turns.get(key) ?? Promise.resolve()).then(alone, alone)
     this.#turns.set(key, turn)
     return turn.finally(() => {
       if (this.#turns.get(key) === turn) this.#turns.delete(key)

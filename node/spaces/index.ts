@@ -45,12 +45,14 @@ import { mayUse, type SpaceRow, spaceNamed } from './space.ts'
 import type { Spaces } from './spaces.ts'
 
 export { isOwn } from './copies/author.ts'
+export { RANGES } from './copies/erase.ts'
 export { diffOf } from './diff.ts'
 export type { Author, Put, Remove, Step } from './draft.ts'
-export { finishErasing } from './forget.ts'
-export { end as endGrant, endWithTask } from './grants/end.ts'
+export { finishErasing, forget } from './forget.ts'
+export { end as endGrant, endWithTask, sweepGrants } from './grants/end.ts'
 export { authorizeSharing, give, WEEK_MS } from './grants/give.ts'
 export { take } from './grants/held.ts'
+export { forgottenPrefix, readForgottenIn } from './indexes.ts'
 export { artifactIn } from './install.ts'
 export { listRecords } from './listing.ts'
 export { existing, explainAbsence, ProposalId } from './operations/inputs.ts'
@@ -73,6 +75,7 @@ export { stepsOf } from './review-steps.ts'
 export { type Review, readCandidate } from './reviews.ts'
 export { pace, pauseFor } from './search/pace.ts'
 export { queryWords } from './search/query-words.ts'
+export { storedWordsOf } from './search/shortlist.ts'
 export { respellingsOf, stemOf, termsOf, wordsOf } from './search/words.ts'
 export { examineCopies } from './sharing.ts'
 export {
@@ -86,6 +89,7 @@ export {
   ORDER_PREFIX,
   orderPrefix,
   type Space,
+  type SpaceRow,
   spaceNamed,
   stateKey,
 } from './space.ts'
@@ -116,7 +120,7 @@ export const spacesOperations = {
 
 const ORPHAN_PAUSE_MS = 3_600_000
 
-/** Registers the feature. Nothing is indexed or erased until `startSpaces`. */
+/** Registers the feature. Nothing is indexed until `search` starts, nor erased until `startSpaces`. */
 export async function addSpaces(
   core: Core,
   identity: Identity,
@@ -166,9 +170,9 @@ export async function addSpaces(
   return spaces
 }
 
+/** Begins what one replica does for all. */
 export function startSpaces(spaces: Spaces): void {
   const { jobs, retention } = spaces.core
-  spaces.search.start()
   startSharing(spaces)
   jobs.run('finish erasing', async () => {
     for (const { name } of spaces.table.all())

@@ -1,8 +1,16 @@
 import { parseTime } from '../../did/time.ts'
 import { type Content, kindOf, supersededIn } from '../../protocol/spaces/record.ts'
 import { sortable } from '../core/store/store.ts'
-import { type Head, type Revision, readSuccessors, type Successor } from './records.ts'
-import { fingerprint, hashKey, orderKey, type Space, type SpaceRow, supersededKey } from './space.ts'
+import { type Getter, type Head, type Revision, readSuccessors, type Successor } from './records.ts'
+import {
+  fingerprint,
+  hashKey,
+  orderKey,
+  type Space,
+  type SpaceRow,
+  spaceNamed,
+  supersededKey,
+} from './space.ts'
 import type { Turn } from './turn.ts'
 
 export type Written = Revision & { content: Content }
@@ -62,6 +70,13 @@ export async function readForgotten(turn: Turn, content: Content): Promise<numbe
     if (seq !== undefined) latest = Math.max(seq, latest ?? 0)
   }
   return latest
+}
+
+/** Whether another copy of the store has this body marked as forgotten. */
+export async function readForgottenIn(from: Getter, row: SpaceRow, content: Content): Promise<boolean> {
+  return (
+    (await from.get(forgottenKey({ space: spaceNamed(row.name) } as Turn, content, row.secret))) !== undefined
+  )
 }
 
 /** Lists the live records that answer one question for one scope. */

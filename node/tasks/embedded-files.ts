@@ -5,12 +5,12 @@ import { untilAborted } from './files.ts'
 import type { Tasks } from './tasks.ts'
 
 /** The client's calls for files, made in this process as the operator. */
-export function embeddedFiles(tasks: Tasks): TaskFileCalls {
+export function embeddedFiles(tasks: () => Tasks): TaskFileCalls {
   const upload: AttachmentCalls['upload'] = (bytes, { signal } = {}) =>
-    tasks.attachments.receive(untilAborted(bytes instanceof Uint8Array ? [bytes] : bytes, signal), {
+    tasks().attachments.receive(untilAborted(bytes instanceof Uint8Array ? [bytes] : bytes, signal), {
       by: OPERATOR.name,
     })
   return taskFileCalls({ upload }, async function* (_id, file, { signal } = {}) {
-    yield* untilAborted((await tasks.attachments.read(file)).chunks, signal)
+    yield* untilAborted((await tasks().attachments.read(file)).chunks, signal)
   })
 }

@@ -15,6 +15,7 @@ import type { Work } from '../core/work.ts'
 import type { Bridge } from './bridge.ts'
 import type { Choice } from './requester/choice.ts'
 import type { Shares } from './sharing.ts'
+import type { TaskTrace } from './trace.ts'
 
 /** One line of a task's timeline. Times in a record are milliseconds. */
 export interface Moment {
@@ -63,6 +64,7 @@ interface Common {
   outputs?: Cargo | undefined
   /** Given where the other party runs no anp-node. `peer` is then its URL, or whoever the caller proved to be. */
   bridge?: Bridge | undefined
+  trace?: TaskTrace | undefined
   /** Whose limits the task counts against, and how many stored bytes it is charged. */
   account: string
   bytes: number
@@ -72,6 +74,8 @@ export interface Lease {
   id: string
   /** A lease held by the node ends with the node's process. One held by the agent outlives a restart. */
   holder: 'node' | 'agent'
+  /** Where it began. */
+  replica?: string | undefined
   /** When the attempt has run too long. It moves on by the time spent waiting for an answer. */
   timeoutAt: number
   /** For a claimed task: when the lease lapses without a heartbeat. */
@@ -122,6 +126,8 @@ export interface WorkerTask extends Common {
 
 export interface RequesterTask extends Common {
   role: 'requester'
+  /** The one that follows it to its end. */
+  replica?: string | undefined
   /** The peer as it was addressed. */
   address: string
   /** The rules of the token that asked, which the DID behind a URL must still meet. */

@@ -17,7 +17,11 @@ export interface Allowance {
   addedAt: string
 }
 
-export const nameOfAllowance = ({ what, rule, grants }: Omit<Allowance, 'addedAt'>): string =>
+export const nameOfAllowance = ({
+  what,
+  rule,
+  grants,
+}: Pick<Allowance, 'what' | 'rule'> & { grants?: { space: string } | undefined }): string =>
   `${what} ${rule} ${grants?.space ?? ''}`
 
 export class Allowances {

@@ -19,7 +19,7 @@ import { Verifier } from './verifier.ts'
 import { Wallet } from './wallet.ts'
 
 export { factsOf, type Proof } from './admission.ts'
-export type { Allowance } from './allowances.ts'
+export { type Allowance, nameOfAllowance } from './allowances.ts'
 export { STATUS_PATH } from './own-lists.ts'
 export { examineShown, ShownView } from './shown.ts'
 export type { Trust } from './trust.ts'

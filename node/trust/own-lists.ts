@@ -97,6 +97,7 @@ export class OwnLists {
     if (row === undefined || purpose !== entry.purpose) {
       throw new Refusal('credential_invalid', "it names a status list that is not one of this node's")
     }
+    this.#checkInForce()
     const expanded = this.#expanded.get(row) ?? {}
     this.#expanded.set(row, expanded)
     return isSet(await (expanded[purpose] ??= expandList(row[purpose], LIST_BYTES)), entry)
@@ -117,6 +118,14 @@ export class OwnLists {
     return Promise.all(this.table.all().flatMap((row) => PURPOSES.map((purpose) => sign(row, purpose))))
   }
 
+  #checkInForce(): void {
+    if (!this.#core.suspension.isOn) return
+    throw new Refusal(
+      'status_unknown',
+      'the issuer was restored from a backup, and has yet to confirm its status lists',
+    )
+  }
+
   #urlOf(list: string, purpose: Purpose): string {
     return `${this.#core.self.url}${pathOf(list, purpose)}`
   }
@@ -127,6 +136,9 @@ export class OwnLists {
    */
   #dateOf({ changedAt }: Row, nowMs: number): number {
     const { limits, trust } = this.#core.settings
+    // Every replica must give the same date, or a verifier would refuse one's list after another's.
+    if (this.#core.replicas.id !== undefined)
+      return Math.max(changedAt < nowMs + limits.clockAhead ? changedAt : 0, this.#periodAt(nowMs))
     const unlessBeyond = (dateMs: number, spanMs: number): number =>
       dateMs < nowMs + spanMs ? dateMs : nowMs
     this.#lastDateMs = Math.max(
@@ -137,17 +149,23 @@ export class OwnLists {
     return this.#lastDateMs
   }
 
+  #periodAt(nowMs: number): number {
+    return nowMs - (nowMs % Math.floor(this.#core.settings.trust.statusLifetime / 2))
+  }
+
   /** Signed when first asked for after a change. With the signer down, an outdated list is never served instead. */
   async #text(row: Row, purpose: Purpose): Promise<string> {
-    const { self, clock, settings } = this.#core
+    const { self, clock, settings, replicas } = this.#core
     if (self.isDeactivated) throw new Refusal('gone', `${self.did} has been deactivated`)
+    this.#checkInForce()
     const { statusLifetime, statusMaxAge } = settings.trust
     const name = row.id + purpose
     const source = `${self.signer.keyId} ${row.changedAt}`
     const before = this.#signed.get(name)
     const isFit = (spanMs: number): boolean =>
       before?.source === source && isWithin(clock, before.atMs, spanMs)
-    if (isFit(statusLifetime / 2)) return (before as Signed).text
+    const isOfPeriod = replicas.id === undefined || (before?.atMs ?? 0) >= this.#periodAt(clock.now())
+    if (isFit(statusLifetime / 2) && isOfPeriod) return (before as Signed).text
 
     const atMs = clock.now()
     const draft = {

@@ -11,7 +11,7 @@ import { documentUrl, parseHostedDid } from '../../did/did.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { Coalescer } from '../core/coalesce.ts'
 import { type Cancel, isWithin } from '../core/world.ts'
-import { noteList, recallRevoked } from './status-memory.ts'
+import { keyOf, noteList, recallRevoked, watchRevoked } from './status-memory.ts'
 import type { Trust } from './trust.ts'
 
 /** A verified list. */
@@ -60,6 +60,26 @@ export class StatusCache {
       dispose: ({ cancelRefresh }) => cancelRefresh?.(),
     })
     trust.core.jobs.signal.addEventListener('abort', () => this.#lists.clear())
+    if (trust.core.store.shared !== undefined) watchRevoked(trust.core, (key) => this.#drop(key))
+  }
+
+  /** For each list in use: the age of its copy, and whether its last fetch failed. */
+  standings(): { ageMs: number; isFailing: boolean }[] {
+    const { clock, settings } = this.#trust.core
+    return [...this.#lists.values()]
+      .filter(({ usedAtMs }) => isWithin(clock, usedAtMs, IDLE_AGES * settings.trust.statusMaxAge))
+      .map(({ copy, failure }) => ({
+        ageMs: clock.now() - (copy?.askedAtMs ?? clock.now()),
+        isFailing: failure !== undefined,
+      }))
+  }
+
+  #drop(storeKey: string): void {
+    for (const name of [...this.#lists.keys()]) {
+      const at = name.indexOf(' ')
+      if (keyOf(this.#trust.core, name.slice(0, at), name.slice(at + 1)) === storeKey)
+        this.#lists.delete(name)
+    }
   }
 
   /** Whether the entry's bit is set. Without a fresh list that is `status_unknown`, unless it was seen revoked. */

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache'
 import { encodeList, expandList, type StatusList } from '../../did/credential/index.ts'
 import { hashText } from '../../did/digest.ts'
 import { Refusal } from '../../did/refusal.ts'
@@ -12,12 +13,22 @@ interface Seen {
 }
 
 // Under the issuer's first DID, so that a new root clears nothing.
-const keyOf = ({ lineage }: Base, issuer: string, url: string): string =>
+export const keyOf = ({ lineage }: Base, issuer: string, url: string): string =>
   `status-seen/${hashText(`${lineage.namesOf(issuer).at(-1)} ${url}`)}`
 
 // What was stored passed the limit of its day, and lowering that must not hide a revocation.
 const expand = ({ revoked }: Seen): Promise<Uint8Array> | undefined =>
   revoked === undefined ? undefined : expandList(revoked, 2 ** 31)
+
+/** Tells of each list in which any replica finds more revocations. */
+export function watchRevoked({ store }: Base, tell: (key: string) => void): void {
+  const last = new LRUCache<string, string>({ max: 10_000 })
+  store.watch('status-seen/', (key, text) => {
+    const revoked = hashText((JSON.parse(text ?? '{}') as Seen).revoked ?? '')
+    if (last.get(key) !== revoked) tell(key)
+    last.set(key, revoked)
+  })
+}
 
 export async function recallRevoked(
   base: Base,

@@ -41,7 +41,7 @@ export class Wallet {
   }
 
   async load(): Promise<void> {
-    const { store, documents, jobs, lineage } = this.#trust.core
+    const { store, documents, jobs, lineage, replicas } = this.#trust.core
     this.#table.onChange((changed) => {
       const read = (row: Row): Held =>
         (row !== changed && this.#held.get(row.handle)) || { ...row, credential: readCredential(row.secured) }
@@ -59,7 +59,7 @@ export class Wallet {
       if (!lineage.namesOf(did).some((name) => this.isFrom(name))) return
       jobs.run('renew credentials', () => this.renew(({ issuer }) => lineage.same(issuer, did)))
     })
-    jobs.every('renew credentials', REVIEW_PAUSE_MS, () => this.renew(() => true))
+    jobs.every('renew credentials', REVIEW_PAUSE_MS, async () => replicas.isKeeper && this.renew(() => true))
   }
 
   all(): Held[] {

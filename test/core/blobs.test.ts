@@ -14,6 +14,8 @@ import { createApiApp } from '../../node/core/api/app.ts'
 import { whileMoving } from '../../node/core/api/bytes.ts'
 import { OPERATOR } from '../../node/core/api/tokens.ts'
 import { createCore, type World } from '../../node/core/core.ts'
+import { FolderBucket } from '../../node/core/buckets/folder.ts'
+import { Replicas } from '../../node/core/replicas/replicas.ts'
 import { systemClock, systemRandom } from '../../node/core/world.ts'
 import { addArtifactRoutes } from '../../node/spaces/artifact-routes.ts'
 import { Artifacts } from '../../node/spaces/artifacts.ts'
@@ -36,12 +38,15 @@ function setUp(limits: object = {}) {
   const home = locateHome(mkdtempSync(join(tmpdir(), 'anp-test-')), {})
   onTestFinished(() => rmSync(home.path, { recursive: true, force: true }))
   const time = { aheadMs: 0 }
+  const store = new MemoryStore()
   const world = {
     home,
     settings: loadSettings(home, { limits }, {}),
     clock: { ...systemClock, now: () => Date.now() + time.aheadMs },
     random: systemRandom,
-    store: new MemoryStore(),
+    store,
+    replicas: new Replicas(store, systemClock),
+    bucket: new FolderBucket(home.blobs),
     self: {},
     log: { error: vi.fn() },
   } as unknown as World

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { pathToFileURL } from 'node:url'
 import { Level } from 'level'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { checkFormat, FORMAT_VERSION } from '../../node/core/store/format.ts'
+import { latestFormat, settleFormat } from '../../node/core/store/format.ts'
 import { openLevelStore } from '../../node/core/store/level.ts'
 import { parseTables, toRuns } from '../../node/core/store/level-files.ts'
 import type { Entry } from '../../node/core/store/store.ts'
@@ -131,16 +131,16 @@ describe('writes', () => {
 describe('the format version', () => {
   test('is recorded in a new store, which is then accepted again', async () => {
     const store = await open()
-    await checkFormat(store)
-    await checkFormat(store)
-    expect(await store.get('format')).toBe(String(FORMAT_VERSION))
+    await settleFormat(store)
+    await settleFormat(store)
+    expect(await store.get('format')).toBe(String(latestFormat()))
   })
 
   test('a newer one is refused and left as it is', async () => {
     const store = await open()
-    const newer = String(FORMAT_VERSION + 1)
+    const newer = String(latestFormat() + 1)
     await store.commit({ put: [['format', newer]] })
-    await expect(checkFormat(store)).rejects.toMatchObject({ code: 'unsupported' })
+    await expect(settleFormat(store)).rejects.toMatchObject({ code: 'unsupported' })
     expect(await store.scan({ prefix: '', limit: 10 })).toEqual([['format', newer]])
   })
 })

@@ -24,7 +24,7 @@ export async function openSpace(settings: SettingsInput = {}, disk = new Map<str
   const store = new MemoryStore(disk)
   const clock = new ManualClock()
   const logs: string[] = []
-  const log = createLog('debug', clock, (line) => logs.push(line))
+  const log = createLog({ level: 'debug' }, clock, (line) => logs.push(line))
   const jobs = new Jobs(clock, log)
   const transact = createTransact(store, clock)
   const world = { store, clock, log, jobs, transact, random: systemRandom, home: { path: '.' } }

@@ -1,10 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process'
-import { randomInt } from 'node:crypto'
+import { hash, randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net'
 import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { onTestFinished } from 'vitest'
@@ -13,6 +13,7 @@ import { type Client, createClient } from '../../client/index.ts'
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 export const MAIN = join(ROOT, 'dist/cli/main.js')
+export const ON_POSTGRES = process.env.TEST_STORE !== undefined
 
 export interface Result {
   status: number | null
@@ -69,11 +70,18 @@ export class Sandbox {
     this.#node = node
   }
 
+  /** In a run on PostgreSQL, the store of the home that a command names. */
+  storeOf(args: string[], env: NodeJS.ProcessEnv = {}) {
+    const given = args.includes('--home') ? args[args.indexOf('--home') + 1] : env.ANP_NODE_HOME
+    const home = resolve(this.folder, given ?? '')
+    return ON_POSTGRES ? `${process.env.TEST_STORE}?schema=s${hash('md5', home)}` : undefined
+  }
+
   spawn(args: string[], { env }: RunOptions = {}) {
     const [command, ...first] = this.#node
     const child = spawn(command, [...first, MAIN, ...args], {
       cwd: this.folder,
-      env: { ...this.env, ...env },
+      env: { ...this.env, ANP_NODE_STORE_URL: this.storeOf(args, env), ...env },
     })
     this.#children.add(child)
     return child

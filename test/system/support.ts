@@ -1,4 +1,5 @@
-import { expect, type TestContext } from 'vitest'
+import { newStore } from '../support/postgres.ts'
+import { expect, inject, type TestContext } from 'vitest'
 import type { Client } from '../../client/index.ts'
 import type { Daemon } from '../support/processes.ts'
 
@@ -37,4 +38,11 @@ export async function verifyBothWays(node: Daemon, space = 'default') {
     commits,
   })
   return verdict
+}
+
+/** The URL of an empty store in the run's PostgreSQL. */
+export function emptyStore(context: Pick<TestContext, 'skip'>) {
+  const server = inject('postgres')
+  requireThat(context, server !== undefined, 'PostgreSQL')
+  return newStore(server as string)
 }

@@ -77,9 +77,12 @@ def delegate(
     share: Sequence[str] | None = None,
     files: Sequence[dict[str, str]] | None = None,
     detach: bool = False,
+    traceparent: str | None = None,
+    tracestate: str | None = None,
 ) -> Call[Task]:
     """Delegates a task and, without `detach`, waits as `wait` does. A repeated `key` is the same task."""
     terms = given(maxPrice=max_price, deadline=deadline, key=key, share=_names(share), files=files)
+    terms |= given(traceparent=traceparent, tracestate=tracestate)
     return _submit("/v1/tasks", {"peer": peer, "capability": capability, "input": input, **terms}, detach)
 
 
@@ -91,9 +94,12 @@ def hire(
     deadline: str | None = None,
     key: str | None = None,
     detach: bool = False,
+    traceparent: str | None = None,
+    tracestate: str | None = None,
 ) -> Call[Task]:
     """As `delegate`, to the best worker that the directories have for the query."""
     terms = given(maxPrice=max_price, deadline=deadline, key=key)
+    terms |= given(traceparent=traceparent, tracestate=tracestate)
     return _submit("/v1/hire", {"query": query, "input": input, **terms}, detach)
 
 

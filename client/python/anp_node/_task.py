@@ -55,6 +55,9 @@ class _Facts:
         self.deadline: str = assignment["deadline"]
         self.files: list[File] = assignment.get("files", [])
         self.grants: list[dict[str, Any]] = assignment.get("grants", [])
+        #: W3C Trace Context, if the task is part of a trace.
+        self.traceparent: str | None = assignment.get("traceparent")
+        self.tracestate: str | None = assignment.get("tracestate")
 
     @property
     def canceled(self) -> bool:

@@ -1,12 +1,14 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { Base } from '../core.ts'
 import type { NodeEvent } from '../events.ts'
+import type { Errands } from '../replicas/errands.ts'
 import type { ByteRoute } from './bytes.ts'
 import type { ForeignRoute } from './foreign.ts'
 import type { Asker, Operation, Principal, Route } from './operation.ts'
-import { Tokens } from './tokens.ts'
+import { OPERATOR, Tokens } from './tokens.ts'
 
 const RANKS: Record<Principal['scope'], number> = { attempt: 0, agent: 1, admin: 2 }
 
@@ -29,6 +31,8 @@ export function requireRight(
   })
 }
 
+type Call = { name: string; input: unknown; principal: Principal }
+
 type AnyOperation<Service> = Omit<Operation, 'handle'> & {
   handle(input: never, asker: Asker, service: Service): unknown
 }
@@ -45,9 +49,20 @@ export class Api {
   readonly eventFilters: ((principal: Principal, event: NodeEvent) => boolean)[] = []
   /** Set once the listener is bound. */
   url = ''
+  /** The operations that rest on what only the keeper has in memory. */
+  readonly keepers = new Set<string>()
   readonly #stopped: AbortSignal
+  readonly #base: Base
+  readonly #askKeeper: (call: Call, signal?: AbortSignal, isRead?: boolean) => Promise<unknown>
 
-  constructor(base: Base) {
+  constructor(base: Base, errands: Errands) {
+    this.#base = base
+    this.#askKeeper = errands.define('operation', ({ name, input, principal }: Call, signal) =>
+      this.invoke(name, input, {
+        principal: isDeepStrictEqual(principal, OPERATOR) ? OPERATOR : principal,
+        signal,
+      }),
+    )
     this.tokens = new Tokens(base)
     this.#stopped = base.jobs.signal
   }
@@ -59,6 +74,12 @@ export class Api {
 
   addBytes<Input extends z.ZodObject>(name: string, route: ByteRoute<Input>): void {
     this.byteRoutes.set(name, route)
+  }
+
+  /** A request sees all that any replica acknowledged before it. A node must answer these two while its store is down. */
+  async catchUp(name?: string): Promise<void> {
+    const synced = this.#base.replicas.sync()
+    await (name === 'node.status' || name === 'node.stop' ? synced?.catch(() => {}) : synced)
   }
 
   async authenticate(token: string | undefined): Promise<Principal> {
@@ -84,10 +105,13 @@ export class Api {
         hint: 'Start it again: it keeps its tasks.',
       })
     requireRight(asker.principal, operation)
-    return operation.handle(
-      readShape(operation.input, input, 'the request') as never,
-      asker,
-      operation.service,
+    const given = readShape(operation.input, input, 'the request')
+    if (this.#base.replicas.isKeeper || !this.keepers.has(name))
+      return operation.handle(given as never, asker, operation.service)
+    return this.#askKeeper(
+      { name, input, principal: asker.principal },
+      asker.signal,
+      operation.route.startsWith('GET '),
     )
   }
 }

@@ -8,6 +8,7 @@ import { messageOf, Refusal, type RefusalCode } from '../../../did/refusal.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import type { Core } from '../core.ts'
 import { readBody } from '../http.ts'
+import { createProbeApp } from '../probes.ts'
 import { chunksOf } from '../transfer.ts'
 import { requireRight, requireScope } from './api.ts'
 import { type ByteRoute, headersOf, liftRequestTimeout, toResponse, whileMoving } from './bytes.ts'
@@ -47,6 +48,7 @@ const STATUSES: Partial<Record<RefusalCode, number>> = {
   status_unknown: 503,
 }
 
+const TRACED_ROUTES = ['POST /v1/tasks', 'POST /v1/hire']
 const LOOPBACK_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i
 // A client may escape every character that is not ASCII, so a body can be larger than its value.
 const BODY_ROOM = 3
@@ -66,22 +68,28 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
     }
     await next()
   })
-  app.get('/healthz', (context) => context.json({ ok: true }))
-  app.get('/readyz', (context) => {
-    core.intake.check()
-    return context.json({ ok: true })
-  })
+  app.route('/', createProbeApp(core))
   app.get('/v1/openapi.json', (context) => context.json(describeApi(api, version)))
   app.get('/v1/events', (context) => streamEvents(core, context))
 
-  const on = (route: string, handle: (context: Context<Env>) => Promise<Response>): void => {
+  const on = (route: string, name: string, handle: (context: Context<Env>) => Promise<Response>): void => {
     const [method = '', path = ''] = route.split(' ')
-    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), handle)
+    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), async (context) => {
+      const startedMs = core.clock.monotonic()
+      await api.catchUp(name)
+      const response = await handle(context)
+      core.meters.requests.observe(
+        { listener: 'local', method: name },
+        (core.clock.monotonic() - startedMs) / 1000,
+      )
+      return response
+    })
   }
-  for (const [name, { route }] of api.operations) on(route, (context) => answer(core, name, context))
-  for (const bytes of api.byteRoutes.values()) on(bytes.route, (context) => transfer(core, bytes, context))
+  for (const [name, { route }] of api.operations) on(route, name, (context) => answer(core, name, context))
+  for (const [name, bytes] of api.byteRoutes)
+    on(bytes.route, name, (context) => transfer(core, bytes, context))
   for (const foreign of api.foreignRoutes)
-    on(foreign.route, (context) => serveForeign(core, foreign, context))
+    on(foreign.route, foreign.name, (context) => serveForeign(core, foreign, context))
 
   app.notFound(() => {
     throw new Refusal('not_found', 'there is no such route', {
@@ -94,6 +102,7 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
     const { code, message, hint } = expected
       ? error
       : new Refusal('internal', 'the node failed; its log says why')
+    core.meters.refusals.inc({ listener: 'local', code })
     const headers = new Headers()
     if (code === 'unauthorized') headers.set('www-authenticate', 'Bearer')
     if (error instanceof Refusal && error.retryAfterMs !== undefined) {
@@ -236,11 +245,16 @@ async function readInput(core: Core, name: string, { req, env }: Context<Env>): 
   const key = KEYED_ROUTES.includes(`${req.method} ${req.routePath}`)
     ? req.header('idempotency-key')
     : undefined
-  return { ...body, ...req.query(), ...req.param(), ...(key === undefined ? {} : { key }) }
+  const { traceparent, tracestate } = TRACED_ROUTES.includes(`${req.method} ${req.routePath}`)
+    ? req.header()
+    : {}
+  const trace = traceparent === undefined ? {} : { traceparent, tracestate }
+  return { ...trace, ...body, ...req.query(), ...req.param(), ...(key === undefined ? {} : { key }) }
 }
 
 async function streamEvents({ api, events, jobs }: Core, context: Context<Env>): Promise<Response> {
   const token = tokenOf(context)
+  await api.catchUp()
   requireScope(await api.authenticate(token), 'agent')
   const position = await events.positionOf(context.req.header('last-event-id') ?? context.req.query('after'))
   return streamSSE(context, async (stream) => {

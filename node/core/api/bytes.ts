@@ -10,8 +10,8 @@ export interface Upload {
   chunks: AsyncIterable<Uint8Array>
 }
 
-export interface Download {
-  size: number
+export interface Download<Size = number> {
+  size: Size
   chunks: AsyncGenerator<Uint8Array>
 }
 
@@ -23,7 +23,7 @@ export type ByteRoute<Input extends z.ZodObject = z.ZodObject> = {
   input: Input
 } & (
   | { output: z.ZodType; receive(input: z.output<Input>, by: Principal, upload: Upload): Promise<object> }
-  | { send(input: z.output<Input>, by: Principal): Promise<Download> }
+  | { send(input: z.output<Input>, by: Principal): Promise<Download<number | undefined>> }
 )
 
 const STALL_MS = 30_000
@@ -73,7 +73,7 @@ export function liftRequestTimeout(incoming: IncomingMessage | undefined): () =>
 
 /** A failure before the first chunk is a refusal. A later one can only cut the answer short of its length. */
 export async function toResponse(
-  { size, chunks }: Download,
+  { size, chunks }: Download<number | undefined>,
   onCut: (error: unknown) => void,
 ): Promise<Response> {
   let first: IteratorResult<Uint8Array> | undefined = await chunks.next()
@@ -91,10 +91,10 @@ export async function toResponse(
   return new Response(body, { headers: headersOf(size) })
 }
 
-export function headersOf(size: number): Record<string, string> {
+export function headersOf(size: number | undefined): Record<string, string> {
   return {
     'content-type': 'application/octet-stream',
-    'content-length': String(size),
+    ...(size !== undefined && { 'content-length': String(size) }),
     'x-content-type-options': 'nosniff',
     'cache-control': 'no-store',
   }

@@ -29,6 +29,7 @@ const probe = (operationId: string, summary: string): object => ({
 const FIXED_PATHS = {
   '/healthz': probe('health', 'Whether the process answers'),
   '/readyz': probe('ready', 'Whether the node takes new work'),
+  '/metrics': probe('metrics', "Metrics, in Prometheus's text format"),
   '/v1/events': {
     get: {
       operationId: 'events',

@@ -85,6 +85,11 @@ export class Tokens {
     return row?.scope === principal.scope
   }
 
+  /** Tells of each token that is stored from now on. */
+  onCreate(listener: (token: TokenInfo) => void): void {
+    this.#table.onChange((row) => row && listener(row))
+  }
+
   list(): TokenInfo[] {
     return this.#table.all().map(({ hash: _hash, ...info }) => info)
   }

@@ -30,13 +30,21 @@ function rangeOf(address: Address, bits: number): [Address, number] {
 export class EgressPolicy {
   /** Whether the node's own URL is on localhost. A move can change it. */
   isLocalNode: boolean
+  /** Told of each place that is trusted for the first time. */
+  onTrust: ((origin: string) => void) | undefined
   readonly #names = new Set<string>()
-  readonly #ranges: [Address, number][] = []
+  #ranges: [Address, number][] = []
   readonly #typed = new Set<string>()
 
-  /** `allow` holds host names, addresses and ranges. */
   constructor(allow: readonly string[], isLocalNode: boolean) {
     this.isLocalNode = isLocalNode
+    this.allowOnly(allow)
+  }
+
+  /** `allow` holds host names, addresses and ranges. */
+  allowOnly(allow: readonly string[]): void {
+    this.#names.clear()
+    this.#ranges = []
     for (const entry of allow) {
       if (entry.includes('/')) this.#ranges.push(rangeOf(...ipaddr.parseCIDR(entry)))
       else if (isIP(entry) !== 0)
@@ -47,7 +55,8 @@ export class EgressPolicy {
 
   /** Notes that the operator typed this host and port, and so means it wherever it leads. */
   trust(url: string): void {
-    this.#typed.add(placeOf(new URL(url)))
+    const parsed = new URL(url)
+    if (this.#typed.size < this.#typed.add(placeOf(parsed)).size) this.onTrust?.(parsed.origin)
   }
 
   /** Whether `network.allow` names this host. */

@@ -23,6 +23,8 @@ export interface Reply {
   text: string
   /** Given where the request was refused, so that a transport can say so in its own way too. */
   refusal?: Refusal
+  /** Set where the sender was refused before it had proven who it is. */
+  isUnproven?: boolean
 }
 
 interface Served {
@@ -56,9 +58,18 @@ export class Gate {
 
   /** `bytes` is `undefined` for a request over the size limit. `source` is its address, where that is known. */
   async receive(bytes: Uint8Array | undefined, source?: string): Promise<Reply> {
-    const { limits } = this.#core.settings
+    const { settings, clock, meters, replicas } = this.#core
+    const { limits } = settings
+    const startedMs = clock.monotonic()
     let id: string | null = null
     let proven = false
+    let name: string | undefined
+    try {
+      if (replicas.id !== undefined) await replicas.sync()
+    } catch (error) {
+      const refusal = this.lobby.explain(error)
+      return { ...reply(id, { error: toRpcError(refusal) }), refusal }
+    }
     await this.lobby.enter()
     try {
       if (bytes === undefined || bytes.length > limits.envelope) {
@@ -82,9 +93,13 @@ export class Gate {
       const claim = readOriginClaim(envelope)
       const call = await this.#authenticate(envelope, { text, json }, claim, served)
       proven = true
+      name = served.method.name
       const outcome = await this.#core.transact((work) => this.#decide(work, call, claim, served))
-      if ('error' in outcome)
-        return { ...reply(id, { error: outcome.error }), refusal: fromRpcError(outcome.error) }
+      if ('error' in outcome) {
+        const refusal = fromRpcError(outcome.error)
+        meters.refusals.inc({ listener: 'public', code: refusal.code })
+        return { ...reply(id, { error: outcome.error }), refusal }
+      }
       const { method, service } = served
       if (method.answer === undefined) return reply(id, { result: outcome.result })
       const result = await method.answer(call, outcome.result, service)
@@ -92,9 +107,11 @@ export class Gate {
     } catch (error) {
       if (!proven) this.lobby.chargeSource(source)
       const refusal = this.lobby.explain(error)
-      return { ...reply(id, { error: toRpcError(refusal) }), refusal }
+      return { ...reply(id, { error: toRpcError(refusal) }), refusal, isUnproven: !proven }
     } finally {
       this.lobby.leave()
+      if (name !== undefined)
+        meters.requests.observe({ listener: 'public', method: name }, (clock.monotonic() - startedMs) / 1000)
     }
   }
 

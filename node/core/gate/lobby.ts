@@ -4,6 +4,7 @@ import { WireRefusal } from '../../../protocol/errors.ts'
 import type { Core } from '../core.ts'
 import { Turnstile } from '../turnstile.ts'
 import type { Work } from '../work.ts'
+import { Bodies } from './bodies.ts'
 import { Rates } from './rates.ts'
 
 // Refusals of strangers are audited, but only so many: anyone can make them, and the log is for ever.
@@ -11,6 +12,7 @@ const STRANGER_AUDIT_COST = 10
 
 /** The places, rates and record of refusals that every request from outside shares, whatever protocol it speaks. */
 export class Lobby {
+  readonly bodies: Bodies
   readonly #core: Core
   readonly #rates: Rates
   readonly #turnstile = new Turnstile()
@@ -18,12 +20,18 @@ export class Lobby {
 
   constructor(core: Core) {
     this.#core = core
+    this.bodies = new Bodies(core.settings.limits)
     this.#rates = new Rates(core.settings.limits, core.clock)
   }
 
   async enter(): Promise<void> {
     await this.#turnstile.enter()
     this.#open++
+  }
+
+  /** How many requests are inside. */
+  get size(): number {
+    return this.#open
   }
 
   leave(): void {
@@ -102,7 +110,8 @@ export class Lobby {
 
   /** What a caller is told of an error. A fault of this node's own is only logged. */
   explain(error: unknown): Refusal {
-    const { log } = this.#core
+    const { log, meters } = this.#core
+    meters.refusals.inc({ listener: 'public', code: error instanceof Refusal ? error.code : 'internal' })
     if (error instanceof Refusal) {
       log.debug('request.refused', { code: error.code })
       return error

@@ -40,3 +40,9 @@ export async function markPruned(work: Work, times: number[]): Promise<void> {
   work.put(GAPS, gaps.slice(-MAX_GAPS))
   await raiseWatermark(work, WATERMARK, latest)
 }
+
+/** For a store that has lost nonces: no proof made until now is taken. */
+export async function markAllPruned(work: Work): Promise<void> {
+  work.delete(GAPS)
+  await raiseWatermark(work, WATERMARK, work.now)
+}

@@ -1,5 +1,8 @@
 import { messageOf, Refusal } from '../../../did/refusal.ts'
 import type { Base } from '../core.ts'
+import { attributed } from '../limit-text.ts'
+import { Board } from '../replicas/board.ts'
+import { type Fault, fromFault } from '../replicas/errands.ts'
 import type { Retention } from '../retention.ts'
 import { pages } from '../store/store.ts'
 import type { Work } from '../work.ts'
@@ -17,6 +20,8 @@ export interface Letter {
   /** Tells apart two letters that took the same place in turn. */
   revision?: number
   createdAtMs: number
+  /** The replica that sends it. All of a stream's letters have the same, so that they leave one at a time. */
+  replica?: string | undefined
 }
 
 export interface Courier {
@@ -44,6 +49,13 @@ const SHARE_OF_RETENTION = 0.9
 
 const keyOf = ({ stream, order }: Pick<Letter, 'stream' | 'order'>): string => `${PREFIX}${stream}/${order}`
 
+function firstOf(stream: Stream | undefined): Letter | undefined {
+  let first: Letter | undefined
+  for (const letter of stream?.letters.values() ?? [])
+    if (first === undefined || letter.order < first.order) first = letter
+  return first
+}
+
 /** Stores, then sends, until a peer answers. Memory holds only the schedule, which a restart rebuilds. */
 export class Outbox {
   readonly #base: Base
@@ -53,6 +65,8 @@ export class Outbox {
   readonly #lanes = new Map<string, Lane<Stream>>()
   readonly #unstored = new WeakSet<Letter>()
   readonly #listeners = new Map<string, Set<(trouble: Refusal | undefined) => void>>()
+  /** What holds up each stream and peer at the other replicas. */
+  readonly #troubles: Board<Fault>
   #open = false
   /** How many attempts are under way. */
   inFlight = 0
@@ -60,6 +74,7 @@ export class Outbox {
   constructor(base: Base, retention: Retention) {
     this.#base = base
     this.#retention = retention
+    this.#troubles = new Board(base, 'outbox', (id, fault) => this.#tell(id, fromFault(fault)))
   }
 
   addCourier(kind: string, courier: Courier): void {
@@ -67,13 +82,16 @@ export class Outbox {
   }
 
   async start(): Promise<void> {
-    const { store, decoder } = this.#base
+    const { store, decoder, replicas } = this.#base
+    await this.#troubles.load()
     const take = (key: string, text: string | undefined): void =>
       this.#take(key, text === undefined ? undefined : decoder.decode<Letter>(key, text))
     store.watch(PREFIX, take)
     for await (const page of pages(store, { prefix: PREFIX })) for (const entry of page) take(...entry)
     this.#open = true
-    for (const stream of this.#streams.values()) this.#schedule(stream)
+    const scheduleAll = (): void => this.#streams.forEach((stream) => this.#schedule(stream))
+    replicas.onChange(scheduleAll)
+    scheduleAll()
   }
 
   stop(): void {
@@ -84,11 +102,15 @@ export class Outbox {
 
   /** Adds a letter, in place of any with the same stream and order. */
   post(work: Work, letter: Omit<Letter, 'createdAtMs'>): void {
-    work.putWarm(keyOf(letter), { createdAtMs: work.now, ...letter })
+    const { replicas } = this.#base
+    const sender = firstOf(this.#streams.get(letter.stream))?.replica
+    const replica = replicas.isOther(sender) ? sender : replicas.id
+    work.putWarm(keyOf(letter), { createdAtMs: work.now, ...letter, replica })
   }
 
   /** Adds a letter that a restart may forget, such as a question that will be asked again anyway. */
   postUnstored(letter: Letter): void {
+    letter.replica = this.#base.replicas.id
     this.#unstored.add(letter)
     this.#take(keyOf(letter), letter)
   }
@@ -121,7 +143,9 @@ export class Outbox {
   /** Why a stream's letters have not left, if something holds them up. */
   trouble(id: string): Refusal | undefined {
     const stream = this.#streams.get(id)
-    return stream?.lane?.trouble ?? stream?.trouble
+    const letter = firstOf(stream)
+    const others = letter && (this.#troubles.get(letter.peer) ?? this.#troubles.get(id))
+    return stream?.lane?.trouble ?? stream?.trouble ?? (others && fromFault(others))
   }
 
   /** Whether a letter has yet to be tried, because an earlier one of its stream is refused. */
@@ -149,10 +173,30 @@ export class Outbox {
     return [...this.#streams.values()].reduce((sum, { letters }) => sum + letters.size, 0)
   }
 
+  /** When the oldest stored letter was posted. */
+  get oldestMs(): number | undefined {
+    let oldest: number | undefined
+    for (const { letters } of this.#streams.values())
+      for (const one of letters.values())
+        if (!this.#unstored.has(one)) oldest = Math.min(one.createdAtMs, oldest ?? one.createdAtMs)
+    return oldest
+  }
+
+  #tell(id: string, trouble: Refusal | undefined): void {
+    for (const listener of this.#listeners.get(id) ?? []) listener(trouble)
+  }
+
+  #share(name: string, trouble: Refusal | undefined): void {
+    if (this.#base.replicas.id !== undefined)
+      void this.#troubles.set(name, trouble && (attributed(trouble) as Fault))
+  }
+
   #take(key: string, letter: Letter | undefined): void {
     const id = key.slice(PREFIX.length, key.lastIndexOf('/'))
     const stream: Stream = this.#streams.get(id) ?? { id, letters: new Map(), busy: false, failures: 0 }
     this.#streams.set(id, stream)
+    const gone = letter === undefined ? stream.letters.get(key) : undefined
+    if (gone !== undefined && !this.#base.replicas.answersFor(gone.replica)) this.#tell(id, undefined)
     if (letter === undefined) stream.letters.delete(key)
     else stream.letters.set(key, letter)
     // The letters behind one that is withdrawn do not inherit its wait.
@@ -170,12 +214,14 @@ export class Outbox {
 
   #schedule(stream: Stream): void {
     if (stream.busy) return
-    const [letter] = stream.letters.values()
+    const letter = firstOf(stream)
     if (letter === undefined) {
+      this.#share(stream.id, undefined)
       stream.cancelPause?.()
       stream.lane?.remove(stream)
       this.#streams.delete(stream.id)
-    } else if (this.#open && stream.cancelPause === undefined) {
+    } else if (!this.#base.replicas.answersFor(letter.replica)) stream.lane?.remove(stream)
+    else if (this.#open && stream.cancelPause === undefined) {
       const lane = this.#laneOf(letter.peer)
       if (stream.lane !== lane) stream.lane?.remove(stream)
       stream.lane = lane
@@ -200,7 +246,7 @@ export class Outbox {
 
   async #attempt(stream: Stream): Promise<void> {
     const lane = stream.lane as Lane<Stream>
-    const letter = [...stream.letters.values()].reduce((a, b) => (a.order <= b.order ? a : b))
+    const letter = firstOf(stream) as Letter
     stream.busy = true
     this.inFlight++
     // The store is still telling its watchers of this commit, and the courier must see all of it.
@@ -210,10 +256,12 @@ export class Outbox {
     stream.busy = false
     stream.trouble = trouble
     stream.tried = keyOf(letter)
-    for (const listener of this.#listeners.get(stream.id) ?? []) listener(trouble)
+    this.#tell(stream.id, trouble)
     if (!this.#open) return
     const outage =
       trouble?.code === 'unreachable' || trouble?.code === 'did_unresolvable' ? trouble : undefined
+    this.#share(stream.id, trouble)
+    this.#share(letter.peer, outage)
     stream.failures = trouble === undefined ? 0 : stream.failures + 1
     if (trouble !== undefined && outage === undefined) {
       const askedMs = trouble.waitsAlone ? Math.min(trouble.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) : 0
@@ -228,7 +276,7 @@ export class Outbox {
   }
 
   async #deliver(letter: Letter): Promise<undefined> {
-    const { clock, settings, transact, log } = this.#base
+    const { clock, settings, transact, log, replicas } = this.#base
     const courier = this.#couriers.get(letter.kind) as Courier
     try {
       const tooOld = clock.now() - letter.createdAtMs > settings.limits.retention * SHARE_OF_RETENTION
@@ -238,6 +286,8 @@ export class Outbox {
           `${letter.peer} gave no answer for as long as results are kept (limits.retention)`,
         )
       }
+      // A replica that was paused may have been fenced off, and another may have sent this and more.
+      if (replicas.isInDoubt) await replicas.sync()
       await courier.deliver(letter)
     } catch (error) {
       if (!(error instanceof Refusal) || error.retryable) throw error

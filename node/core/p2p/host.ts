@@ -20,6 +20,7 @@ import { createStack, type Stack, type StackOptions } from './stack.ts'
 import { answerTransfer, sendTransfer } from './transfers.ts'
 
 export interface HostOptions extends Pick<StackOptions, 'key' | 'ca'>, Pick<DialerOptions, 'permitted'> {
+  listen: string[]
   /** Given at a hub. */
   traffic: Traffic | undefined
   /** Streams wait for this. */
@@ -75,7 +76,7 @@ export class Host {
     const host = new Host(core, stack, options)
     try {
       await host.#serve()
-      for (const address of dialable(p2p.listen)) await stack.listen(address)
+      for (const address of dialable(options.listen)) await stack.listen(address)
     } catch (error) {
       await stack.close()
       throw error

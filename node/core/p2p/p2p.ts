@@ -4,6 +4,7 @@ import { messageOf, Refusal } from '../../../did/refusal.ts'
 import type { Core } from '../core.ts'
 import type { Transport } from '../transport.ts'
 import type { Work } from '../work.ts'
+import { sleep } from '../world.ts'
 import { AddressBook } from './address-book.ts'
 import { Identifier } from './identifier.ts'
 import { Tenancy } from './relay/tenancy.ts'
@@ -12,6 +13,8 @@ import { type P2pOptions, Runtime } from './runtime.ts'
 import { Libp2pTransport } from './transport.ts'
 
 export type { P2pOptions }
+
+const TAKE_OVER_PAUSE_MS = 1000
 
 /** What features see of libp2p, which is loaded only once the node listens, has a hub, or must dial. */
 export class P2p {
@@ -24,6 +27,7 @@ export class P2p {
   readonly #identifier: Identifier
   #runtime: Runtime | undefined
   #tenancy: Tenancy | undefined
+  #failure: string | undefined
 
   constructor(core: Core) {
     this.#core = core
@@ -33,22 +37,36 @@ export class P2p {
 
   /** Makes it a way to peers. It binds its ports, but nothing comes in until `start`. */
   async open(options: P2pOptions | undefined): Promise<void> {
-    const { settings, wire } = this.#core
+    const { replicas, wire } = this.#core
     await this.#book.load()
     if (options === undefined) return
     const runtime = (this.#runtime = new Runtime(this.#core, this.#book, options))
     this.transport = new Libp2pTransport(this.#core, runtime)
     wire.add(this.transport)
-    await runtime.traffic?.start()
-    if (settings.p2p.listen.length > 0 || settings.via !== undefined) await runtime.load()
+    if (replicas.isKeeper) await runtime.hold()
   }
 
   start(): void {
-    if (this.#runtime === undefined) return
-    this.#runtime.admit()
-    this.#tenancy = new Tenancy(this.#core, this.#runtime)
-    this.#core.troubles.push(() => this.relayTrouble)
-    this.#tenancy.wake()
+    const runtime = this.#runtime
+    if (runtime === undefined) return
+    const { replicas, jobs, troubles } = this.#core
+    const settle = (): void => {
+      this.#tenancy = new Tenancy(this.#core, runtime)
+      this.#tenancy.wake()
+    }
+    runtime.admit()
+    troubles.push(() => this.#failure ?? this.relayTrouble)
+    if (runtime.isHolder) settle()
+    else replicas.asKeeper(() => jobs.run('libp2p', () => this.#takeOver(runtime).then(settle)))
+  }
+
+  /** A keeper that was only paused may still have the port, until it finds itself fenced off. */
+  async #takeOver(runtime: Runtime): Promise<void> {
+    const { jobs, clock } = this.#core
+    do {
+      this.#failure = await runtime.hold().then(() => undefined, messageOf)
+      if (this.#failure !== undefined) await sleep(clock, TAKE_OVER_PAUSE_MS, jobs.signal)
+    } while (this.#failure !== undefined && !jobs.signal.aborted)
   }
 
   async close(): Promise<void> {

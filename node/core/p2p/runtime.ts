@@ -2,8 +2,10 @@ import { lookup } from 'node:dns/promises'
 import { resolve } from 'node:path'
 import { rootCertificates } from 'node:tls'
 import { readTextFile } from '../../../config/text-file.ts'
+import { ed25519 } from '../../../did/ed25519.ts'
 import { didOfPeerId, peerIdOf } from '../../../did/peer-id.ts'
-import type { Signer } from '../../../did/signer.ts'
+import { toMultikey } from '../../../did/public-key.ts'
+import { type Signer, seedSigner } from '../../../did/signer.ts'
 import type { Core } from '../core.ts'
 import { DeliveryFailure } from '../egress/egress.ts'
 import type { AddressBook } from './address-book.ts'
@@ -22,6 +24,11 @@ export interface P2pOptions {
 
 const systemResolver: ResolveHost = (name) => lookup(name, { all: true })
 
+function passingKey({ random }: Core): Signer {
+  const seed = random(32)
+  return seedSigner(seed, toMultikey(ed25519.keyPair(seed).publicKey))
+}
+
 /** Loads libp2p at its first use, and holds what is needed before that. */
 export class Runtime {
   readonly peerId: string
@@ -31,6 +38,8 @@ export class Runtime {
   readonly traffic: Traffic | undefined
   /** Once it is loaded. */
   host: Host | undefined
+  /** Whether it has the node's peer id and ports. Other replicas only dial, each under a peer id of its own. */
+  isHolder = false
   /** Lets streams in. */
   admit = (): void => {}
   readonly #started = new Promise<void>((resolve) => (this.admit = resolve))
@@ -47,20 +56,34 @@ export class Runtime {
     this.traffic = core.settings.hub.allow.length > 0 ? new Traffic(core) : undefined
   }
 
+  /** Takes the node's peer id, and binds its ports. */
+  async hold(): Promise<void> {
+    const { p2p, via } = this.#core.settings
+    if (!this.isHolder) await this.traffic?.start()
+    const before = this.#loading
+    this.isHolder = true
+    this.#loading = this.host = undefined
+    await (await before?.catch(() => undefined))?.close()
+    if (p2p.listen.length > 0 || via !== undefined) await this.load()
+  }
+
   async load(): Promise<Host> {
     const core = this.#core
     if (core.jobs.signal.aborted) throw new DeliveryFailure('unavailable', 'the node is stopping', false)
+    const { isHolder } = this
     this.#loading ??= import('./host.ts').then(async ({ Host }) => {
-      this.host = await Host.start(core, {
-        key: this.#options.key,
+      const host = await Host.start(core, {
+        key: isHolder ? this.#options.key : passingKey(core),
+        listen: isHolder ? core.settings.p2p.listen : [],
         ca: this.#ca(),
-        traffic: this.traffic,
+        traffic: isHolder ? this.traffic : undefined,
         started: this.#started,
         permitted: this.#permitted,
         isTenant: (peerId) => core.p2p.isTenant(peerId),
         onHello: (peerId, hello, isLocal) => this.#onHello(peerId, hello, isLocal),
       })
-      return this.host
+      if (isHolder === this.isHolder) this.host = host
+      return host
     })
     return this.#loading
   }

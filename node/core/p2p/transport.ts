@@ -40,8 +40,9 @@ export class Libp2pTransport implements Transport {
   async send(peer: DidDocument, text: string, { timeoutMs }: { timeoutMs: number }): Promise<EgressResponse> {
     const place = this.#placeOf(peer) as Libp2pPlace
     if (place.peerId === this.#runtime.peerId) return this.#sendToSelf(peer, text)
-    const link = this.#runtime.host?.links.to(place.peerId) ?? (await this.#connect(peer, place))
-    const caller = await (this.#runtime.host as Host).callerOn(link, peer.did)
+    const host = this.#runtime.host ?? (await this.#runtime.load())
+    const link = host.links.to(place.peerId) ?? (await this.#connect(host, peer, place))
+    const caller = await host.callerOn(link, peer.did)
     return caller.send(text, timeoutMs)
   }
 
@@ -53,8 +54,8 @@ export class Libp2pTransport implements Transport {
       this.#checkIsSelf(peer)
       return this.#core.serveTransfer({ ...transfer, path: new URL(transfer.uri).pathname })
     }
-    const link = await this.#connect(peer, place)
-    return (this.#runtime.host as Host).transfer(link, transfer, peer.did)
+    const host = await this.#runtime.load()
+    return host.transfer(await this.#connect(host, peer, place), transfer, peer.did)
   }
 
   #placeOf(peer: DidDocument): Libp2pPlace | undefined {
@@ -62,9 +63,8 @@ export class Libp2pTransport implements Transport {
     return this.#places.get(peer)
   }
 
-  async #connect(peer: DidDocument, place: Libp2pPlace): Promise<Link> {
+  async #connect(host: Host, peer: DidDocument, place: Libp2pPlace): Promise<Link> {
     const { directions } = this.#runtime
-    const host = await this.#runtime.load()
     const link = host.links.to(place.peerId)
     if (link !== undefined) return link
     const { routes, sources } = await directions.to(peer, place)

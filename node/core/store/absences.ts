@@ -13,7 +13,7 @@ interface Prefix {
 }
 
 /**
- * Knows that most absent keys are absent, without asking LevelDB. Each new request looks for its nonce,
+ * Knows that most absent keys are absent, without asking the database. Each new request looks for its nonce,
  * result and task in vain. That is LevelDB's dearest read, and it answers many of them by compacting.
  */
 export class Absences {
@@ -30,7 +30,7 @@ export class Absences {
     return known?.limit !== undefined && known.filter?.mayHave(key) === false
   }
 
-  /** Called before the write begins, so that the filter is never behind the disk. */
+  /** Called before any reader can know of the write, so that the filter is never behind. */
   noteWrite(key: string): void {
     const prefix = prefixOf(key)
     const known = this.#prefixes.get(prefix)

@@ -43,7 +43,8 @@ export async function openLevelStore(folder: string, { compression = true } = {}
     const { cause } = error as Error
     if (codeOf(cause) === 'LEVEL_LOCKED') throw inUse(path)
     throw new Refusal('unavailable', `the store at ${path} cannot be opened: ${messageOf(cause ?? error)}`, {
-      hint: 'Check its permissions and the free space on its disk.',
+      hint: 'Check its permissions and the free space on its disk. If it is corrupt, "anp-node restore FILE" puts a backup in its place.',
+      cause,
     })
   }
   return new LevelStore(db, path)

@@ -13,6 +13,11 @@ export class Recent {
   #young = new Map<string, string | null>()
   #old = new Map<string, string | null>()
   #chars = 0
+  readonly #generationChars: number
+
+  constructor(generationChars: number = GENERATION_CHARS) {
+    this.#generationChars = generationChars
+  }
 
   /** `null` is a key known to be absent, and `undefined` one that is not known. */
   get(key: string): string | null | undefined {
@@ -21,17 +26,18 @@ export class Recent {
   }
 
   set(key: string, value: string | undefined): void {
-    if (value !== undefined && value.length > MAX_VALUE_CHARS) {
-      this.#young.delete(key)
-      this.#old.delete(key)
-      return
-    }
+    if (value !== undefined && value.length > MAX_VALUE_CHARS) return this.forget(key)
     this.#young.set(key, value ?? null)
     this.#chars += ENTRY_CHARS + (value?.length ?? 0)
-    if (this.#chars < GENERATION_CHARS) return
+    if (this.#chars < this.#generationChars) return
     this.#old = this.#young
     this.#young = new Map()
     this.#chars = 0
+  }
+
+  forget(key: string): void {
+    this.#young.delete(key)
+    this.#old.delete(key)
   }
 
   clear(): void {

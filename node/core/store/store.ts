@@ -1,3 +1,5 @@
+import type { Bucket } from '../buckets/bucket.ts'
+
 export type Entry = [key: string, value: string]
 
 /** The keys that begin with `prefix` and lie strictly between `after` and `before`. Keys are ASCII. */
@@ -50,11 +52,49 @@ export interface Store extends Reader {
   /**
    * Once it resolves, no file of the store holds a value that was deleted or overwritten under the prefixes before
    * the call. Commits go on meanwhile. It waits for the snapshots that are open, so the caller must hold none.
+   * A database server has files that no client can reach, so there it does what it can.
    */
   purge(prefixes: string[]): Promise<void>
   /** Why commits are being refused, if they are. */
   readonly fault: string | undefined
+  /** Given where other processes may have the store open too. */
+  readonly shared?: Shared | undefined
   close(): Promise<void>
+}
+
+/** Finds the keys that have all the words of one of the choices. A word that ends in `*` is a prefix. */
+export type Choices = string[][]
+
+export interface WordSearch {
+  /** Each must hold of a key. */
+  among: Choices[]
+  /** A key must have one of these, and ranks by how many it has, and how rare they are. */
+  wanted: Choices[]
+  limit: number
+}
+
+export interface WordsFound {
+  entries: Entry[]
+  /** How many keys there are to find among. */
+  total: number
+  /** For each of the wanted: how many keys have it, and how many of those are not among `entries`. */
+  counts: [all: number, beyond: number][]
+}
+
+/**
+ * What a store has more that several processes share. Their commits are checked against each other's, and watchers
+ * hear of them all. A read may lag behind another's commit, but never behind anything that this process has seen.
+ */
+export interface Shared {
+  /** Resolves once reads and watchers have all that was committed, anywhere, before the call. */
+  sync(): Promise<void>
+  /** Once this key is gone, no commit of this process is made. */
+  fence(key: string): void
+  /** Aborts when this process is fenced off, or has missed commits. It can then only close the store. */
+  readonly lost: AbortSignal
+  search(search: WordSearch): Promise<WordsFound>
+  /** Large bytes, in the same database. */
+  readonly bucket: Bucket
 }
 
 /** A number as part of a key, so that keys sort as the numbers do. */

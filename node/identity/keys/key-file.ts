@@ -111,7 +111,7 @@ export async function createLock(
   return { lock: { version: 1, secretId, scrypt: cost }, key: await deriveKey(passphrase, cost) }
 }
 
-function saveSecret(secretId: string, secret: string): void {
+export function saveSecret(secretId: string, secret: string): void {
   try {
     mkdirSync(secretsFolder(), { recursive: true, mode: 0o700 })
     writePrivateFile(secretPathOf({ secretId }) as string, `${secret}\n`)
@@ -155,7 +155,14 @@ export async function openLock(
 }
 
 export function readKeyFile<Schema extends z.ZodType>(schema: Schema, path: string): z.output<Schema> {
-  const text = readTextFile(path)
+  return parseKeyFile(schema, readTextFile(path), path)
+}
+
+export function parseKeyFile<Schema extends z.ZodType>(
+  schema: Schema,
+  text: string,
+  path: string,
+): z.output<Schema> {
   try {
     return readShape(schema, parseJson(text), 'it')
   } catch (error) {

@@ -1,4 +1,4 @@
-import { type Home, writePrivateFile } from '../../../config/home.ts'
+import type { Home } from '../../../config/home.ts'
 import type { Settings } from '../../../config/settings.ts'
 import { ed25519 } from '../../../did/ed25519.ts'
 import { fromMultibase } from '../../../did/encoding.ts'
@@ -6,6 +6,7 @@ import { toMultikey } from '../../../did/public-key.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { type Signer, seedSigner } from '../../../did/signer.ts'
 import { timestamp } from '../../../did/time.ts'
+import type { Store } from '../../core/store/store.ts'
 import type { Random } from '../../core/world.ts'
 import { type ExternalKey, findExternalKey, openExternalKey } from '../signers/index.ts'
 import {
@@ -14,14 +15,15 @@ import {
   type KeyRole,
   OFFLINE,
   openLock,
+  parseKeyFile,
   type RootFile,
-  readKeyFile,
   type SealedKey,
   seal,
   secretPathOf,
   unreadable,
   unseal,
 } from './key-file.ts'
+import { type KeyPlace, keyPlaceOf } from './key-place.ts'
 
 /** The keys that can be replaced, as Multikeys. */
 export type KeyPair = { root: string; signing: string }
@@ -35,6 +37,8 @@ export interface KeyringOptions {
   /** Where signers find their PIN or token. */
   env: NodeJS.ProcessEnv
   random: Random
+  /** One that replicas share holds the key file, in place of the home. */
+  store?: Store | undefined
 }
 
 /** A new key in the file, or the one that a signer holds at `uri`. */
@@ -54,17 +58,38 @@ async function obtain(
   return seal(key, random, role, { publicKey: toMultikey(found.publicKey), place: uri })
 }
 
+type Entry = SealedKey & { role: KeyRole; isStaged?: true }
+
+function entriesOf({ keys, next = {}, retired = [] }: KeyFile): Entry[] {
+  return [
+    ...([...ROTATABLE, 'libp2p'] as const).map((role) => ({ role, ...keys[role] })),
+    ...ROTATABLE.flatMap((role) => (next[role] ? [{ role, isStaged: true as const, ...next[role] }] : [])),
+    ...retired.toReversed(),
+  ]
+}
+
 /** A home's keys, wherever their secrets are. The store says which are in use. */
 export class Keyring {
   readonly #options: KeyringOptions
   readonly #key: Buffer
   readonly #external = new Map<string, ExternalKey>()
+  readonly place: KeyPlace
   #file: KeyFile
+  /** The file as it is stored. */
+  #text: string | undefined
 
   private constructor(options: KeyringOptions, key: Buffer, file: KeyFile) {
     this.#options = options
     this.#key = key
     this.#file = file
+    this.place = keyPlaceOf(options.home, options.store)
+    this.place.watch((text) => {
+      try {
+        this.#adopt(text)
+      } catch {
+        // Whoever altered it in the store must not bring this replica down, nor choose its keys.
+      }
+    })
   }
 
   static async create(options: KeyringOptions, { didMethod, keys: wanted }: Settings): Promise<Keyring> {
@@ -78,24 +103,32 @@ export class Keyring {
     }
     if (seed === undefined) checkApart(keys.root, keys.signing)
     const keyring = new Keyring(options, key, { ...lock, keys })
-    keyring.#save({})
+    await keyring.#save({})
     return keyring
   }
 
   static async open(options: KeyringOptions): Promise<Keyring> {
-    const { home, passphrase } = options
-    const file = readKeyFile(KeyFile, home.keys)
-    const key = await openLock(file, ['libp2p', file.keys.libp2p], passphrase, home.path)
+    const place = keyPlaceOf(options.home, options.store)
+    const file = parseKeyFile(KeyFile, (await place.read()) ?? '', place.name)
+    const key = await openLock(file, ['libp2p', file.keys.libp2p], options.passphrase, place.holder)
     const keyring = new Keyring(options, key, file)
+    // Read again, since opening the lock takes a while.
+    keyring.#adopt((await place.read()) ?? '')
+    return keyring
+  }
+
+  #adopt(text: string): void {
+    const file = parseKeyFile(KeyFile, text, this.place.name)
     const { retired = [] } = file
     // A seal covers an entry and not its place, so a retired key could be swapped with the one in use.
     const isMisplaced = (entry: SealedKey): boolean =>
       retired.some((one) => one === entry) !== (entry.retiredAt !== undefined)
-    const altered = keyring
-      .all()
-      .find((entry) => isMisplaced(entry) || unseal(key, entry.role, entry) === undefined)
-    if (altered !== undefined) throw unreadable(home.keys, `its ${altered.role} key has been altered`)
-    return keyring
+    const altered = entriesOf(file).find(
+      (entry) => isMisplaced(entry) || unseal(this.#key, entry.role, entry) === undefined,
+    )
+    if (altered !== undefined) throw unreadable(this.place.name, `its ${altered.role} key has been altered`)
+    this.#file = file
+    this.#text = text
   }
 
   /** Where the generated secret is. There is none under a passphrase. */
@@ -112,13 +145,8 @@ export class Keyring {
   }
 
   /** The keys in use, then those that are staged, then the retired ones, latest first. */
-  all(): (SealedKey & { role: KeyRole; isStaged?: true })[] {
-    const { keys, next = {}, retired = [] } = this.#file
-    return [
-      ...([...ROTATABLE, 'libp2p'] as const).map((role) => ({ role, ...keys[role] })),
-      ...ROTATABLE.flatMap((role) => (next[role] ? [{ role, isStaged: true as const, ...next[role] }] : [])),
-      ...retired.toReversed(),
-    ]
+  all(): Entry[] {
+    return entriesOf(this.#file)
   }
 
   /** Whether each of the two is in use or staged. */
@@ -152,13 +180,13 @@ export class Keyring {
     }
     const { root, signing } = { ...this.#file.keys, ...next }
     checkApart(root, signing)
-    this.#save({ next })
+    await this.#save({ next })
     return { root: root.publicKey, signing: signing.publicKey }
   }
 
   /** Erases staged keys, for which no change is waiting any longer. */
-  unstage(): void {
-    if (this.all().some(({ isStaged }) => isStaged)) this.#save({ next: {} })
+  async unstage(): Promise<void> {
+    if (this.all().some(({ isStaged }) => isStaged)) await this.#save({ next: {} })
   }
 
   /** Puts staged keys to use once the store names them, and erases the secrets of those that they replace. */
@@ -172,7 +200,7 @@ export class Keyring {
         place,
         retiredAt: timestamp(nowMs),
       })
-      this.#save({ keys: { ...keys, [role]: staged }, next, retired: [...retired, { role, ...old }] })
+      await this.#save({ keys: { ...keys, [role]: staged }, next, retired: [...retired, { role, ...old }] })
       await this.#external.get(publicKey)?.close()
       this.#external.delete(publicKey)
     }
@@ -196,13 +224,13 @@ export class Keyring {
     return { type: 'RootKey', version, secretId, scrypt, root: keys.root }
   }
 
-  dropRoot(): void {
+  async dropRoot(): Promise<void> {
     const { keys } = this.#file
     const root = seal(this.#key, this.#options.random, 'root', {
       publicKey: keys.root.publicKey,
       place: OFFLINE,
     })
-    this.#save({ keys: { ...keys, root } })
+    await this.#save({ keys: { ...keys, root } })
   }
 
   async close(): Promise<void> {
@@ -214,10 +242,12 @@ export class Keyring {
     return [this.#file.keys[role], staged].find((one) => one?.publicKey === publicKey)
   }
 
-  #save(changes: Partial<KeyFile>): void {
+  async #save(changes: Partial<KeyFile>): Promise<void> {
     const file = { ...this.#file, ...changes }
-    writePrivateFile(this.#options.home.keys, `${JSON.stringify(file, null, 2)}\n`)
+    const text = `${JSON.stringify(file, null, 2)}\n`
+    await this.place.write(text, this.#text)
     this.#file = file
+    this.#text = text
   }
 }
 

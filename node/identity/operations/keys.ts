@@ -256,7 +256,7 @@ export const keyOperations = {
         await core.transact((work) =>
           work.audit('key.root_offline', { root: own.rootKey, by: principal.name }),
         )
-        own.keyring.dropRoot()
+        await own.keyring.dropRoot()
         return { rootKey: own.rootKey }
       }),
   }),

@@ -7,7 +7,7 @@ import type { Turn } from '../turn.ts'
 import type { Copy } from './copies.ts'
 
 /** Each range that holds something of one space. A vector is made only while its revision is there, so it goes last. */
-const RANGES = [
+export const RANGES: string[] = [
   'record-content',
   'record',
   'record-order',

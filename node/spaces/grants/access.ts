@@ -28,8 +28,11 @@ export async function readChain({ grants }: Spaces, work: Work, id: string): Pro
 /** The refusal is the same for a grant that is another's and one that never was, and names no space. */
 export async function requireChain(spaces: Spaces, work: Work, caller: string, id: string): Promise<Chain> {
   const chain = await readChain(spaces, work, id)
-  if (chain !== undefined && spaces.core.lineage.leadsTo(chain[0].grant.audience, caller)) return chain
-  throw new Refusal('forbidden', 'the caller holds no such grant')
+  if (chain === undefined || !spaces.core.lineage.leadsTo(chain[0].grant.audience, caller))
+    throw new Refusal('forbidden', 'the caller holds no such grant')
+  if (!spaces.core.suspension.isOn || chain[0].ended !== undefined) return chain
+  const message = 'the owner was restored from a backup, and has yet to confirm its grants'
+  throw new Refusal('unavailable', message, { retryAfterMs: 30_000, waitsAlone: true })
 }
 
 /** Why a chain no longer holds, credentials aside. Each link must, for the one that it names. */

@@ -34,6 +34,12 @@ function beyondReach({ core }: Spaces): string[] {
     'what peers have read under a grant, and their replicas until those next sync',
     'copies already read, such as in a prompt or in the input or output of a task',
     'blocks that the file system has freed and not yet overwritten',
+    ...(core.store.shared === undefined
+      ? []
+      : ["PostgreSQL's write-ahead log, its standbys, and freed space in its files"]),
+    ...(core.settings.blobs.url === undefined
+      ? []
+      : ['earlier versions of objects, if the bucket keeps them']),
     ...(url === undefined ? [] : [`what the embeddings endpoint at ${new URL(url).host} has kept`]),
   ]
 }

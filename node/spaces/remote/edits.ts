@@ -111,7 +111,7 @@ export class Edits {
   make(space: Borrowed, asking: Asking, editing: Editing): Promise<Sent> {
     const { core, merger, sender } = this.#spaces
     const { key, ifRevision, effect, metadata, expected, changes = [], edits } = editing
-    return this.#turns.run(async () => {
+    const make = async (): Promise<Sent> => {
       const earlier = await core.transact((work) => sender.recall(work, space, asking))
       if (earlier !== undefined) return earlier
       // Before the record, since an edit is deleted here as soon as the copy has it.
@@ -132,7 +132,8 @@ export class Edits {
       const sent = await sender.store(space, under, asking, { ...expected, steps, merges: true })
       await core.transact((work) => seen.forEach(({ place }) => work.delete(place)))
       return sent
-    })
+    }
+    return this.#turns.run(() => core.replicas.exclusively('edits', make))
   }
 
   /** An edit made without the record would compete with what it holds, and could lose unseen. */

@@ -1,3 +1,4 @@
+import type { Shared } from '../../core/store/store.ts'
 import { within } from '../../core/world.ts'
 import type { Finding } from '../../identity/index.ts'
 import { HEAD_PREFIX, type Space, spaceNamed } from '../space.ts'
@@ -7,6 +8,7 @@ import { Embedder } from './embedder.ts'
 import { Endpoint, PATIENCE_MS } from './endpoint.ts'
 import { Indexer } from './indexer.ts'
 import { type Hit, type Query, Ranking, type Similarities } from './rank.ts'
+import { findShortlisted } from './shortlist.ts'
 import { eraseVector, MAX_TEXT_LENGTH } from './vector-cache.ts'
 
 export { Explanation, explanationText } from './explain.ts'
@@ -41,6 +43,8 @@ function shortfall(pending: number, refused: number): string | undefined {
 export class Search {
   readonly #spaces: Spaces
   readonly #endpoint: Endpoint | undefined
+  /** Given where the store does the searching. */
+  readonly #shared: Shared | undefined
   /** By sid. */
   readonly #parts = new Map<string, Parts>()
 
@@ -50,6 +54,9 @@ export class Search {
     this.#spaces = spaces
     this.#endpoint = url === undefined ? undefined : new Endpoint(core, url)
     spaces.erasers.push((work, space, revision) => eraseVector(spaces, work, space, revision))
+    // Vectors are compared in memory, and only the index there says which belong to what.
+    this.#shared = url === undefined ? core.store.shared : undefined
+    if (this.#shared !== undefined) return
     core.store.watch(HEAD_PREFIX, (key) => {
       const sid = key.slice(HEAD_PREFIX.length, key.indexOf('/', HEAD_PREFIX.length))
       this.#parts.get(sid)?.indexer.noteChange(key)
@@ -58,12 +65,18 @@ export class Search {
 
   /** Indexes the spaces in the background, one after another. A search does not wait for its space's turn. */
   start(): void {
+    if (this.#shared !== undefined) return
     const { core, table, copies } = this.#spaces
     // A copy that is still coming would only be slowed, and is indexed if somebody searches it.
     const index = async (name: string): Promise<unknown> =>
       table.get(name) &&
       copies.get(name)?.isWhole !== false &&
       this.#partsOf(spaceNamed(name)).indexer.catchUp()
+    // Another replica erases a copy, and only its row tells this one.
+    table.onChange((row) => {
+      for (const { indexer } of row === undefined ? this.#parts.values() : [])
+        if (table.get(indexer.space.name) === undefined) this.drop(indexer.space)
+    })
     for (const rows of [table, copies.table])
       rows.onChange((row) => row && core.jobs.run('search.index', () => index(row.name)))
     core.jobs.run('search.index', async () => {
@@ -79,6 +92,8 @@ export class Search {
   async find(space: Space, query: Query): Promise<Found> {
     const { core, table } = this.#spaces
     if (table.get(space.name) === undefined) return { hits: [], ranking: 'text' }
+    if (this.#shared !== undefined)
+      return { hits: await findShortlisted(core, this.#shared, space, query), ranking: 'text' }
     const { indexer, embedder } = this.#partsOf(space)
     if (query.asOfMs !== undefined) indexer.includeHistory()
     const catalogue = await indexer.catchUp()

@@ -2,7 +2,7 @@ import { Refusal } from '../../../did/refusal.ts'
 import type { Core } from '../../core/core.ts'
 import { Serial } from '../../core/serial.ts'
 import { pages, readJson } from '../../core/store/store.ts'
-import { type Head, readRevision, startOf } from '../records.ts'
+import { type Getter, type Head, readRevision, startOf } from '../records.ts'
 import { headPrefix, type Space } from '../space.ts'
 import { Catalogue, type Entry } from './catalogue.ts'
 import { pace } from './pace.ts'
@@ -54,6 +54,14 @@ export class Indexer {
     }))
   }
 
+  /** A catalogue of these records alone, which follows no change. `read` has revisions that need not be read again. */
+  async of(heads: Head[], read: Map<string, string>): Promise<Catalogue> {
+    const catalogue = new Catalogue(await Vocabulary.create())
+    const from = { get: async (key: string) => read.get(key) ?? this.#core.store.get(key) }
+    for (const head of heads) await this.#follow(catalogue, head, from)
+    return catalogue
+  }
+
   async #update(): Promise<Catalogue> {
     const { store } = this.#core
     const catalogue = (this.#catalogue ??= new Catalogue(await Vocabulary.create()))
@@ -78,13 +86,13 @@ export class Indexer {
     return catalogue
   }
 
-  async #follow(catalogue: Catalogue, head: Head): Promise<void> {
+  async #follow(catalogue: Catalogue, head: Head, from: Getter = this.#core.store): Promise<void> {
     await pace()
     if (this.#core.jobs.signal.aborted)
       throw new Refusal('unavailable', 'the node is stopping; try again shortly')
     const known = new Map<number, Entry>()
     for (let entry = this.#newest.get(head.key); entry; entry = entry.older) known.set(entry.revision, entry)
-    const entries = await this.#entriesOf(catalogue, head, known)
+    const entries = await this.#entriesOf(catalogue, head, known, from)
     // All at once, so that no search finds the record between two revisions.
     for (const [at, entry] of entries.entries()) {
       known.delete(entry.revision)
@@ -99,7 +107,12 @@ export class Indexer {
   }
 
   /** The revisions that the index should hold of a key, newest first. */
-  async #entriesOf(catalogue: Catalogue, head: Head, known: Map<number, Entry>): Promise<Entry[]> {
+  async #entriesOf(
+    catalogue: Catalogue,
+    head: Head,
+    known: Map<number, Entry>,
+    from: Getter,
+  ): Promise<Entry[]> {
     if (head.state === 'forgotten') return []
     const entries: Entry[] = []
     const oldest = this.#hasHistory ? 1 : head.revision
@@ -108,7 +121,7 @@ export class Indexer {
       let entry = known.get(number)
       let fromMs = entry?.fromMs
       if (fromMs === undefined) {
-        const revision = await readRevision(this.#core.store, this.space, head.key, number)
+        const revision = await readRevision(from, this.space, head.key, number)
         if (revision === undefined) break
         fromMs = startOf(revision)
         if (revision.content !== undefined) entry = await catalogue.prepare(revision, revision.content)

@@ -6,7 +6,7 @@ import type { Catalogue, Entry } from './catalogue.ts'
 import { type Explanation, matchesIn } from './explain.ts'
 import { pace } from './pace.ts'
 import { queryWords } from './query-words.ts'
-import type { Wanted } from './text-index.ts'
+import type { Beyond, Wanted } from './text-index.ts'
 
 export interface Query {
   text: string
@@ -14,6 +14,7 @@ export interface Query {
   filter: Filter
   asOfMs?: number | undefined
   explain: boolean
+  beyond?: Beyond | undefined
   takes?: ((record: Reading) => boolean) | undefined
   /** For a peer: leaves out what is withheld, and what this does not take. */
   shares?: ((record: Reading) => boolean) | undefined
@@ -96,7 +97,7 @@ export class Ranking {
       await pace()
     }
     const depth = Math.max(this.#query.limit, similarities === undefined ? 0 : FUSION_DEPTH)
-    const byText = await this.#take(await text.score(this.#wanted, this.#inPlay), depth)
+    const byText = await this.#take(await text.score(this.#wanted, this.#inPlay, this.#query.beyond), depth)
     for (const [at, one] of byText.entries()) one.text = { rank: at + 1, score: one.score }
     if (similarities === undefined) return byText
     const byVector = await this.#take(await similarities(this.#inPlay), depth)

@@ -1,4 +1,5 @@
 import { kindOf } from '../../../protocol/spaces/record.ts'
+import type { Choices } from '../../core/store/store.ts'
 import type { Filter } from '../filter.ts'
 import type { Revision } from '../records.ts'
 
@@ -27,6 +28,36 @@ function collect(value: unknown, path: string, found: number[][]): number[][] {
   return found
 }
 
+const valuesOf = ({ key, trust, writer, content }: Revision): number[][] =>
+  collect({ kind: kindOf(key), trust, writer, content }, '', [])
+
+/** The values that a match must all have, and the lists of which it must have one each. */
+function demandsOf({ kinds, trusts, writer, tags, scope, where }: Filter): {
+  all: number[][]
+  choices: number[][][]
+} {
+  const all = collect(where, '.content', collect({ writer, content: { tags, scope } }, '', []))
+  return {
+    all,
+    choices: [collect(kinds, '.kind', []), collect(trusts, '.trust', [])].filter((any) => any.length > 0),
+  }
+}
+
+const ANY_MARK = '~'
+const markOf = (bits: number[]): string => ANY_MARK + bits.reduce((sum, bit) => sum * 512 + bit).toString(36)
+
+/** The same values as words, for a store that does the sifting itself. */
+export function marksOf(revision: Revision): string[] {
+  const values = valuesOf(revision)
+  return values.length >= MAX_VALUES ? [ANY_MARK] : values.map(markOf)
+}
+
+export function marksWanted(filter: Filter): Choices[] {
+  const { all, choices } = demandsOf(filter)
+  const lists = choices.map((any) => any.map((bits) => [markOf(bits)]))
+  return [...(all.length === 0 ? [] : [[all.map(markOf)]]), ...lists].map((any) => [...any, [ANY_MARK]])
+}
+
 /**
  * A Bloom filter of each slot's values. It tells which slots cannot match a filter, so that a search reads few
  * records in vain and no metadata need be kept in memory.
@@ -34,7 +65,7 @@ function collect(value: unknown, path: string, found: number[][]): number[][] {
 export class Sieve {
   #bytes = new Uint8Array(0)
 
-  set(slot: number, { key, trust, writer, content }: Revision): void {
+  set(slot: number, revision: Revision): void {
     const start = slot * BYTES
     if (start >= this.#bytes.length) {
       const grown = new Uint8Array(2 * (start + BYTES))
@@ -42,7 +73,7 @@ export class Sieve {
       this.#bytes = grown
     }
     const bytes = this.#bytes
-    const values = collect({ kind: kindOf(key), trust, writer, content }, '', [])
+    const values = valuesOf(revision)
     bytes.fill(values.length >= MAX_VALUES ? 0xff : 0, start, start + BYTES)
     for (const bits of values)
       for (const bit of bits)
@@ -50,13 +81,9 @@ export class Sieve {
   }
 
   /** A test that every slot which matches the filter passes, and few others do. */
-  testFor({ kinds, trusts, writer, tags, scope, where }: Filter): (slot: number) => boolean {
-    const values = collect({ writer, content: { tags, scope } }, '', [])
-    collect(where, '.content', values)
-    const needed = [...new Set(values.flat())]
-    const choices = [collect(kinds, '.kind', []), collect(trusts, '.trust', [])].filter(
-      (any) => any.length > 0,
-    )
+  testFor(filter: Filter): (slot: number) => boolean {
+    const { all, choices } = demandsOf(filter)
+    const needed = [...new Set(all.flat())]
     if (needed.length + choices.length === 0) return () => true
     const has = (slot: number, bits: number[]): boolean =>
       bits.every((bit) => (this.#bytes[slot * BYTES + (bit >> 3)] as number) & (1 << (bit & 7)))

@@ -8,6 +8,12 @@ export interface Wanted extends Pick<QueryWord, 'word' | 'evidence'> {
   terms: Map<string, How>
 }
 
+/** Where an index has only a shortlist: how many more records there are, and how many of those have each word. */
+export interface Beyond {
+  total: number
+  counts: number[]
+}
+
 // BM25 with Lucene's parameters.
 const K1 = 1.2
 const B = 0.75
@@ -85,7 +91,7 @@ export class TextIndex {
   }
 
   /** The score of each slot, which is zero unless it is in play and matches. Only those in play count as the corpus. */
-  async score(query: Wanted[], inPlay: Uint8Array): Promise<Float32Array> {
+  async score(query: Wanted[], inPlay: Uint8Array, beyond?: Beyond): Promise<Float32Array> {
     const lengths = this.#lengths
     const scores = new Float32Array(inPlay.length)
     const counts = new Float32Array(inPlay.length)
@@ -97,7 +103,8 @@ export class TextIndex {
       total++
       totalLength += lengths[slot] as number
     }
-    for (const { terms, evidence } of query) {
+    const all = total + (beyond?.total ?? 0)
+    for (const [word, { terms, evidence }] of query.entries()) {
       const matched: number[] = []
       /** Of the best way in which each of those matched. */
       const weights: number[] = []
@@ -108,7 +115,8 @@ export class TextIndex {
           while (weights.length < matched.length) weights.push(weight)
         }
         // The better tiers' matches count too, so that a rare completion cannot outrank the word itself.
-        const rarity = Math.log(1 + (total - matched.length + 0.5) / (matched.length + 0.5))
+        const having = matched.length + (beyond?.counts[word] ?? 0)
+        const rarity = Math.log(1 + (all - having + 0.5) / (having + 0.5))
         for (let at = from; at < matched.length; at++) {
           const slot = matched[at] as number
           const count = counts[slot] as number

@@ -14,6 +14,13 @@ type Distance = (one: string, other: string) => number
 
 const startOf = (word: string): string => word.slice(0, MIN_PREFIX_LENGTH)
 
+/** 12 is not the start of 120. */
+export const canBeStart = (word: string): boolean =>
+  word.length >= MIN_PREFIX_LENGTH && !/^\d{1,3}$/.test(word)
+
+/** A number that is one digit off is another number. */
+export const canBeTypo = (word: string): boolean => word.length >= ONE_TYPO_LENGTH && !/\d/.test(word)
+
 /** The words that a space holds, arranged to find those that are like another. */
 export class Vocabulary {
   /** By their first letters. A radix tree would look through fewer, at ten times the memory. */
@@ -61,8 +68,7 @@ export class Vocabulary {
   }
 
   completions(word: string): string[] {
-    // 12 is not the start of 120.
-    if (word.length < MIN_PREFIX_LENGTH || /^\d{1,3}$/.test(word)) return []
+    if (!canBeStart(word)) return []
     const byLength: string[][] = []
     for (const term of this.#words.get(startOf(word)) ?? []) {
       if (!term.startsWith(word)) continue
@@ -72,9 +78,9 @@ export class Vocabulary {
     return byLength.flat().slice(0, MAX_VARIANTS)
   }
 
-  /** What it may be a typo for. A number that is one digit off is another number. */
+  /** What it may be a typo for. */
   corrections(word: string): string[] {
-    if (word.length < ONE_TYPO_LENGTH || /\d/.test(word)) return []
+    if (!canBeTypo(word)) return []
     // Levenshtein's distance counts two letters that changed places as two edits.
     const swapped = Array.from(
       { length: word.length - 1 },

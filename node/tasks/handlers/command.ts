@@ -87,7 +87,9 @@ function outcomeOf(exit: Exit, run: Run): Outcome {
 /** The node's environment, which the agent may need for its own keys, less all that is the node's. */
 function inherited(tasks: Tasks, folder: string, user: string | undefined): NodeJS.ProcessEnv {
   const isOurs = (name: string): boolean =>
-    /^(ANP_|NODE_CHANNEL)/.test(name) || (tasks.hasDeviceKey() && SIGNER_SECRETS.includes(name))
+    /^(ANP_|NODE_CHANNEL)/.test(name) ||
+    (tasks.core.store.shared !== undefined && name === 'PGPASSWORD') ||
+    (tasks.hasDeviceKey() && SIGNER_SECRETS.includes(name))
   const kept = Object.entries(process.env).filter(([name]) =>
     user === undefined ? !isOurs(name) : /^(PATH|LANG|LC_\w+|TZ)$/.test(name),
   )
@@ -129,6 +131,8 @@ function environment(
     ANP_LEASE: assignment.lease,
     ANP_API_URL: tasks.core.api.url,
     ANP_TOKEN: token,
+    TRACEPARENT: assignment.traceparent,
+    TRACESTATE: assignment.tracestate,
   }
 }
 

@@ -19,7 +19,18 @@ const MAX_LOGGED_LENGTH = 2000
 
 export async function runFunction(handler: FunctionHandler, run: Run): Promise<Outcome> {
   const { tasks, assignment } = run
-  const { id, caller, attempt, deadline, lease, input, files = [], grants = [] } = assignment
+  const {
+    id,
+    caller,
+    attempt,
+    deadline,
+    lease,
+    input,
+    files = [],
+    grants = [],
+    traceparent,
+    tracestate,
+  } = assignment
   let attached: Promise<void> = Promise.resolve()
   const context: TaskContext = {
     id,
@@ -27,6 +38,8 @@ export async function runFunction(handler: FunctionHandler, run: Run): Promise<O
     attempt,
     deadline,
     grants,
+    traceparent,
+    tracestate,
     get signal() {
       return run.signal()
     },

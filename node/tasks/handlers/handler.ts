@@ -23,6 +23,9 @@ export const Assignment = z.object({
   files: z.array(StoredFile).optional(),
   /** Spaces of the caller's, which the attempt's token reads with `from`. */
   grants: TaskGrants.optional(),
+  /** W3C Trace Context, if the task is part of a trace. */
+  traceparent: z.string().optional(),
+  tracestate: z.string().optional(),
 })
 export type Assignment = z.output<typeof Assignment>
 
@@ -58,7 +61,7 @@ export interface InputFile extends StoredFile {
   bytes(): Promise<Buffer>
 }
 
-export interface TaskContext {
+export interface TaskContext extends Pick<Assignment, 'traceparent' | 'tracestate'> {
   id: string
   caller: string
   attempt: number

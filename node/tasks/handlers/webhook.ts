@@ -7,6 +7,7 @@ import { isObject, parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { readShape } from '../../../protocol/shape.ts'
+import { readTrace, type Trace } from '../../../protocol/trace.ts'
 import { hostnameOf } from '../../core/egress/policy.ts'
 import type { Random } from '../../core/world.ts'
 import { FileInputs } from '../files.ts'
@@ -30,6 +31,7 @@ export async function runWebhook(
 ): Promise<Outcome> {
   const { clock, api, log, settings } = run.tasks.core
   const { id, attempt } = run.assignment
+  const trace = readTrace(run.assignment)
   const now = clock.now()
   const data = { ...run.assignment, apiUrl: api.url, token: run.token }
   const body = JSON.stringify({ type: 'task.assigned', timestamp: timestamp(now), data })
@@ -42,7 +44,12 @@ export async function runWebhook(
   let response: IncomingMessage
   let size = 0
   try {
-    response = await postWebhook({ url, secret }, { id: messageId, body, nowMs: now }, run.signal(), progress)
+    response = await postWebhook(
+      { url, secret },
+      { id: messageId, body, nowMs: now, trace },
+      run.signal(),
+      progress,
+    )
     for await (const chunk of response as AsyncIterable<Buffer>) {
       size += chunk.length
       if (size > maxBytes) break
@@ -98,7 +105,7 @@ function readOutput(bytes: Buffer, { tasks, assignment }: Run): Outcome {
 /** Each post has its own connection. On a reused one, a close by the agent could not be told from a crash. */
 export function postWebhook(
   { url, secret }: { url: string; secret: string },
-  { id, body, nowMs }: { id: string; body: string; nowMs: number },
+  { id, body, nowMs, trace }: { id: string; body: string; nowMs: number; trace?: Trace | undefined },
   signal: AbortSignal,
   progress = { connected: false },
 ): Promise<IncomingMessage> {
@@ -107,6 +114,7 @@ export function postWebhook(
   const signature = createHmac('sha256', key).update(`${id}.${seconds}.${body}`).digest('base64')
   const headers = {
     'content-type': 'application/json',
+    ...trace,
     'webhook-id': id,
     'webhook-timestamp': seconds,
     'webhook-signature': `v1,${signature}`,

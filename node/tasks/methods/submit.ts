@@ -16,6 +16,7 @@ import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type WorkerTask } from '../record.ts'
 import { readGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import { traceOf } from '../trace.ts'
 import { expectInputs } from '../worker/arrivals.ts'
 import { aliasKey, findTask } from '../worker/find.ts'
 
@@ -107,6 +108,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
     outputSchemaDigest: outputSchemaDigest ?? undefined,
     documents: { requester: caller.digest, worker: document.digest },
     grants,
+    trace: traceOf(core, call.envelope.body),
     takesFiles: body.takes_attachments,
     account,
     bytes: 0,

@@ -51,6 +51,8 @@ export const Order = z.strictObject({
     'Spaces that the worker may use until the task ends. A name alone grants read',
   ),
   key: z.string().min(1).max(1000).optional().describe('Repeating it returns the same task'),
+  traceparent: z.string().optional().describe('W3C Trace Context, which the headers of these names give too'),
+  tracestate: z.string().optional(),
   wait: Wait,
 })
 

@@ -14,6 +14,7 @@ import { charge, checkRoom, TASK_OVERHEAD_BYTES } from '../quota.ts'
 import { advance, insert, partKey, type RequesterTask } from '../record.ts'
 import { authorizeShares, type Shares } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import { traceOf } from '../trace.ts'
 import type { Candidate, PassedOver } from './choice.ts'
 import { hintFor, letterFor } from './letters.ts'
 import type { Plan, Wish } from './plans.ts'
@@ -44,6 +45,8 @@ export interface Delegation {
   /** Milliseconds from now. */
   deadline?: number | undefined
   key?: string | undefined
+  traceparent?: string | undefined
+  tracestate?: string | undefined
 }
 
 /** What an idempotency key was first used for. */
@@ -123,6 +126,8 @@ export async function delegate(
     const task: RequesterTask = {
       id: timeOrderedId(core.random, work.now),
       role: 'requester',
+      replica: core.replicas.id,
+      trace: traceOf(core, request),
       peer,
       ...wish,
       by: principal.scope === 'agent' ? principal.name : undefined,

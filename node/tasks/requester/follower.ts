@@ -32,8 +32,15 @@ export class Follower {
   }
 
   start(): void {
-    const { open, peers, mover } = this.#tasks
+    const { open, mover, core } = this.#tasks
     open.onChange((task) => task.role === 'requester' && this.#review(task, 0))
+    core.replicas.onChange(() => this.#takeUp())
+    this.#takeUp()
+    mover.start()
+  }
+
+  #takeUp(): void {
+    const { open, peers } = this.#tasks
     for (const task of open.all()) {
       if (task.role !== 'requester') continue
       if (task.reach === undefined) {
@@ -42,7 +49,6 @@ export class Follower {
       }
       this.#review(task, 0)
     }
-    mover.start()
   }
 
   stop(): void {
@@ -50,7 +56,8 @@ export class Follower {
   }
 
   #review(task: RequesterTask, quiet: number): void {
-    const { random, self } = this.#tasks.core
+    const { random, self, replicas } = this.#tasks.core
+    if (!replicas.answersFor(task.replica)) return
     this.#quiet.delete(task.id)
     const hasHeardAll = isFinal(task.state) || task.moving === 'outputs'
     if (hasHeardAll || (task.state === 'queued' && task.sent)) return this.#alarms.clear(task.id)

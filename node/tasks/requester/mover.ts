@@ -5,7 +5,7 @@ import type { Work } from '../../core/work.ts'
 import { sleep } from '../../core/world.ts'
 import { allOf } from '../files.ts'
 import { checkPeerValue } from '../payload.ts'
-import { type RequesterTask, readOpen, save } from '../record.ts'
+import { type RequesterTask, readOpen, save, type TaskRecord } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { askToCancel, conclude } from './letters.ts'
 
@@ -32,9 +32,13 @@ export class Mover {
   }
 
   start(): void {
-    const { open } = this.#tasks
-    open.onChange((task) => task.role === 'requester' && this.#review(task))
-    for (const task of open.all()) if (task.role === 'requester') this.#review(task)
+    const { open, core } = this.#tasks
+    const review = (task: TaskRecord): void => {
+      if (task.role === 'requester' && core.replicas.answersFor(task.replica)) this.#review(task)
+    }
+    open.onChange(review)
+    core.replicas.onChange(() => open.all().forEach(review))
+    open.all().forEach(review)
   }
 
   #review(task: RequesterTask): void {

@@ -17,6 +17,7 @@ import { charge } from '../quota.ts'
 import { partKey, type RequesterTask, readOpen, save } from '../record.ts'
 import { giveGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import { onward } from '../trace.ts'
 import { hasNext, passOver } from './choice.ts'
 import { abandon, askToCancel, CANCELED_UNSENT, conclude, hintFor, untilSettled } from './letters.ts'
 import type { Plan } from './plans.ts'
@@ -245,7 +246,7 @@ function givesWay(task: RequesterTask, refusal: Refusal): boolean {
 }
 
 function bodyOf(
-  { id, capability, deadline, grants, inputs }: RequesterTask,
+  { id, capability, deadline, grants, inputs, trace }: RequesterTask,
   input: Json,
   termsDigest: string,
   manifests: Manifest[],
@@ -264,5 +265,5 @@ function bodyOf(
     Object.assign(body, { input: null, input_attachment: manifests.at(-1)?.attachment_id })
   if (deadline !== undefined) body.deadline = timestamp(deadline)
   if (grants !== undefined) body.grants = grants as Json
-  return body
+  return Object.assign(body, onward(trace))
 }

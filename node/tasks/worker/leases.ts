@@ -12,6 +12,7 @@ import { charge } from '../quota.ts'
 import { advance, type Lease, partKey, save, shorten, taskKey, type WorkerTask } from '../record.ts'
 import { viewGrants } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
+import { onward } from '../trace.ts'
 
 export type Leased = WorkerTask & { lease: Lease }
 
@@ -70,6 +71,7 @@ export async function assignmentOf(tasks: Tasks, task: Leased): Promise<Assignme
     input,
     files: task.inputs?.files.length ? task.inputs.files : undefined,
     grants: viewGrants(task),
+    ...onward(task.trace),
   }
 }
 

@@ -43,6 +43,7 @@ export class Runner {
       (task, previous) => task.role === 'worker' && this.#review(task, previous as WorkerTask | undefined),
     )
     offers.table.onChange(reviewAll)
+    core.replicas.onChange(reviewAll)
     reviewAll()
   }
 
@@ -189,6 +190,7 @@ export class Runner {
     task.lease = {
       id: lease,
       holder: type === 'pull' ? 'agent' : 'node',
+      replica: core.replicas.id,
       timeoutAt: work.now + offer.timeoutMs,
       expiresAt: type === 'pull' ? work.now + core.settings.tasks.lease : undefined,
     }
@@ -223,14 +225,20 @@ export class Runner {
     const isHeldBack = task.retry?.at || task.unsigned || task.awaits
     if (task.state === 'accepted' && !isHeldBack && task.deadline > now) waiting.add(id)
     else waiting.delete(id)
-    if (lease !== undefined) this.#slots.taken(capability).add(lease.id)
+    // Each replica has places of its own, and the keeper sees to the tasks that are at none.
+    const isOurs = this.#answersFor(task)
+    if (lease !== undefined && isOurs) this.#slots.taken(capability).add(lease.id)
     if (previous?.lease !== undefined && previous.lease.id !== lease?.id) {
       this.#attempts.get(previous.lease.id)?.stop()
       this.#release(id, capability, previous.lease.id)
     }
-    if (isFinal(task.state)) return this.#alarms.clear(id)
-    this.#alarms.set(id, dueAt(task, this.#situation(task)))
+    if (isFinal(task.state) || !isOurs) this.#alarms.clear(id)
+    else this.#alarms.set(id, dueAt(task, this.#situation(task)))
     if (task.state === 'accepted') this.pump(capability)
+  }
+
+  #answersFor({ lease }: WorkerTask): boolean {
+    return this.#tasks.core.replicas.answersFor(lease?.replica)
   }
 
   #situation({ lease, capability }: WorkerTask): Parameters<typeof dueAt>[1] {
@@ -245,7 +253,8 @@ export class Runner {
   async #ring(id: string): Promise<void> {
     await this.#tasks.core.transact(async (work) => {
       const task = await readOpen<WorkerTask>(work, id)
-      if (task !== undefined) await handleDue(this.#tasks, work, task, this.#situation(task))
+      if (task !== undefined && this.#answersFor(task))
+        await handleDue(this.#tasks, work, task, this.#situation(task))
     })
     this.#reviewById(id)
   }
