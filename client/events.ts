@@ -45,7 +45,7 @@ export async function* readEvents(
       }
     } catch (error) {
       if (signal?.aborted) return
-      const isRefusal = error instanceof ApiError && error.code !== 'node_unreachable'
+      const isRefusal = error instanceof ApiError && !['node_unreachable', 'unavailable'].includes(error.code)
       if (isRefusal || !connected) throw error
     }
     await sleep(RECONNECT_MS, undefined, { signal }).catch(() => {})

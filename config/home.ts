@@ -1,4 +1,4 @@
-import { closeSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs'
+import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import envPaths from 'env-paths'
 
@@ -45,7 +45,11 @@ export function secretsFolder(): string {
 export function writePrivateFile(path: string, text: string): void {
   const temporary = `${path}.${process.pid}.tmp`
   writeFileSync(temporary, text, { mode: 0o600, flush: true })
-  renameSync(temporary, path)
+  try {
+    renameSync(temporary, path)
+  } finally {
+    rmSync(temporary, { force: true })
+  }
   if (process.platform === 'win32') return
   const folder = openSync(dirname(path), 'r')
   try {

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs'
+import { existsSync, realpathSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { closest } from 'fastest-levenshtein'
 import { type Document, isMap, isScalar, parseDocument, YAMLMap } from 'yaml'
@@ -42,8 +42,11 @@ export function loadSettings(home: Home, given: SettingsInput, env: NodeJS.Proce
   )
 }
 
-/** Writes values into the settings file, keeping its comments and all else that it says but `without`. */
-export function saveSettings(home: Home, values: SettingsInput, without: string[] = []): void {
+/**
+ * Writes values into the settings file, keeping its comments and all else that it says but `without`. It returns false
+ * for a file that is read-only, as in a container: that one is the operator's to keep.
+ */
+export function saveSettings(home: Home, values: SettingsInput, without: string[] = []): boolean {
   const { document } = readSettingsFile(home)
   if (document.contents === null) document.commentBefore ??= ' Settings of this node; see docs/settings.md.'
   document.contents = asSection(document, document.contents)
@@ -61,7 +64,16 @@ export function saveSettings(home: Home, values: SettingsInput, without: string[
     if (isDotted) document.set(name, value)
     if (!isDotted || document.hasIn(path)) document.setIn(path, value)
   }
-  writePrivateFile(home.settings, document.toString())
+  try {
+    writePrivateFile(
+      existsSync(home.settings) ? realpathSync(home.settings) : home.settings,
+      document.toString(),
+    )
+    return true
+  } catch (error) {
+    if (!['EROFS', 'EBUSY', 'EACCES'].includes((error as NodeJS.ErrnoException).code ?? '')) throw error
+    return false
+  }
 }
 
 /** A heading with nothing under it reads as null, which cannot take a member but may carry comments. */

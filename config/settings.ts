@@ -109,7 +109,7 @@ export const SettingsSchema = z.strictObject({
       lookupRate: count.prefault(20),
       openRequests: count.prefault(1024),
       openBytes: size.prefault('64MiB'),
-      connections: count.prefault(8192),
+      connections: count.prefault(16_384),
       requestTime: duration.prefault('30s'),
       openTasks: count.prefault(50_000),
       peerOpenTasks: count.prefault(10_000),

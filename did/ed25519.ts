@@ -14,13 +14,18 @@ export interface Ed25519 {
 }
 
 interface Sodium {
+  crypto_core_ed25519_is_valid_point(point: Uint8Array): boolean
   crypto_sign_seed_keypair(publicKey: Uint8Array, secretKey: Uint8Array, seed: Uint8Array): void
   crypto_sign_detached(signature: Uint8Array, message: Uint8Array, secretKey: Uint8Array): void
   crypto_sign_verify_detached(signature: Uint8Array, message: Uint8Array, publicKey: Uint8Array): boolean
 }
 
+const sodium = requireSodium<Sodium>()
+
 /** Whether the bytes are the one spelling of a curve point that is not of small order. */
 export function isStrongPoint(bytes: Uint8Array): boolean {
+  // libsodium is ten times as fast, but takes only the main subgroup, in which every honest key lies.
+  if (bytes.length === 32 && sodium?.crypto_core_ed25519_is_valid_point(bytes)) return true
   try {
     return !noble.Point.fromBytes(bytes as Uint8Array<ArrayBuffer>, false).isSmallOrder()
   } catch {
@@ -30,7 +35,6 @@ export function isStrongPoint(bytes: Uint8Array): boolean {
 
 /** libsodium, or `undefined` where no prebuilt binary loads (musl, an omitted optional dependency). */
 export function loadSodium(): Ed25519 | undefined {
-  const sodium = requireSodium<Sodium>()
   if (sodium === undefined) return undefined
   return {
     name: 'sodium-native',

@@ -40,6 +40,8 @@ export interface Migrated {
   bytes: number
   /** The old copies, which nothing uses any more. */
   left: string[]
+  /** Whether the settings file now names the new place. One that is read-only does not. */
+  isSaved: boolean
 }
 
 export const WITH_STORE = 'store'
@@ -103,7 +105,7 @@ async function migrate(premises: Premises, to: Destination, stack: Closers): Pro
     ],
     delete: blobsUrl === undefined ? [BLOB_PLACE] : [],
   })
-  saveSettings(
+  const isSaved = saveSettings(
     home,
     { store: { url }, blobs: { url: blobsUrl } },
     blobsUrl === undefined ? ['blobs.url'] : [],
@@ -129,7 +131,15 @@ async function migrate(premises: Premises, to: Destination, stack: Closers): Pro
     left.push(aside)
   }
   if (going.includes(home.store)) await markElsewhere(stack.add(await lockHome(premises)), did)
-  return { did, store: withoutPassword(url), blobsAt: blobsUrl ?? WITH_STORE, ...stored, ...copied, left }
+  return {
+    did,
+    store: withoutPassword(url),
+    blobsAt: blobsUrl ?? WITH_STORE,
+    ...stored,
+    ...copied,
+    left,
+    isSaved,
+  }
 }
 
 async function checkVacant(target: Store, url: string): Promise<void> {

@@ -1,9 +1,8 @@
 import { ConfigError } from '../config/error.ts'
-import { type Home, locateHome } from '../config/home.ts'
+import { locateHome } from '../config/home.ts'
 import { loadSettings, saveSettings } from '../config/load.ts'
 import { readPassphrase } from '../config/passphrase.ts'
-import type { Settings, SettingsInput } from '../config/settings.ts'
-import { codeOf } from '../did/refusal.ts'
+import type { Settings } from '../config/settings.ts'
 import { placeAt, tenantUrl } from '../protocol/hub.ts'
 import { checkAddresses, listenApi, listenProbes, publicPort, publicUrl } from './addresses.ts'
 import type { Bucket } from './core/buckets/bucket.ts'
@@ -99,7 +98,7 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
       const { url, via, didMethod } = settings
       // Where the keys are is the key file's to say, since a rotation changes it.
       const keys = { grace: options.settings?.keys?.grace }
-      saveFirst(home, {
+      saveSettings(home, {
         ...options.settings,
         keys,
         url,
@@ -138,15 +137,6 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
   } catch (error) {
     await close()
     throw error
-  }
-}
-
-/** A file that is mounted read-only is the operator's own, and says all that the next start needs. */
-function saveFirst(home: Home, values: SettingsInput): void {
-  try {
-    saveSettings(home, values)
-  } catch (error) {
-    if (!['EROFS', 'EBUSY'].includes(codeOf(error) ?? '')) throw error
   }
 }
 

@@ -47,6 +47,8 @@ export function addStore(program: Command): void {
         )
         for (const old of migrated.left)
           note(`The old copy is still in ${old}. Delete it once the node runs: forgetting does not reach it.`)
+        if (!migrated.isSaved)
+          note(`${home.settings} is read-only, so set store.url and blobs.url there yourself.`)
         for (const name of ['ANP_NODE_STORE_URL', 'ANP_NODE_BLOBS_URL'])
           if (process.env[name]) note(`${name} wins over the settings file, so see that it says the same.`)
       }),

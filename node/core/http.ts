@@ -49,7 +49,9 @@ export async function listen(
   server.keepAliveTimeout = KEEP_ALIVE_MS
   if (where.path !== undefined) await removeDeadSocket(where.path)
   try {
-    await new Promise<void>((resolve, reject) => server.once('error', reject).listen(where, resolve))
+    await new Promise<void>((resolve, reject) =>
+      server.once('error', reject).listen({ ...where, backlog: connections }, resolve),
+    )
   } catch (error) {
     const place = where.path ?? `port ${where.port}`
     if (codeOf(error) === 'EADDRINUSE')

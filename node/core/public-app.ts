@@ -29,9 +29,6 @@ type Env = { Bindings: Partial<HttpBindings> | undefined }
 const JSON_HEADERS = { 'content-type': 'application/json', 'x-content-type-options': 'nosniff' }
 const STATUSES: Record<string, 413 | 429 | 503> = { too_large: 413, rate_limited: 429, unavailable: 503 }
 
-// One who floods asks again as soon as it is answered, and each refusal costs time that known peers should have.
-const FLOOD_PAUSE_MS = 500
-
 const parseUrl = memoize((url) => new URL(url))
 
 export const basePathOf = memoize((url) => new URL(url).pathname.replace(/\/$/, ''))
@@ -94,7 +91,7 @@ export function createPublicApp(core: Core): Hono<Env> {
     if (outgoing === undefined) return new Response(text, { status, headers })
     // Written directly, since a web Response makes a stream for each answer.
     const answer = (): void => void outgoing.writeHead(status, headers).end(text)
-    if (isUnproven && status === 429) core.clock.after(FLOOD_PAUSE_MS, answer)
+    if (isUnproven && status === 429) core.gate.lobby.stall(answer)
     else answer()
     return RESPONSE_ALREADY_SENT
   })

@@ -5,7 +5,7 @@ import { type Daemon, Sandbox } from '../support/processes.ts'
 
 const words = (text: string) => text.trim().split(/\s+/)
 const READS = words(`
-  health ready events node.status tokens.self peers.list peers.show peers.match bridges.show bridges.list
+  health ready metrics events node.status tokens.self peers.list peers.show peers.match bridges.show bridges.list
   agents.find reputation.show budgets.list tasks.list tasks.get tasks.file messages.list messages.get messages.download
   spaces.list spaces.show state.get state.log state.hash state.sent state.outcome grants.list grants.show
   memory.list memory.search memory.context memory.history artifacts.download

@@ -2,17 +2,20 @@ import { randomBytes } from 'node:crypto'
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, expect, test } from 'vitest'
-import { Sandbox } from '../support/processes.ts'
+import { query } from '../support/postgres.js'
+import { ON_POSTGRES, Sandbox } from '../support/processes.ts'
 
 const sandbox = new Sandbox()
 afterAll(() => sandbox.clear())
 const node = await sandbox.start('node')
 const blobs = join(node.home, 'blobs')
 
-const files = () =>
-  readdirSync(blobs, { recursive: true, encoding: 'utf8' })
-    .map((name) => join(blobs, name))
-    .filter((path) => statSync(path).isFile())
+const files = async () =>
+  ON_POSTGRES
+    ? query(node.store, 'select distinct name from blobs')
+    : readdirSync(blobs, { recursive: true, encoding: 'utf8' })
+        .map((name) => join(blobs, name))
+        .filter((path) => statSync(path).isFile())
 
 test('a file is added once, comes back whole, and is gone when it is forgotten', async () => {
   const bytes = randomBytes(3 * 2 ** 20)
@@ -30,14 +33,14 @@ test('a file is added once, comes back whole, and is gone when it is forgotten',
   })
   await node.must('artifact', 'get', key, '--out', 'copy.bin')
   expect(readFileSync(join(sandbox.folder, 'copy.bin')).equals(bytes)).toBe(true)
-  expect(files()).toHaveLength(1)
+  expect(await files()).toHaveLength(1)
 
   await node.must('memory', 'forget', key)
-  expect(files()).toEqual([])
+  expect(await files()).toEqual([])
   expect((await node.run(['artifact', 'add', 'photo.bin', '--key', key, '--json'])).json.error.code).toBe(
     'forgotten',
   )
-  expect(files()).toEqual([])
+  expect(await files()).toEqual([])
 })
 
 test('a key keeps its file unless told otherwise, and a damaged file is not written out', async () => {
@@ -50,7 +53,8 @@ test('a key keeps its file unless told otherwise, and a damaged file is not writ
     status: 0,
     stdout: 'second',
   })
-  for (const path of files()) writeFileSync(path, 'damage')
+  if (ON_POSTGRES) await query(node.store, "update blobs set bytes = 'damage'")
+  else for (const path of await files()) writeFileSync(path, 'damage')
   expect((await node.run(['artifact', 'get', key, '--out', 'notes.out'])).status).toBe(1)
   expect(existsSync(join(sandbox.folder, 'notes.out'))).toBe(false)
 })

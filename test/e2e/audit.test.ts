@@ -1,27 +1,25 @@
 import { readdirSync, statSync } from 'node:fs'
 import { createServer } from 'node:http'
-import { Level } from 'level'
 import { expect, onTestFinished, test } from 'vitest'
 import { csvRecord, jsonCell } from '../../cli/csv.ts'
-import { locateHome } from '../../config/home.ts'
-import { logKey } from '../../node/core/store/store.ts'
+import { logKey, readJson, type Store } from '../../node/core/store/store.ts'
 import { createSandbox, listenOnLoopback } from '../support/processes.ts'
 
 test("an edit to a stopped node's store is found, also when its seals go with it", async () => {
   const sandbox = createSandbox()
   const node = await sandbox.start('node')
-  async function tamper(change: (store: Level) => Promise<void>) {
+  async function tamper(change: (store: Store) => Promise<unknown>) {
     await node.kill('SIGTERM')
-    const store = new Level(locateHome(node.home, {}).store)
-    await change(store)
-    await store.close()
+    await sandbox.withStore(node.home, change)
     await node.start()
   }
   const { head } = await node.client.audit.verify()
 
   await tamper(async (store) => {
     const key = logKey('audit', 2)
-    await store.put(key, JSON.stringify({ ...JSON.parse(await store.get(key)), by: '=forger' }))
+    await store.commit({
+      put: [[key, JSON.stringify({ ...(await readJson<object>(store, key)), by: '=forger' })]],
+    })
   })
   const [edited, exported] = await Promise.all([
     node.run(['audit', 'verify']),
@@ -32,7 +30,9 @@ test("an edit to a stopped node's store is found, also when its seals go with it
     /^seq,at,type,by,peer,code,facts\r\n1,.*\r\n2,"[^"]+","[^"]+","'=forger",,,"\{/,
   )
 
-  await tamper((store) => store.clear({ gt: 'audit-seal/', lt: 'audit-seal0' }))
+  await tamper(async (store) =>
+    store.commit({ delete: (await store.scan({ prefix: 'audit-seal/', limit: 1000 })).map(([key]) => key) }),
+  )
   const [resealed, noted] = await Promise.all([
     node.run(['audit', 'verify']),
     node.run(['audit', 'verify', '--head', head]),

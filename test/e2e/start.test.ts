@@ -1,16 +1,17 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
-import { Level } from 'level'
 import { expect, onTestFinished, test } from 'vitest'
 import { isAlive } from '../../cli/context.ts'
 import { locateHome } from '../../config/home.ts'
-import { KeyFile, openLock, readKeyFile, unseal } from '../../node/identity/keys/key-file.ts'
+import { keyPlaceOf } from '../../node/identity/index.ts'
+import { KeyFile, openLock, parseKeyFile, unseal } from '../../node/identity/keys/key-file.ts'
 import {
   createSandbox,
   finished,
   freePort,
   listenOnLoopback,
+  ON_POSTGRES,
   type Sandbox,
   until,
 } from '../support/processes.ts'
@@ -57,7 +58,10 @@ test('a passphrase is needed to start, and no file holds it or a key', async () 
       hint: expect.stringContaining('ANP_NODE_PASSPHRASE'),
     })
   }
-  const { keys, ...lock } = readKeyFile(KeyFile, locateHome(node.home, {}).keys)
+  const text = await sandbox.withStore(node.home, (store) =>
+    keyPlaceOf(locateHome(node.home, {}), store).read(),
+  )
+  const { keys, ...lock } = parseKeyFile(KeyFile, text as string, 'the key file')
   const key = await openLock(lock, ['root', keys.root], passphrase, node.home)
   const secrets = (['root', 'signing', 'libp2p'] as const).flatMap((role) => {
     const seed = Buffer.from(unseal(key, role, keys[role]) as Uint8Array)
@@ -67,6 +71,7 @@ test('a passphrase is needed to start, and no file holds it or a key', async () 
     [passphrase, ...secrets].some((secret) => readFileSync(path).includes(secret)),
   )
   expect(leaks).toEqual([])
+  expect(secrets.filter((secret) => Buffer.from(text as string).includes(secret))).toEqual([])
 
   const file = sandbox.write('passphrase', `${passphrase}\r\n`)
   expect((await start(sandbox, [], { ANP_NODE_PASSPHRASE_FILE: file })).json.did).toBe(node.did)
@@ -78,9 +83,11 @@ test('without a passphrase, a private secret lies outside the home', async () =>
   const { secretPath, home } = made.json
   expect(made.stderr).toContain(secretPath)
   expect(secretPath.startsWith(`${home}/`)).toBe(false)
-  expect([secretPath, join(home, 'keys.json'), home].map((path) => statSync(path).mode & 0o777)).toEqual([
-    0o600, 0o600, 0o700,
-  ])
+  expect(
+    [secretPath, join(home, ON_POSTGRES ? 'anp-node.yaml' : 'keys.json'), home].map(
+      (path) => statSync(path).mode & 0o777,
+    ),
+  ).toEqual([0o600, 0o600, 0o700])
   const secret = readFileSync(secretPath, 'utf8').trim()
   expect(filesIn(home).filter((path) => readFileSync(path).includes(secret))).toEqual([])
 
@@ -117,13 +124,14 @@ test('a changed port cannot change a DID, and a newer store is left alone', asyn
     hint: expect.stringContaining(`Keep ${url}`),
   })
 
-  const db = new Level(join(home, 'store'))
-  await db.put('format', '999')
-  await db.close()
+  const everything = () => sandbox.withStore(home, (store) => store.scan({ prefix: '', limit: 1000 }))
+  await sandbox.withStore(home, (store) => store.commit({ put: [['format', '999']] }))
+  const before = await everything()
   expect(refusal(await start(sandbox))).toMatchObject({
     message: expect.stringContaining('format 999'),
     hint: expect.stringContaining('newer anp-node'),
   })
+  expect(await everything()).toEqual(before)
 })
 
 test('a socket path that the system would cut short is refused', async () => {

@@ -10,6 +10,7 @@ import { fileURLToPath } from 'node:url'
 import { onTestFinished } from 'vitest'
 import { isAlive } from '../../cli/context.ts'
 import { type Client, createClient } from '../../client/index.ts'
+import type { Store } from '../../node/core/store/store.ts'
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 export const MAIN = join(ROOT, 'dist/cli/main.js')
@@ -58,6 +59,8 @@ export class Sandbox {
   readonly folder = mkdtempSync(join(tmpdir(), 'anp-test-'))
   readonly env: NodeJS.ProcessEnv = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ANP_'))),
+    // Reading them takes Node longer than most commands do, and nothing here leaves the machine.
+    NODE_EXTRA_CA_CERTS: undefined,
     HOME: join(this.folder, 'user'),
     XDG_CONFIG_HOME: join(this.folder, 'user/config'),
     XDG_DATA_HOME: join(this.folder, 'user/data'),
@@ -70,18 +73,28 @@ export class Sandbox {
     this.#node = node
   }
 
-  /** In a run on PostgreSQL, the store of the home that a command names. */
-  storeOf(args: string[], env: NodeJS.ProcessEnv = {}) {
-    const given = args.includes('--home') ? args[args.indexOf('--home') + 1] : env.ANP_NODE_HOME
-    const home = resolve(this.folder, given ?? '')
-    return ON_POSTGRES ? `${process.env.TEST_STORE}?schema=s${hash('md5', home)}` : undefined
+  /** In a run on PostgreSQL, the URL of a home's store. */
+  storeOf(home = '') {
+    return ON_POSTGRES
+      ? `${process.env.TEST_STORE}?schema=s${hash('md5', resolve(this.folder, home))}`
+      : undefined
+  }
+
+  /** Opens the store of a node that is not running. */
+  async withStore<T>(home: string, use: (store: Store) => Promise<T>) {
+    const url = this.storeOf(home)
+    const store = await (url === undefined
+      ? (await import('../../node/core/store/level.ts')).openLevelStore(join(home, 'store'))
+      : (await import('../../node/core/store/postgres/store.ts')).openPostgresStore(url))
+    return use(store).finally(() => store.close())
   }
 
   spawn(args: string[], { env }: RunOptions = {}) {
     const [command, ...first] = this.#node
+    const home = args.includes('--home') ? args[args.indexOf('--home') + 1] : env?.ANP_NODE_HOME
     const child = spawn(command, [...first, MAIN, ...args], {
       cwd: this.folder,
-      env: { ...this.env, ANP_NODE_STORE_URL: this.storeOf(args, env), ...env },
+      env: { ...this.env, ANP_NODE_STORE_URL: this.storeOf(home), ...env },
     })
     this.#children.add(child)
     return child
@@ -193,6 +206,10 @@ export class Daemon {
   /** Signals the node and waits for it to end. */
   async kill(signal: NodeJS.Signals = 'SIGKILL') {
     await kill(this.pid, this.#sandbox.folder, signal)
+  }
+
+  get store() {
+    return this.#sandbox.storeOf(this.home)
   }
 
   get log() {

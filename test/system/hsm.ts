@@ -1,11 +1,11 @@
 import { execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs'
-import { delimiter, dirname, join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import type { TestContext } from 'vitest'
 import { freePort, ROOT, until } from '../support/processes.ts'
-import { requireThat } from './support.ts'
+import { onPath, requireThat } from './support.ts'
 
 type Context = Pick<TestContext, 'skip' | 'onTestFinished'>
 
@@ -20,11 +20,6 @@ export interface Device {
 }
 
 const run = promisify(execFile)
-const onPath = (program: string) =>
-  (process.env.PATH ?? '')
-    .split(delimiter)
-    .map((folder) => join(folder, program))
-    .find((path) => existsSync(path))
 
 const PKCS11JS = process.env.TEST_PKCS11JS ?? join(ROOT, '.ci/tools/pkcs11js/node_modules/pkcs11js')
 const VAULT = process.env.TEST_VAULT ?? join(ROOT, '.ci/tools/vault/bin/vault')

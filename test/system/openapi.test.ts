@@ -86,6 +86,7 @@ test('OpenAPI lists every route, and real requests and answers meet it', async (
   for (const noun of ['tasks', 'peers', 'offers', 'tokens', 'blocks', 'audit'] as const)
     await call(requester, `${noun}.list`)
   for (const name of ['audit.verify', 'node.status', 'node.doctor'] as const) await call(requester, name)
+  for (const name of ['node.reload', 'restore.confirm'] as const) await call(requester, name, '', {})
   await call(requester, 'peers.remove', 'p')
   await call(requester, 'offers.remove', 'o')
   await call(requester, 'tokens.revoke', 't')

@@ -1,6 +1,8 @@
-import { newStore } from '../support/postgres.ts'
+import { existsSync } from 'node:fs'
+import { delimiter, join } from 'node:path'
 import { expect, inject, type TestContext } from 'vitest'
 import type { Client } from '../../client/index.ts'
+import { newStore } from '../support/postgres.js'
 import type { Daemon } from '../support/processes.ts'
 
 /** Skips a test whose machine lacks something, except in CI, where a skip would hide that it never ran. */
@@ -46,3 +48,9 @@ export function emptyStore(context: Pick<TestContext, 'skip'>) {
   requireThat(context, server !== undefined, 'PostgreSQL')
   return newStore(server as string)
 }
+
+export const onPath = (program: string) =>
+  `${process.env.PATH}${delimiter}/usr/sbin`
+    .split(delimiter)
+    .map((folder) => join(folder, program))
+    .find((path) => existsSync(path))

@@ -9,6 +9,8 @@ import { Rates } from './rates.ts'
 
 // Refusals of strangers are audited, but only so many: anyone can make them, and the log is for ever.
 const STRANGER_AUDIT_COST = 10
+// Half of the time for which a node waits for an answer.
+const LONGEST_STALL_MS = 5000
 
 /** The places, rates and record of refusals that every request from outside shares, whatever protocol it speaks. */
 export class Lobby {
@@ -17,6 +19,7 @@ export class Lobby {
   readonly #rates: Rates
   readonly #turnstile = new Turnstile()
   #open = 0
+  #stalled = 0
 
   constructor(core: Core) {
     this.#core = core
@@ -36,6 +39,18 @@ export class Lobby {
 
   leave(): void {
     this.#open--
+  }
+
+  /**
+   * Holds back the answer to one who was refused for its rate. Whoever floods asks again as soon as it is answered, and each
+   * refusal costs time that known peers should have, so they leave about as fast as strangers are served.
+   */
+  stall(answer: () => void): void {
+    const { clock, settings } = this.#core
+    clock.after(Math.min(LONGEST_STALL_MS, (1000 * this.#stalled++) / settings.limits.strangerRate), () => {
+      this.#stalled--
+      answer()
+    })
   }
 
   /** Refuses an address that has sent too much which it could not prove. */

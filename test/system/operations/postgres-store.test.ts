@@ -5,7 +5,7 @@ import { buffer } from 'node:stream/consumers'
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest'
 import { openPostgresStore } from '../../../node/core/store/postgres/store.ts'
 import { logPrefix, type Shared, type Store, seqOf } from '../../../node/core/store/store.ts'
-import { query } from '../../support/postgres.ts'
+import { query } from '../../support/postgres.js'
 import { listenOnLoopback, until } from '../../support/processes.ts'
 import { storeContract } from '../../support/store-contract.ts'
 import { emptyStore } from '../support.ts'
@@ -37,7 +37,9 @@ async function wire() {
       [far, client, 'down'],
     ] as const) {
       from.on('error', () => {})
-      from.on('data', (chunk) => (state.holding === way ? state.held.push(() => to.write(chunk)) : to.write(chunk)))
+      from.on('data', (chunk) =>
+        state.holding === way ? state.held.push(() => to.write(chunk)) : to.write(chunk),
+      )
     }
   })
   const { port, close } = await listenOnLoopback(server)
@@ -65,7 +67,9 @@ describe('several that share a store', () => {
       if (round % 2) await one.commit({ put: [[key, 'old']] })
       await other.shared.sync()
       const [seen] = await Promise.all([one.get(key), other.get(key)])
-      const won = await Promise.all([one, other].map((store) => store.commit({ expect: [[key, seen]], put: [[key, 'new']] })))
+      const won = await Promise.all(
+        [one, other].map((store) => store.commit({ expect: [[key, seen]], put: [[key, 'new']] })),
+      )
       expect(won.filter(Boolean)).toHaveLength(1)
     }
   })
@@ -83,7 +87,11 @@ describe('several that share a store', () => {
         for (let isDone = false; !isDone; ) {
           const seen = await store.get('n')
           const next = String(Number(seen ?? 0) + 1)
-          isDone = await store.commit({ expect: [['n', seen]], put: [['n', next]], append: [['events', next]] })
+          isDone = await store.commit({
+            expect: [['n', seen]],
+            put: [['n', next]],
+            append: [['events', next]],
+          })
         }
         return store.commit({ tally: [['spent', 3n, 100n]] })
       }),
