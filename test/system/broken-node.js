@@ -8,6 +8,7 @@ if (isMainThread) register(import.meta.url)
 
 export async function load(url, context, next) {
   const loaded = await next(url, context)
+  if (url.endsWith('/dist/cli/main.js')) return { ...loaded, source: "import './program.js'" }
   if (!url.endsWith(`/dist/${file}`)) return loaded
   const source = String(loaded.source)
   if (!source.includes(text)) throw new Error(`${file} no longer holds ${text}`)

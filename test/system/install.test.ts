@@ -69,7 +69,8 @@ async function copySource(context: TestContext, { folder }: Sandbox) {
 }
 
 async function pack(source: string) {
-  await npm(source, 'ci')
+  // The last test here shows that npm ci gives these.
+  symlinkSync(join(ROOT, 'node_modules'), join(source, 'node_modules'))
   const { stdout } = await npm(source, 'pack', '--silent')
   return join(source, stdout.trim().split('\n').at(-1) as string)
 }
