@@ -23,6 +23,7 @@ export class Pair {
       home: join(folder, 'worker'),
       requester: address,
     })
+    this.worker = ready
     await requester.ask('connect', ready)
   }
 
@@ -35,6 +36,7 @@ export class Pair {
       ({ cpuMicros }, at) => (cpuMicros - before[at].cpuMicros) / tasks,
     )
     return {
+      tasks,
       perSecond: tasks / seconds,
       requesterMicros,
       workerMicros,

@@ -6,6 +6,8 @@ import { parseArgs } from 'node:util'
 import { benchAttachment } from './attachment.js'
 import { benchDirectory } from './directory.js'
 import { benchImport } from './import.js'
+import { benchLoad } from './load.js'
+import { benchPostgres } from './postgres.js'
 import { benchSpaces } from './spaces.js'
 import { benchSync } from './sync.js'
 import { benchTasks } from './tasks.js'
@@ -25,6 +27,8 @@ const { values: flags } = parseArgs({
 
 const GROUPS = {
   tasks: benchTasks,
+  postgres: benchPostgres,
+  load: benchLoad,
   spaces: benchSpaces,
   sync: benchSync,
   attachment: benchAttachment,

@@ -22,13 +22,17 @@ async function load({ ms, inFlight, inputBytes }) {
 const commands = {
   async start({ module, role, ...options }) {
     side = await (await import(module))[role](options)
-    return { address: side.address }
+    return { address: side.address, did: side.did }
   },
   connect: ({ address }) => side.connect(address),
   load,
   usage() {
     const { user, system } = process.cpuUsage()
-    return { cpuMicros: user + system, rssBytes: process.memoryUsage.rss() }
+    return {
+      cpuMicros: user + system,
+      rssBytes: process.memoryUsage.rss(),
+      peakBytes: process.resourceUsage().maxRSS * 1024,
+    }
   },
 }
 
