@@ -33,11 +33,11 @@ test("the README's anp-node commands run as shown", { timeout: 180_000 }, async 
   const sandbox = createSandbox()
   writeFileSync(join(sandbox.folder, 'README.md'), 'five words are in here\n')
   cpSync(join(ROOT, 'examples'), join(sandbox.folder, 'examples'), { recursive: true })
-  const script = shellBlocks('README.md').filter((block) => block.startsWith('anp-node'))
+  const script = shellBlocks('README.md').filter((block) => !block.startsWith('npm'))
   const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
   expect(status, stderr).toBe(0)
   expect(stdout).toMatch(
-    /^ *5\n[^]*^HELLO[^]*^sort  0.02 USD[^]*^five words[^]*^rated [^]*^you pay +USD +(0.00 +){4}0.02 [^]*owner  Alice prefers[^]*^forgot 1 record[^]*1 of 1 cases[^]*^# Skill: refunds[^]*mcpServers[^]*^imported markdown[^]*as mem0[^]*as pack[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*Thank you[^]*^QUIETLY[^]* passed, 0 failed[^]*^ *3\n[^]*^valid\n/m,
+    /^ *5\n[^]*^HELLO[^]*^sort  0.02 USD[^]*^five words[^]*^rated [^]*^you pay +USD +(0.00 +){4}0.02 [^]*owner  Alice prefers[^]*^forgot 1 record[^]*1 of 1 cases[^]*^# Skill: refunds[^]*mcpServers[^]*^imported markdown[^]*as mem0[^]*as pack[^]*peer \(orders\)  Deliveries[^]*^state +revoked[^]*^```data\nDeliveries[^]*Thank you[^]*^QUIETLY[^]* passed, 0 failed[^]*^ *3\n[^]*^valid\n[^]*^tasks interrupted +0/m,
   )
   expect(gunzipSync(readFileSync(join(sandbox.folder, 'results/all.gz'))).toString()).toBe(
     'five words are in here\n',
@@ -45,7 +45,7 @@ test("the README's anp-node commands run as shown", { timeout: 180_000 }, async 
 })
 
 test("the README's other commands are those that the install test and CI run", () => {
-  const others = shellBlocks('README.md').filter((block) => !block.startsWith('anp-node'))
+  const others = shellBlocks('README.md').filter((block) => block.startsWith('npm'))
   expect(others).toEqual(['npm ci && npm run demo\n', 'npm link\n', 'npm ci && npm test\n'])
 })
 
