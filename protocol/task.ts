@@ -88,6 +88,9 @@ export const SubmitBody = z.object({
   takes_attachments: z.boolean().optional(),
   credentials: Shown,
   grants: z.array(AnyJson).optional(),
+  /** One that cannot be read is dropped, so any value passes here. */
+  traceparent: AnyJson.optional(),
+  tracestate: AnyJson.optional(),
 })
 export type SubmitBody = z.output<typeof SubmitBody>
 

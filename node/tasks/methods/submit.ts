@@ -108,7 +108,7 @@ async function accept(tasks: Tasks, work: Work, call: Call<SubmitBody>, id: stri
     outputSchemaDigest: outputSchemaDigest ?? undefined,
     documents: { requester: caller.digest, worker: document.digest },
     grants,
-    trace: traceOf(core, call.envelope.body),
+    trace: traceOf(core, body),
     takesFiles: body.takes_attachments,
     account,
     bytes: 0,
