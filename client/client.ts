@@ -1,10 +1,11 @@
 import { type ArtifactCalls, artifactCalls } from './artifacts.ts'
 import { type AttachmentCalls, attachmentCalls } from './attachments.ts'
-import { type Calls, createCalls, type OperationName, ROUTES } from './calls.ts'
+import { type Calls, createCalls } from './calls.ts'
 import { type Delegated, type DelegateOptions, delegateWith, type HireOptions } from './delegate.ts'
 import { type EventOptions, type NodeEvent, readEvents } from './events.ts'
-import { ApiError, type Ask, type Connection, open, readJson } from './http.ts'
+import { ApiError, type Connection, open, readJson } from './http.ts'
 import { messageFileCalls } from './message-files.ts'
+import { toRequest } from './request.ts'
 import { readOverHttp, type TaskFileCalls, taskFileCalls } from './task-files.ts'
 import { type Handler, type ServeOptions, serveWith } from './worker.ts'
 
@@ -61,35 +62,4 @@ export function clientOf(connect: () => Connection): Client {
     serve: (capability, handler, options) => serveWith({ ...calls, files }, capability, handler, options),
     events: (options) => readEvents(connect, options),
   }
-}
-
-function toRequest(name: OperationName, input: Record<string, unknown>): Ask {
-  const [method = '', template = ''] = ROUTES[name].split(' ')
-  const rest = { ...input }
-  const path = template.replace(/\{(\w+)\}/g, (_match, member: string) => {
-    const value = rest[member]
-    delete rest[member]
-    if (Number.isSafeInteger(value)) return String(value)
-    // A server would read these as steps in the path, and answer for another route.
-    if (typeof value === 'string' && !/^\.{0,2}$/.test(value)) return encodeURIComponent(value)
-    throw new ApiError('invalid_input', `${JSON.stringify(value)} is not a valid ${member}`)
-  })
-  const hasBody = method === 'POST'
-  const query = new URLSearchParams()
-  for (const [member, value] of Object.entries(rest)) {
-    if (value === undefined || (hasBody && member !== 'wait')) continue
-    query.set(member, typeof value === 'string' ? value : JSON.stringify(value))
-    delete rest[member]
-  }
-  return {
-    method,
-    path: query.size === 0 ? path : `${path}?${query.toString()}`,
-    body: hasBody ? JSON.stringify(rest, exactly) : undefined,
-  }
-}
-
-/** JSON.stringify would write NaN and Infinity as null without a word. */
-function exactly(_key: string, value: unknown): unknown {
-  if (typeof value !== 'bigint' && (typeof value !== 'number' || Number.isFinite(value))) return value
-  throw new ApiError('inexact_number', `JSON cannot carry the number ${value}; send it as a string`)
 }

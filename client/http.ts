@@ -1,18 +1,8 @@
 import { Agent, type ClientRequest, type IncomingMessage, request } from 'node:http'
 import { Readable } from 'node:stream'
+import { ApiError } from './api-error.ts'
 
-/** A refusal by the node, or a failure to reach it, which has the code `node_unreachable`. */
-export class ApiError extends Error {
-  override name = 'ApiError'
-  readonly code: string
-  readonly hint: string | undefined
-
-  constructor(code: string, message: string, hint?: string, cause?: unknown) {
-    super(message, cause === undefined ? undefined : { cause })
-    this.code = code
-    this.hint = hint
-  }
-}
+export { ApiError }
 
 export interface Connection {
   /** `http://127.0.0.1:7401`, or `unix:` and the path of a socket. */

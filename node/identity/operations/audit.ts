@@ -1,36 +1,37 @@
 import { z } from 'zod'
 import { defineOperation, listOf, PagingByNumber } from '../../core/api/operation.ts'
-import { AuditVerdict, readStored } from '../../core/audit.ts'
-import { logKey, logPrefix, seqOf } from '../../core/store/store.ts'
+import { AuditVerdict } from '../../core/audit.ts'
+import { AuditEntry, searchAudit } from '../../core/audit-search.ts'
 import type { Identity } from '../identity.ts'
-
-const Entry = z.looseObject({ seq: z.number(), at: z.string(), type: z.string() })
-
-/** A damaged entry is shown as it is, since the log is most wanted when something has happened to it. */
-function readEntry([key, text]: [string, string]): z.output<typeof Entry> {
-  const seq = seqOf(key)
-  const { seq: _stored, at, type, ...facts } = readStored(text)
-  if (typeof at === 'string' && typeof type === 'string') return { seq, at, type, ...facts }
-  return { seq, at: '', type: 'unreadable', text }
-}
 
 export const auditOperations = {
   'audit.list': defineOperation({
     route: 'GET /v1/audit',
-    summary: 'List the audit log, newest first unless order is oldest',
+    summary:
+      'List the audit log, newest first unless order is oldest. With a filter, a page may be short and still have a next',
     scope: 'admin',
     input: z.strictObject({
       ...PagingByNumber,
       order: z.enum(['newest', 'oldest']).default('newest'),
+      type: z.string().optional().describe('Only types that begin with one of these, between commas'),
+      space: z.string().optional(),
+      peer: z.string().optional().describe('A DID, with those that it had before'),
     }),
-    output: listOf(Entry),
-    async handle({ limit, cursor, order }, _asker, { core }: Identity) {
-      const reverse = order === 'newest'
-      const bound =
-        cursor === undefined ? {} : { [reverse ? 'before' : 'after']: logKey('audit', Number(cursor)) }
-      const page = await core.store.scan({ prefix: logPrefix('audit'), reverse, limit: limit + 1, ...bound })
-      const items = page.slice(0, limit).map(readEntry)
-      return page.length > limit ? { items, next: String(items.at(-1)?.seq) } : { items }
+    output: listOf(AuditEntry),
+    handle({ limit, cursor, order, type, space, peer }, _asker, { core }: Identity) {
+      const starts = type?.split(',')
+      const names = peer === undefined ? undefined : core.lineage.namesOf(peer)
+      const hints = [starts?.map((start) => `"type":"${start}`), names, space && [JSON.stringify(space)]]
+      return searchAudit(core.store, {
+        limit,
+        reverse: order === 'newest',
+        cursor: cursor === undefined ? undefined : Number(cursor),
+        mayMatch: (text) => hints.every((any) => !any || any.some((hint) => text.includes(hint))),
+        matches: (entry) =>
+          (starts?.some((start) => entry.type.startsWith(start)) ?? true) &&
+          (names?.includes(entry.peer as string) ?? true) &&
+          (space === undefined || entry.space === space),
+      })
     },
   }),
 

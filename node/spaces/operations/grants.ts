@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import { defineOperation, listOf, Paging, type Principal, pageOf } from '../../core/api/operation.ts'
+import { defineOperation, Flag, listOf, Paging, type Principal, pageOf } from '../../core/api/operation.ts'
 import { readJson, sortable } from '../../core/store/store.ts'
 import { examineShown, ShownView } from '../../trust/index.ts'
 import { endingOf, type GrantRow, peerOf, shownKey } from '../grants/book.ts'
@@ -11,7 +11,6 @@ import { distrustKey, type RequestRow } from '../grants/requests.ts'
 import { GrantView, grantView, requestView } from '../grants/view.ts'
 import { bare, SpaceName, spaceNamed } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
-import { Flag } from './inputs.ts'
 import { GrantId, onceTold } from './share.ts'
 
 type Row = GrantRow | RequestRow
@@ -39,16 +38,17 @@ export const grantOperations = {
     input: z.strictObject({
       space: SpaceName.optional(),
       all: Flag.describe('Also those that have ended, for as long as they are kept'),
+      state: GrantView.shape.state.optional(),
       ...Paging,
     }),
     output: listOf(GrantView),
-    async handle({ space, all, ...paging }, { principal }, spaces: Spaces) {
+    async handle({ space, all, state, ...paging }, { principal }, spaces: Spaces) {
       const { grants, requests } = spaces
       const shown = (rows: Row[]): GrantView[] =>
         rows
           .filter(visibleTo(spaces, principal))
           .map((row) => toView(spaces, row))
-          .filter((view) => space === undefined || view.space === space)
+          .filter((view) => view.space === (space ?? view.space) && view.state === (state ?? view.state))
       // One more than a page is all that has to be held of the past.
       const longer = { ...paging, limit: paging.limit + 1 }
       let views = shown([...requests.table.all(), ...grants.all()])

@@ -18,12 +18,6 @@ export const Key = z
   .transform((key) => key.normalize('NFC'))
   .pipe(RecordKey)
 
-/** A boolean, which a query gives as text. */
-export const Flag = z
-  .union([z.boolean(), z.enum(['true', 'false'])])
-  .transform((given) => given === true || given === 'true')
-  .prefault(false)
-
 export const ProposalId = ChosenId.optional().describe(
   'Makes it safe to repeat: the same id gets the same outcome, for good',
 )

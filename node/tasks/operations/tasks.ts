@@ -5,6 +5,7 @@ import { isFinal, TaskState } from '../../../protocol/task.ts'
 import {
   type Asker,
   defineOperation,
+  Flag,
   listOf,
   Paging,
   PositiveDuration,
@@ -15,7 +16,7 @@ import { Peer, Who } from '../../identity/index.ts'
 import { FileInputs } from '../files.ts'
 import { hasInput, readInput } from '../payload.ts'
 import { idInOrderKey } from '../prune.ts'
-import { ORDER_PREFIX, type TaskRecord } from '../record.ts'
+import { ORDER_PREFIX, orderKey, type TaskRecord } from '../record.ts'
 import { delegate, type Target } from '../requester/delegate.ts'
 import { Shares } from '../sharing.ts'
 import type { Tasks } from '../tasks.ts'
@@ -66,6 +67,23 @@ export async function createTask(
   return viewOf(tasks, (await tasks.open.wait(id, needsAnswer, order.wait, signal)) as TaskRecord)
 }
 
+/** Pages of keys in the order of creation. The open tasks are in memory, however many have ended since. */
+async function* newestFirst(
+  { open, core }: Tasks,
+  isOpen: boolean,
+  before: string | undefined,
+): AsyncGenerator<string[]> {
+  if (isOpen)
+    return yield open
+      .all()
+      .map(orderKey)
+      .filter((key) => !before || key < before)
+      .sort()
+      .reverse()
+  for await (const page of pages(core.store, { prefix: ORDER_PREFIX, reverse: true, before }))
+    yield page.map(([key]) => key)
+}
+
 export const taskOperations = {
   'tasks.create': defineOperation({
     route: 'POST /v1/tasks',
@@ -114,24 +132,29 @@ export const taskOperations = {
       role: z.enum(['requester', 'worker']).optional(),
       state: TaskState.optional(),
       capability: Name.optional(),
+      peer: z.string().optional().describe('A DID, with those that it had before'),
+      open: Flag.describe('Only those that have not ended'),
+      brief: Flag.describe('Leaves out outputs, terms and receipts'),
     }),
     output: listOf(Task),
-    async handle({ limit, cursor, ...wanted }, { principal }, tasks: Tasks) {
+    async handle({ limit, cursor, peer, open, brief, ...wanted }, { principal }, tasks: Tasks) {
       const items: Task[] = []
       const filters = Object.entries(wanted).filter(([, value]) => value !== undefined)
-      const range = { prefix: ORDER_PREFIX, reverse: true, before: cursor && ORDER_PREFIX + cursor }
+      const isOpen = open || (wanted.state !== undefined && !isFinal(wanted.state))
       let bytes = 0
       let scanned = 0
       let next: string | undefined
-      for await (const page of pages(tasks.core.store, range)) {
-        for (const [key] of page) {
+      for await (const page of newestFirst(tasks, isOpen, cursor && ORDER_PREFIX + cursor)) {
+        for (const key of page) {
           if (items.length >= limit || bytes > MAX_PAGE_BYTES || scanned++ >= MAX_SCANNED)
             return { items, next }
           next = key.slice(ORDER_PREFIX.length)
           const task = await tasks.open.read(idInOrderKey(key))
-          if (task === undefined || !maySee(tasks, principal, task)) continue
+          if (task === undefined || !maySee(tasks, principal, task) || (open && isFinal(task.state))) continue
           if (filters.some(([name, value]) => task[name as keyof typeof wanted] !== value)) continue
-          items.push(await viewOf(tasks, task, true))
+          if (peer !== undefined && !tasks.core.lineage.same(task.peer, peer)) continue
+          const view = await viewOf(tasks, task, true)
+          items.push(brief ? { ...view, output: undefined, terms: undefined, receipt: undefined } : view)
           bytes += task.bytes
         }
       }
