@@ -1,7 +1,6 @@
-// Loading several hundred small modules is most of a start, so the command is bundled from what tsc has written.
-// The package's exports, child processes and threads use those modules as they are.
+import { readFileSync } from 'node:fs'
 import { isAbsolute, relative } from 'node:path'
-import { defineConfig, type Plugin } from 'rolldown'
+import { defineConfig, type Plugin, type RolldownOptions } from 'rolldown'
 
 /** A module that finds files beside itself must still find them. Every chunk lies in dist/cli. */
 const keepPlaces: Plugin = {
@@ -12,7 +11,9 @@ const keepPlaces: Plugin = {
   },
 }
 
-export default defineConfig({
+// Loading several hundred small modules is most of a start, so the command is bundled from what tsc has written.
+// The package's exports, child processes and threads use those modules as they are.
+const command: RolldownOptions = {
   input: { main: 'dist/cli/program.js' },
   platform: 'node',
   external: (id) => !id.startsWith('.') && !isAbsolute(id),
@@ -23,4 +24,30 @@ export default defineConfig({
     chunkFileNames: 'chunk-[name].js',
     banner: ({ isEntry }) => (isEntry ? '#!/usr/bin/env node' : ''),
   },
-})
+}
+
+// In the order in which they override each other.
+const STYLES = ['base', 'layout', 'parts', 'forms', 'tables', 'pictures', 'notices', 'narrow']
+
+const besideScript: Plugin = {
+  name: 'beside the script',
+  generateBundle() {
+    const read = (path: string): string => readFileSync(path, 'utf8')
+    const files = {
+      'index.html': read('console/index.html'),
+      'icon.svg': read('console/icon.svg'),
+      'console.css': STYLES.map((name) => read(`console/styles/${name}.css`)).join(''),
+      'preact.LICENSE': read('node_modules/preact/LICENSE'),
+    }
+    for (const [fileName, source] of Object.entries(files)) this.emitFile({ type: 'asset', fileName, source })
+  },
+}
+
+const page: RolldownOptions = {
+  input: { console: 'console/main.tsx' },
+  tsconfig: 'console/tsconfig.json',
+  plugins: [besideScript],
+  output: { dir: 'dist/console', minify: true },
+}
+
+export default defineConfig([command, page])

@@ -7,6 +7,7 @@ import { addBackup, addRestore } from './commands/backup.ts'
 import { addBudget } from './commands/budget.ts'
 import { addConformance } from './commands/conformance.ts'
 import { addConnect } from './commands/connect.ts'
+import { addConsole } from './commands/console.ts'
 import { addCredential } from './commands/credential.ts'
 import { addDelegate } from './commands/delegate.ts'
 import { addDemo } from './commands/demo.ts'
@@ -68,6 +69,7 @@ for (const add of [
   addStop,
   addStatus,
   addDoctor,
+  addConsole,
   addReload,
   addDemo,
   addOffer,

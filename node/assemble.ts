@@ -2,6 +2,7 @@ import { addAttachments } from './attachments/index.ts'
 import { addBackup } from './backup/index.ts'
 import { addBridges, type Bridges } from './bridges/index.ts'
 import { addConformance } from './conformance/index.ts'
+import { addConsole } from './console/index.ts'
 import type { Core, World } from './core/core.ts'
 import { createEgress, createPolicy } from './core/egress/create.ts'
 import { createLog } from './core/log.ts'
@@ -78,6 +79,7 @@ export async function assemble(
   addConformance(bridges)
   await addBackup(identity)
   const { flush } = addMonitoring(tasks, VERSION)
+  addConsole(tasks)
   const start = (): void => {
     spaces.search.start()
     for (const feature of [attachments, hub, pairing, directory, reputation]) feature.start()

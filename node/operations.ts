@@ -5,6 +5,7 @@ import type { attachmentsOperations } from './attachments/index.ts'
 import type { backupOperations } from './backup/index.ts'
 import type { bridgesOperations } from './bridges/index.ts'
 import type { conformanceOperations } from './conformance/index.ts'
+import type { consoleOperations } from './console/index.ts'
 import { defineOperation } from './core/api/operation.ts'
 import type { directoryOperations } from './directory/index.ts'
 import type { formatsOperations } from './formats/index.ts'
@@ -139,6 +140,7 @@ export type Operations = typeof nodeOperations &
   typeof moveOperations &
   typeof reloadOperations &
   typeof backupOperations &
+  typeof consoleOperations &
   typeof identityOperations &
   typeof trustOperations &
   typeof attachmentsOperations &

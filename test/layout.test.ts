@@ -28,6 +28,7 @@ const FEATURES = [
   'backup',
   'monitoring',
   'declared',
+  'console',
 ]
 
 interface Import {

@@ -4,16 +4,12 @@ import { isObject, parseJson } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { readShape } from '../../protocol/shape.ts'
 import { IMPORTER } from '../../protocol/spaces/record.ts'
-import { defineOperation } from '../core/api/operation.ts'
+import { defineOperation, Flag } from '../core/api/operation.ts'
 import { finishErasing, InSpace, requireWriter, type Spaces, spaceNamed } from '../spaces/index.ts'
 import { Importer, type Order } from './importer.ts'
 import { Imported, Incoming, Tombstone } from './wire.ts'
 
 const MAX_DEPTH = 100
-const Flag = z
-  .enum(['true', 'false'])
-  .default('false')
-  .transform((text) => text === 'true')
 
 export interface Formats {
   spaces: Spaces

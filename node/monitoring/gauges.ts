@@ -1,6 +1,7 @@
 // docs/monitoring.md says which question each of these answers.
 import { X509Certificate } from 'node:crypto'
 import { resolve } from 'node:path'
+import { performance } from 'node:perf_hooks'
 import { readTextFile } from '../../config/text-file.ts'
 import type { Core } from '../core/core.ts'
 import type { Reading } from '../core/meters.ts'

@@ -31,6 +31,12 @@ export function requireRight(
   })
 }
 
+/** A route for a browser, outside /v1. It is given the bearer token, or '', and checks that itself. */
+export interface PageRoute {
+  route: string
+  handle(token: string): Promise<Response> | Response
+}
+
 type Call = { name: string; input: unknown; principal: Principal }
 
 type AnyOperation<Service> = Omit<Operation, 'handle'> & {
@@ -43,6 +49,7 @@ export class Api {
   readonly operations = new Map<string, AnyOperation<unknown> & { route: Route; service: unknown }>()
   readonly byteRoutes = new Map<string, ByteRoute>()
   readonly foreignRoutes: ForeignRoute[] = []
+  readonly pageRoutes: PageRoute[] = []
   /** Features that issue tokens of their own recognise them here. */
   readonly authenticators: ((token: string) => Promise<Principal | undefined>)[] = []
   /** Each must agree before a principal is shown an event. */

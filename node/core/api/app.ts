@@ -90,6 +90,8 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
     on(bytes.route, name, (context) => transfer(core, bytes, context))
   for (const foreign of api.foreignRoutes)
     on(foreign.route, foreign.name, (context) => serveForeign(core, foreign, context))
+  for (const page of api.pageRoutes)
+    on(page.route, 'console', async (context) => page.handle(tokenOf(context) ?? ''))
 
   app.notFound(() => {
     throw new Refusal('not_found', 'there is no such route', {

@@ -77,6 +77,12 @@ export function count(max: number): z.ZodType<number, number | string> {
     .refine((value) => Number.isInteger(value) && value >= 1 && value <= max, error)
 }
 
+/** A boolean, which a query gives as text. */
+export const Flag = z
+  .union([z.boolean(), z.enum(['true', 'false'])])
+  .transform((given) => given === true || given === 'true')
+  .prefault(false)
+
 export const Paging = {
   limit: count(1000).prefault(100),
   cursor: z.string().max(300).optional().describe('The `next` of the page before'),

@@ -78,6 +78,12 @@ export class Tokens {
     return () => void this.#onRevoked.delete(watcher)
   }
 
+  /** Gives a test of whether a principal's present token is still good. Another of the same name does not count. */
+  follow(principal: Principal): () => boolean {
+    const hash = this.#table.get(principal.name)?.hash ?? ''
+    return () => principal === OPERATOR || this.#byHash.has(hash)
+  }
+
   /** Read through the work, so that what a token asked for commits before its revocation or not at all. */
   async isLive(work: Work, principal: Principal): Promise<boolean> {
     if (principal === OPERATOR) return true
