@@ -4,6 +4,7 @@ import { availableParallelism } from 'node:os'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { benchAttachment } from './attachment.js'
+import { benchConsole } from './console.js'
 import { benchDirectory } from './directory.js'
 import { benchImport } from './import.js'
 import { benchLoad } from './load.js'
@@ -34,6 +35,7 @@ const GROUPS = {
   attachment: benchAttachment,
   directory: benchDirectory,
   import: benchImport,
+  console: benchConsole,
 }
 if (flags.only !== undefined && !Object.hasOwn(GROUPS, flags.only)) {
   console.error(`there is no group ${flags.only}; give --only one of ${Object.keys(GROUPS).join(', ')}`)
