@@ -7,7 +7,9 @@ import { SETTING_NAMES, SettingsSchema } from '../config/settings.ts'
 import { createSandbox, finished, freePort, MAIN, ROOT, type Sandbox } from './support/processes.ts'
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
-const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)]
+const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter((path) =>
+  path.endsWith('.md'),
+)
 
 function shellBlocks(page: string) {
   return [...read(page).matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block as string)
