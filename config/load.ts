@@ -84,6 +84,18 @@ function asSection(document: Document, node: unknown): YAMLMap {
   return section
 }
 
+const lastReadable = new WeakMap<Home, string>()
+
+/** The file's text. While that cannot be read as settings, it is the last that could, which a running node still uses. */
+export function settingsText(home: Home): string {
+  try {
+    readSettingsFile(home)
+  } catch (error) {
+    if (!lastReadable.has(home)) throw error
+  }
+  return lastReadable.get(home) as string
+}
+
 function readSettingsFile(home: Home): { document: Document; layer: Layer } {
   const text = existsSync(home.settings) ? readTextFile(home.settings) : ''
   const document: Document = parseDocument(text.replace(/\r\n?/g, '\n'))
@@ -97,7 +109,9 @@ function readSettingsFile(home: Home): { document: Document; layer: Layer } {
   } catch (error) {
     throw notYaml(home, error as Error, 'Put quotes around a value that begins with * or &.')
   }
-  return { document, layer: flatten(values, `in ${home.settings}`) }
+  const layer = flatten(values, `in ${home.settings}`)
+  lastReadable.set(home, text)
+  return { document, layer }
 }
 
 function notYaml(home: Home, fault: Error, hint: string): ConfigError {

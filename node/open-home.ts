@@ -113,7 +113,8 @@ export async function openHome(options: NodeOptions): Promise<OpenHome> {
     await settleBucket(
       { home, settings, store, bucket },
       keyring.current.libp2p.publicKey,
-      replicas.all.length <= 1,
+      // Those that wait for a new node's first start have stored nothing.
+      published === undefined || replicas.all.length <= 1,
     )
     const { via } = settings
     const url =

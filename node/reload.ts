@@ -2,6 +2,7 @@ import { statSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { z } from 'zod'
+import { ConfigError } from '../config/error.ts'
 import { loadSettings } from '../config/load.ts'
 import { SETTING_NAMES, type Settings } from '../config/settings.ts'
 import { messageOf } from '../did/refusal.ts'
@@ -78,6 +79,13 @@ export function addReload(
     (next.url ?? next.via) === (placeAt(self.url)?.hub ?? self.url)
 
   const apply = async (): Promise<Reloaded> => {
+    // A failed "render > file" leaves one, and taking its word would lift every block.
+    if (!statSync(home.settings, { throwIfNoEntry: false })?.size && declared.saysAnything)
+      throw new ConfigError(
+        'invalid_setting',
+        `${home.settings} is empty or missing`,
+        'Put it back. To withdraw all that it declared, write {} in it.',
+      )
     const next = read()
     const hasTls = settings.tls.cert !== undefined
     const isLive = (name: string): boolean =>

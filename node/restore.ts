@@ -99,6 +99,8 @@ export function restore(premises: Premises, order: RestoreOrder): Promise<Restor
     const { header, summary } = await readBackup(order.file, order.passphrase, staged)
     await staged.store.commit({ put: [[FORMAT_KEY, header.format]] })
     await settleFormat(staged.store)
+    // A home keeps its own.
+    const newSettings = existsSync(home.settings) ? undefined : stageSettings(draft, header)
 
     const later = (await holdsNode(store)) ? store : undefined
     const place = keyPlaceOf(home, store)
@@ -133,7 +135,8 @@ export function restore(premises: Premises, order: RestoreOrder): Promise<Restor
     if (later !== undefined) await removeStrays(store, bucket)
     const { url } = settings.blobs
     await store.commit(url === undefined ? { delete: [BLOB_PLACE] } : { put: [[BLOB_PLACE, url]] })
-    restoreSettings(home, header, order.settings)
+    if (newSettings !== undefined) renameSync(newSettings, home.settings)
+    saveSettings(home, order.settings)
     if (store !== local) await markElsewhere(local, repairs.did)
     await store.commit({ put: [[FORMAT_KEY, String(latestFormat())]] })
     return { ...summary, ...repairs, replaced, secretPath: own === undefined ? secretPath : undefined }
@@ -226,11 +229,10 @@ function repair(
   })
 }
 
-/** A home keeps its own. The backup's say where the old store was, which a drill on another machine must not touch. */
-function restoreSettings(home: Home, { settings }: Header, given: SettingsInput): void {
-  if (!existsSync(home.settings)) {
-    writePrivateFile(home.settings, settings)
-    saveSettings(home, {}, ['store.url', 'blobs.url'])
-  }
-  saveSettings(home, given)
+/** The backup's settings without the places of its store and files, which a drill on another machine must not touch. */
+function stageSettings(draft: Home, { settings }: Header): string {
+  const beside = { ...draft, settings: `${draft.settings}.restored` }
+  writePrivateFile(beside.settings, settings)
+  saveSettings(beside, {}, ['store.url', 'blobs.url'])
+  return beside.settings
 }

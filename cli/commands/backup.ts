@@ -1,4 +1,6 @@
+import { createReadStream, statSync } from 'node:fs'
 import { resolve } from 'node:path'
+import { text } from 'node:stream/consumers'
 import type { Command } from 'commander'
 import { open } from '../../client/http.ts'
 import { readPassphrase, readPassphraseFile } from '../../config/passphrase.ts'
@@ -15,6 +17,7 @@ interface Flags {
   passphraseFile?: string
 }
 
+const AGE = 'age-encryption.org/'
 const FILE_FLAG = [
   '--passphrase-file <file>',
   "the backup's passphrase (default: ANP_NODE_PASSPHRASE, or its _FILE)",
@@ -43,6 +46,14 @@ const summaryFields = ({
   files: blobs === 0 ? 0 : `${blobs} (${formatSize(bytes)})`,
 })
 
+/** A slip of the arguments would put the backup in place of its own passphrase. */
+async function spareOthers(path: string): Promise<void> {
+  const stats = statSync(path, { throwIfNoEntry: false })
+  if (!stats?.isFile() || stats.size === 0) return
+  if ((await text(createReadStream(path, { end: AGE.length - 1 }))) === AGE) return
+  throw new CliError('conflict', `${path} is no backup, and would be overwritten`, 'Name another file.')
+}
+
 function warnOfDamage({ damagedBlobs }: { damagedBlobs: number }): void {
   if (damagedBlobs > 0)
     note(
@@ -62,6 +73,7 @@ export function addBackup(program: Command): void {
     .action(
       action(async ({ home, print }, file: string, flags: Flags) => {
         const passphrases = { backup: passphraseOf(flags), node: readPassphrase(process.env) }
+        await spareOthers(file)
         const summary = await writeWhole(file, async (write) => {
           if (readRun(home) === undefined && !process.env.ANP_API_URL) {
             const { backUpStopped } = await import('../../node/back-up.ts')
@@ -126,7 +138,7 @@ export function addRestore(program: Command): void {
         if (secretPath !== undefined) note(secretNotice(secretPath))
         note(
           suspended
-            ? `Nothing here knows what was revoked or forgotten after ${restored.createdAt}, so grants and status lists are suspended. Start the node, repeat those revocations (of tokens too) and erasures, then run "anp-node restore confirm".`
+            ? `Nothing here knows what was revoked or forgotten after ${restored.createdAt}, so grants and status lists are suspended. Unless this is a drill, see that the old node has stopped, start this one, repeat those revocations (of tokens too) and erasures, then run "anp-node restore confirm".`
             : 'Start it with "anp-node start".',
         )
       }),

@@ -1,6 +1,5 @@
-import { existsSync } from 'node:fs'
 import type { Home } from '../../config/home.ts'
-import { readTextFile } from '../../config/text-file.ts'
+import { settingsText } from '../../config/load.ts'
 import { codeOf } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
 import type { Bucket, Kept } from '../core/buckets/bucket.ts'
@@ -24,7 +23,7 @@ export async function* dump({ home, store, bucket }: Belongings, nowMs: number):
   try {
     // After the snapshot, since keys that are newer than their store can be used, and older ones cannot.
     const keys = (await keyPlaceOf(home, store).read()) ?? ''
-    const settings = existsSync(home.settings) ? readTextFile(home.settings) : ''
+    const settings = settingsText(home)
     const [did = '', format = ''] = [(await readPublished(snapshot))?.did, await snapshot.get(FORMAT_KEY)]
     yield {
       kind: 'header',

@@ -40,16 +40,30 @@ export class Declared {
   readonly #identity: Identity
   readonly #turns = new Serial()
   readonly #home: string
+  /** The digests of what this home's file says, by the key of each row. */
+  #wished = new Map<string, Pick<Row, 'name' | 'input'>>()
+  readonly #overruled = new Set<string>()
   #pending: string[] = []
   #failures = 0
   #cancelRetry: Cancel | undefined
 
   constructor(identity: Identity) {
-    const { troubles, jobs, home } = identity.core
+    const { troubles, jobs, home, store } = identity.core
     this.#identity = identity
     this.#home = hashText(`${hostname()} ${home.path}`)
-    troubles.push(() => this.#pending[0])
+    troubles.push(() => this.#pending[0] ?? this.#drift())
+    store.watch(PREFIX, (key, text) => {
+      const wish = this.#wished.get(key)
+      if (wish === undefined) return
+      if (text !== undefined && (JSON.parse(text) as Row).input === wish.input)
+        this.#overruled.delete(wish.name)
+      else this.#overruled.add(wish.name)
+    })
     jobs.signal.addEventListener('abort', () => this.#cancelRetry?.())
+  }
+
+  get saysAnything(): boolean {
+    return this.#wished.size > 0
   }
 
   check(settings: Settings): void {
@@ -77,6 +91,11 @@ export class Declared {
     })
   }
 
+  #drift(): string | undefined {
+    if (this.#overruled.size === 0) return undefined
+    return `another replica's settings file has changed ${[...this.#overruled].join(', ')}; give all replicas the same file`
+  }
+
   async #rows(): Promise<Map<string, Row>> {
     const rows = new Map<string, Row>()
     for await (const page of pages(this.#identity.core.store, { prefix: PREFIX }))
@@ -88,6 +107,10 @@ export class Declared {
     const { core } = this.#identity
     const [wishes, rows] = [wishesOf(core, settings), await this.#rows()]
     const pending: string[] = []
+    this.#wished = new Map(
+      wishes.map(({ name, input }) => [PREFIX + hashText(name), { name, input: digestOf(input) }]),
+    )
+    this.#overruled.clear()
     // A replica whose file has no such section has no opinion of what another's declared.
     const isUnwanted = ({ name, section, by }: Row): boolean =>
       !wishes.some((wish) => wish.name === name) &&

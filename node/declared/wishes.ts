@@ -33,7 +33,9 @@ const HANDLERS = ['exec', 'webhook', 'pull']
 function toOffer({ home }: Core, name: string, given: Record<string, unknown>): JsonObject {
   const { exec, webhook, pull: _pull, cwd, user, inputSchema, outputSchema, ...terms } = given
   if (HANDLERS.filter((one) => given[one] !== undefined && given[one] !== false).length !== 1)
-    throw new Error('it needs exactly one of exec, webhook and "pull: true"')
+    throw new Error(
+      `it needs exactly one of exec, webhook and "pull: true", and has ${Object.keys(given).join(', ') || 'nothing'}`,
+    )
   if (exec === undefined && (cwd ?? user) !== undefined) throw new Error('cwd and user go with exec only')
   const inHome = (path: unknown): unknown => (typeof path === 'string' ? resolve(home.path, path) : path)
   const schemaOf = (schema: unknown): unknown =>

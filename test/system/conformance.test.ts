@@ -135,7 +135,7 @@ const FAULTS: [string, [file: string, text: string, replacement: string], string
   ],
   [
     'goes on honouring ended grants',
-    ['node/spaces/grants/access.js', 'ended !== undefined', 'false'],
+    ['node/spaces/grants/access.js', '(ended !== undefined)', '(false)'],
     ['spaces.revocation', 'spaces.expiry'],
     /accepted a read under a revoked grant/,
   ],

@@ -197,6 +197,8 @@ test('a backup that is damaged, locked or another node’s changes nothing, and 
   expect(await Promise.all([node, other].map(everything))).toEqual(before)
   expect(existsSync(join(node.home, 'restoring'))).toBe(false)
 
+  expect(refusal(await node.run(['backup', '--json', 'text'])).message).toContain('no backup')
+
   // age reads a passphrase only from a terminal.
   const command = `${age} --decrypt --output plain.gz sound`
   const opened = await finished(
@@ -211,4 +213,10 @@ test('a backup that is damaged, locked or another node’s changes nothing, and 
   expect(await node.must('restore', 'sound')).toMatchObject({ suspended: true })
   await node.start()
   expect((await node.client.memory.search({ query: 'marker' })).items).toHaveLength(1)
+
+  const settings = sandbox.read('node/anp-node.yaml')
+  sandbox.write('node/anp-node.yaml', `${settings}  bad: [`)
+  await node.must('backup', 'sound')
+  expect((await sandbox.run(['restore', 'sound', '--home', 'drill'], { env })).stderr).toContain('suspended')
+  expect(sandbox.read('drill/anp-node.yaml')).toContain(`port: ${new URL(node.url).port}`)
 })

@@ -45,6 +45,7 @@ test("the settings page's example is in force from the start, and each change wi
     ['offers:\n  count:\n    allow: [anyone]\n', 'exactly one of exec'],
     ['offers:\n  count: cat\n', 'offers.count'],
     ['block: partner\n', 'must be a list'],
+    ['', 'is empty'],
   ] as const) {
     declare(node, text)
     expect(refusal(await node.run(['reload', '--json'])).message).toContain(words)
@@ -120,4 +121,7 @@ test('a replica whose file says nothing of offers leaves those that another decl
   declare(a, 'offers: {}\n')
   await a.must('reload')
   expect(await offersOf(b)).toEqual([])
+  expect((await b.client.node.status()).troubles).toEqual([
+    expect.stringContaining('has changed offers.echo'),
+  ])
 })

@@ -105,7 +105,7 @@ async function buildImage(context: TestContext) {
       ANP_NODE_HOME: moved(image.env.ANP_NODE_HOME as string, own),
       PATH: `${root}/usr/local/bin:/usr/bin:/bin`,
     }
-    const env = { ...image.env, ...base, ANP_NODE_HOST: '127.0.0.1', ...given }
+    const env = { ...image.env, ...base, ANP_NODE_HOST: '127.0.0.1', ANP_NODE_FIND_TIMEOUT: '60s', ...given }
     const options = { uid: image.uid, gid: image.uid, cwd: base.ANP_NODE_HOME, env }
     return {
       settings: join(own, 'etc/anp-node/anp-node.yaml'),
