@@ -14,8 +14,9 @@ import { Tasks } from './pages/tasks.tsx'
 import { loadWaiting, WAITING } from './pages/waiting.ts'
 import { hrefOf, type Route, useRoute } from './route.ts'
 import { Action, Notices } from './ui/actions.tsx'
+import { Problem } from './ui/layout.tsx'
 import { ThemeChoice } from './ui/theme.tsx'
-import { Names } from './ui/values.tsx'
+import { Names, tailOf } from './ui/values.tsx'
 
 const PAGES: [path: string, label: string, Page: (route: Route) => VNode][] = [
   ['', 'Overview', Overview],
@@ -34,14 +35,17 @@ export function App(): VNode {
   const [isLive, setLive] = useState(true)
   useEffect(() => follow(setLive), [])
   const status = useLoad(() => api.node.status(), [], { on: /^identity/ }).value
-  const peers = useLoad(() => everyPage(api.peers.list), [], { on: /^peer/, everyMs: 15_000 }).value ?? []
+  const peers = useLoad(() => everyPage(api.peers.list), [], { on: /^peer/, everyMs: 5000 }).value ?? []
   const waiting = useLoad(loadWaiting, [], WAITING).value?.length ?? 0
   const names = new Map(peers.map(({ did, name }) => [did, name]))
   if (status !== undefined) names.set(status.did, 'this node')
 
   const [current, label, Page] =
     PAGES.find(([path]) => path === route.parts[0]) ?? (PAGES[0] as (typeof PAGES)[0])
-  useEffect(() => void (document.title = `${label} · anp-node`), [label])
+  // Most nodes keep the default name, and a decision must not be made at the wrong one.
+  const host = status?.url ? new URL(status.url).host : tailOf(status?.did ?? '')
+  const name = status === undefined || status.name === 'anp-node' ? host || 'anp-node' : status.name
+  useEffect(() => void (document.title = `${label} · ${name}`), [label, name])
   const main = useRef<HTMLElement>(null)
   const place = hrefOf(route.parts)
   const first = useRef(place)
@@ -62,16 +66,16 @@ export function App(): VNode {
           <div class="brand">
             <img src="icon.svg" alt="" width="32" height="32" />
             <div>
-              <strong>{status?.name ?? 'anp-node'}</strong>
+              <strong title={status?.did}>{name}</strong>
               <span class={isLive ? 'pulse good' : 'pulse bad'} role="status">
                 {isLive ? 'Live' : 'Not answering'}
               </span>
             </div>
           </div>
           <nav aria-label="Pages">
-            {PAGES.map(([path, name]) => (
+            {PAGES.map(([path, title]) => (
               <a key={path} href={hrefOf([path])} aria-current={path === current ? 'page' : undefined}>
-                {name}
+                {title}
                 {path === 'inbox' && waiting > 0 && <span class="count">{waiting}</span>}
               </a>
             ))}
@@ -82,6 +86,9 @@ export function App(): VNode {
           </div>
         </header>
         <main ref={main} tabIndex={-1}>
+          {!isLive && (
+            <Problem of={{ message: 'The node is not answering, so this page may be out of date.' }} />
+          )}
           <Page {...route} />
         </main>
       </div>

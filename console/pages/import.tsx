@@ -82,6 +82,8 @@ export function Import({ space }: { space: string }): VNode {
       >
         <Form
           label="Preview"
+          // The button under a manifest imports what was previewed, which must be what the form shows.
+          onInput={() => show(undefined)}
           run={({ data, text }) => {
             show(undefined)
             const given = ['space', 'format', 'encoding', 'publisher'].flatMap((name) =>

@@ -6,7 +6,7 @@ import { Action, Form } from '../ui/actions.tsx'
 import { TextField } from '../ui/fields.tsx'
 import { Card, Empty, Facts, Loaded, Page, Problem } from '../ui/layout.tsx'
 import { PagedTable } from '../ui/table.tsx'
-import { Time, Who } from '../ui/values.tsx'
+import { Badge, Time, Who } from '../ui/values.tsx'
 import { RequestPage } from './request.tsx'
 import { ReviewPage } from './review.tsx'
 import { Answer } from './task.tsx'
@@ -131,7 +131,8 @@ export function Inbox({ parts: [, kind = '', id] }: Route): VNode {
           columns={{
             What: (one) => (
               <a href={hrefOf(['inbox', one.kind, one.id])}>
-                <strong>{one.label}</strong> <bdi class="quiet">{one.title}</bdi>
+                <strong>{one.label}</strong> <bdi class="quiet">{one.title}</bdi>{' '}
+                {one.isRisky && <Badge is="risk signal" tone="bad" />}
               </a>
             ),
             From: ({ from }) => <Who is={from} />,

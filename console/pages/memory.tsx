@@ -8,11 +8,12 @@ import { Card, Empty, Loaded, Page, Problem, Tabs } from '../ui/layout.tsx'
 import { PagedTable } from '../ui/table.tsx'
 import { counted, cut, Time, tailOf, Who } from '../ui/values.tsx'
 import { Access } from './access.tsx'
+import { Borrowed } from './borrowed.tsx'
 import { Import } from './import.tsx'
 import { RecordPage } from './record.tsx'
 import { Records } from './records.tsx'
 
-const TABS = { '': 'Records', access: 'Access', lineage: 'Lineage', import: 'Import' }
+const TABS = { '': 'Records', access: 'Access', lineage: 'Lineage', import: 'Import', borrowed: 'Borrowed' }
 
 function Lineage({ space }: { space: string }): VNode {
   const verify = async (): Promise<string> => {
@@ -97,6 +98,7 @@ export function Memory({ parts: [, tab = ''], query }: Route): VNode {
       <Loaded of={spaces}>
         {() => {
           if (tab === 'import') return <Import space={space} />
+          if (tab === 'borrowed') return <Borrowed />
           if (found === undefined)
             return (
               <section class="card">

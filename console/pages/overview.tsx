@@ -141,7 +141,7 @@ function Activity(): VNode {
                   samples={samples}
                   series={{
                     completed: inLastMinute('completed'),
-                    others: inLastMinute('failed'),
+                    'not completed': inLastMinute('failed'),
                   }}
                 />
                 <Chart

@@ -20,8 +20,16 @@ function Try({
   peer: string
   offer: Offer
 }): VNode {
-  const [isJson, setJson] = useState(false)
-  const control = useMemo(() => controlOf(isJson ? { type: 'any' } : inputSchema, 'Input'), [isJson])
+  const [asJson, setAsJson] = useState<object>()
+  const isJson = asJson !== undefined
+  const control = useMemo(() => controlOf(asJson ?? inputSchema, 'Input'), [asJson])
+  const toJson = (form: HTMLFormElement): void => {
+    try {
+      setAsJson({ type: 'any', default: control.read(new FormData(form)) })
+    } catch {
+      setAsJson({ type: 'any' })
+    }
+  }
   return (
     <Card
       title={
@@ -35,7 +43,12 @@ function Try({
         key={isJson}
         label={isFree(price) ? 'Delegate' : `Delegate for ${price}`}
         tools={
-          <button type="button" onClick={() => setJson(!isJson)}>
+          <button
+            type="button"
+            onClick={({ currentTarget }) =>
+              isJson ? setAsJson(undefined) : toJson(currentTarget.form as HTMLFormElement)
+            }
+          >
             {isJson ? 'Use the form' : 'Write JSON'}
           </button>
         }

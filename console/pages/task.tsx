@@ -6,7 +6,7 @@ import { Action, Form } from '../ui/actions.tsx'
 import { Checks, Field } from '../ui/fields.tsx'
 import { Card, Facts, Loaded, Page, Problem } from '../ui/layout.tsx'
 import { readJson } from '../ui/schema-form.tsx'
-import { Badge, counted, Time, Value, Who } from '../ui/values.tsx'
+import { Badge, counted, priceOf, Time, Value, Who } from '../ui/values.tsx'
 import { Timeline } from './timeline.tsx'
 
 const OPEN_STATES = ['queued', 'accepted', 'working', 'input_required']
@@ -110,12 +110,15 @@ function Shown({ task }: { task: Task }): VNode {
           of={{ message: 'Its worker has been asked to cancel it, and has yet to answer.' }}
         />
       )}
-      {state === 'accepted' && role === 'worker' && !transfer && (
+      {state === 'accepted' && !transfer && (
         <Problem
           tone="warn"
           of={{
-            message: 'No handler has it yet.',
-            hint: 'Its offer is at its concurrency, its webhook is down, or no worker claims it. The doctor checks handlers.',
+            message:
+              role === 'worker'
+                ? 'No handler has it yet.'
+                : 'Its worker has it, and no handler there has begun.',
+            hint: 'Its offer is at its concurrency, its webhook is down, or no worker claims it. The doctor there checks handlers.',
           }}
         />
       )}
@@ -134,7 +137,7 @@ function Shown({ task }: { task: Task }): VNode {
             <Facts
               of={{
                 Id: <code>{id}</code>,
-                Price: task.price,
+                Price: task.price && priceOf(task.price),
                 Created: <Time at={task.createdAt} />,
                 Deadline: task.deadline && <Time at={task.deadline} />,
                 Attempts: task.attempt,

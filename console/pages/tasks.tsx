@@ -48,11 +48,11 @@ const COLUMNS: Columns<Task> = {
 export function Tasks({ parts: [, id], query }: Route): VNode {
   const names = useContext(Names)
   if (id !== undefined) return <TaskPage key={id} id={id} />
-  const { state, role, capability, peer } = query
+  const { state, role, containing, peer } = query
   const set = (change: Route['query']): void => go(['tasks'], { ...query, ...change })
   const filter = {
     ...(state === 'open' ? { open: true } : { state: state as Task['state'] }),
-    ...{ role: role as Task['role'], capability, peer, brief: true },
+    ...{ role: role as Task['role'], containing, peer, brief: true },
   }
   const peers = new Map([['', 'Any'], ...(peer ? [[peer, tailOf(peer)] as const] : []), ...names])
   return (
@@ -69,9 +69,9 @@ export function Tasks({ parts: [, id], query }: Route): VNode {
           isInline
           label="Filter"
           run={({ text }) => {
-            const given = text('capability')
+            const given = text('containing')?.replace('…', '')
             if (given !== undefined && /^[0-9a-f]{8}-[0-9a-f-]{27}$/.test(given)) go(['tasks', given])
-            else set({ capability: given })
+            else set({ containing: given })
           }}
         >
           <Choice
@@ -87,7 +87,12 @@ export function Tasks({ parts: [, id], query }: Route): VNode {
             onChange={(role) => set({ role })}
           />
           <Choice label="Peer" value={peer} of={peers} onChange={(peer) => set({ peer })} />
-          <TextField label="Offer, or a task's id" name="capability" value={capability} isWide />
+          <TextField
+            label="Part of an offer's name or a task's id"
+            name="containing"
+            value={containing}
+            isWide
+          />
         </Form>
         <PagedTable
           list={(paging, options) => api.tasks.list({ ...paging, ...filter }, options)}

@@ -2,7 +2,7 @@ import type { ComponentChildren as Children, VNode } from 'preact'
 import { type AuditEntry, api, type OutputOf, type Task } from '../api.ts'
 import { useLoad } from '../live.ts'
 import { Problem, sentence } from '../ui/layout.tsx'
-import { Badge, Time, textOf, Value } from '../ui/values.tsx'
+import { Badge, priceOf, Time, textOf, Value } from '../ui/values.tsx'
 import { RecordsRead } from './audit.tsx'
 
 type Verdict = OutputOf<'tasks.verify'>
@@ -23,7 +23,6 @@ const TOLD: Record<string, string> = {
   'grant.given': 'Memory was lent',
   'grant.received': 'Memory was borrowed',
   'task.answered': 'The question was answered',
-  'task.cancel_asked': 'Canceling was asked for',
   'task.worker_proven': 'The worker proved a credential',
 }
 
@@ -32,12 +31,9 @@ function momentsOf({ timeline, attempt }: Task): Step[] {
   return timeline.map(({ at, state, message }, index) => {
     const before = timeline[index - 1]?.state
     const isAttempt = state === 'working' && before !== 'working' && before !== 'input_required'
-    const title = isAttempt
-      ? `Attempt ${Math.min(++begun, attempt) || 1} began`
-      : state === before
-        ? 'Progress'
-        : sentence(state.replace('_', ' '))
-    return { at, title, detail: message }
+    if (isAttempt) return { at, title: `Attempt ${Math.min(++begun, attempt) || 1} began`, detail: message }
+    const usual = state === 'accepted' && begun > 0 ? 'Back in the queue' : sentence(state.replace('_', ' '))
+    return { at, title: state === before ? 'Progress' : usual, detail: message }
   })
 }
 
@@ -48,7 +44,7 @@ function stepsOf(task: Task, trail: AuditEntry[]): Step[] {
     .map((entry) => ({
       at: entry.at,
       title: TOLD[entry.type] as string,
-      detail: <RecordsRead entry={entry} />,
+      detail: entry.space !== undefined && <RecordsRead entry={entry} />,
     }))
   const whole = (of: object, label: string): VNode => (
     <details>
@@ -63,7 +59,7 @@ function stepsOf(task: Task, trail: AuditEntry[]): Step[] {
     steps.unshift({ title: 'Request', signed: ['request', 'requester'] })
   if (terms)
     steps.unshift({
-      title: `Terms: ${textOf(terms.price)}`,
+      title: `Terms: ${priceOf(textOf(terms.price))}`,
       detail: whole(terms, 'Terms'),
       signed: ['terms', 'worker'],
     })

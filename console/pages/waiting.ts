@@ -9,6 +9,7 @@ export interface Waiting {
   id: string
   label: string
   title: string
+  isRisky?: boolean
   from: string
   at: string
 }
@@ -49,9 +50,17 @@ export async function loadWaiting(): Promise<Waiting[]> {
         }),
       ),
     ...reviews.map((review): Waiting => {
-      const { id, keys, writer, createdAt } = review
+      const { id, space, keys, writer, createdAt, reasons } = review
       const title = keys.length > 1 ? `${keys[0]} and ${keys.length - 1} more` : (keys[0] ?? '')
-      return { kind: 'review', id, label: labelOf(review), title, from: writer, at: createdAt }
+      return {
+        kind: 'review',
+        id,
+        label: labelOf(review),
+        title: `${title} in ${space}`,
+        isRisky: reasons.some(({ code }) => code === 'signal'),
+        from: writer,
+        at: createdAt,
+      }
     }),
     ...tasks
       .filter(({ question }) => question !== undefined)

@@ -121,6 +121,7 @@ interface FormProps {
   isInline?: boolean
   /** It is emptied once it has succeeded. */
   isCleared?: boolean
+  onInput?: () => void
   tools?: Children
   children?: Children
 }
@@ -137,6 +138,7 @@ export function Form({
   kind = 'primary',
   isInline,
   isCleared,
+  onInput,
   tools,
   children,
 }: FormProps): VNode {
@@ -151,6 +153,7 @@ export function Form({
   return (
     <form
       class={isInline ? 'inline' : 'stacked'}
+      onInput={onInput}
       onSubmit={(event) => {
         event.preventDefault()
         begin(event.currentTarget, event.submitter)

@@ -107,8 +107,8 @@ export function PeerMap({ traffic }: Pick<Activity, 'traffic'>): VNode {
             <li key={peer}>
               <Who is={peer} />
               <small>
-                <span class="key line0">{`${sent} to`}</span>
-                <span class="key line1">{`${received} from`}</span>
+                <span class="key line0">{`${sent} sent`}</span>
+                <span class="key line1">{`${received} received`}</span>
                 {refused > 0 && <span>{`${refused} refused`}</span>}
               </small>
             </li>

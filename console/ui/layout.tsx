@@ -67,6 +67,9 @@ export const Empty = ({ children }: { children: Children }): VNode => <p class="
 
 export const sentence = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1)
 
+// A message may begin with a name or a file's, whose case counts.
+const OPENING = /^(an?|the|th(is|at|ere)|it|its|no|nothing|in|at|only|cannot) /
+
 export function Problem({
   of,
   tone = 'bad',
@@ -76,7 +79,7 @@ export function Problem({
 }): VNode {
   return (
     <div class={`problem ${tone}`}>
-      <p>{sentence(of.message)}</p>
+      <p>{OPENING.test(of.message) ? sentence(of.message) : of.message}</p>
       {of.hint && <p class="hint">{of.hint}</p>}
     </div>
   )

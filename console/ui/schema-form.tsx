@@ -67,7 +67,7 @@ export function controlOf(root: unknown, title: string): Control {
           <>{views}</>
         ) : (
           <fieldset key={label}>
-            <legend>{label}</legend>
+            <legend>{isNeeded ? label : `${label} (optional)`}</legend>
             {views}
           </fieldset>
         ),
@@ -129,10 +129,15 @@ export function controlOf(root: unknown, title: string): Control {
       return control(input, (text) => readJson(String(Number(text)), label))
     }
     const area = (text: string, rows: number): VNode => (
-      <textarea name={name} rows={rows} defaultValue={text} />
+      <textarea
+        name={name}
+        rows={rows}
+        defaultValue={text}
+        required={isNeeded && Number(schema.minLength) > 0}
+      />
     )
     if (type === 'string' || (depth === 0 && Object.keys(schema).length === 0))
-      return control(area(textOf(first), depth === 0 ? 4 : 2), (text) => text)
+      return control(area(textOf(first), depth === 0 ? 4 : 1), (text) => text)
     if (type === 'array' && follow(schema.items).type === 'string')
       return control(
         area(Array.isArray(first) ? first.join('\n') : '', 3),

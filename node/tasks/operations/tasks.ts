@@ -133,11 +133,12 @@ export const taskOperations = {
       state: TaskState.optional(),
       capability: Name.optional(),
       peer: z.string().optional().describe('A DID, with those that it had before'),
+      containing: z.string().optional().describe('A part of the id or of the capability'),
       open: Flag.describe('Only those that have not ended'),
       brief: Flag.describe('Leaves out outputs, terms and receipts'),
     }),
     output: listOf(Task),
-    async handle({ limit, cursor, peer, open, brief, ...wanted }, { principal }, tasks: Tasks) {
+    async handle({ limit, cursor, peer, containing, open, brief, ...wanted }, { principal }, tasks: Tasks) {
       const items: Task[] = []
       const filters = Object.entries(wanted).filter(([, value]) => value !== undefined)
       const isOpen = open || (wanted.state !== undefined && !isFinal(wanted.state))
@@ -153,6 +154,7 @@ export const taskOperations = {
           if (task === undefined || !maySee(tasks, principal, task) || (open && isFinal(task.state))) continue
           if (filters.some(([name, value]) => task[name as keyof typeof wanted] !== value)) continue
           if (peer !== undefined && !tasks.core.lineage.same(task.peer, peer)) continue
+          if (containing && !task.id.includes(containing) && !task.capability.includes(containing)) continue
           const view = await viewOf(tasks, task, true)
           items.push(brief ? { ...view, output: undefined, terms: undefined, receipt: undefined } : view)
           bytes += task.bytes

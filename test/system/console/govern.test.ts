@@ -83,6 +83,8 @@ test("a task is made from its offer's schema, followed live, answered, and its e
     { text: 'x', into: 'French' },
     { detach: true },
   )
+  await page.getByLabel("a task's id").fill(waiting.id.slice(-8))
+  await press(page, 'Filter')
   await follow(page, waiting.id.slice(-8))
   await pressAndConfirm(page, 'Cancel task')
   expect((await finalTask(partner, waiting.id)).state).toBe('canceled')
@@ -166,7 +168,6 @@ test('memory is imported after its loss manifest, searched, shared, seen as the 
   const { node, carrier, places } = scene
   const page = await openConsole(context, node)
   await visit(page, places.import)
-  await page.getByLabel('Into the space').fill('notes')
   await page
     .getByLabel('File')
     .setInputFiles({ name: '--help.json', mimeType: 'text/plain', buffer: Buffer.from('{"not": "closed"') })
@@ -181,6 +182,10 @@ test('memory is imported after its loss manifest, searched, shared, seen as the 
   ]
   const buffer = Buffer.from(`\ufeff${JSON.stringify({ results: memories })}\r\n`, 'utf16le')
   await page.getByLabel('File').setInputFiles({ name: 'mem0.json', mimeType: 'application/json', buffer })
+  await press(page, 'Preview')
+  await see(page, 'secret omitted')
+  await page.getByLabel('Into the space').fill('notes')
+  await page.getByText('secret omitted').waitFor({ state: 'detached' })
   await press(page, 'Preview')
   await see(page, 'secret omitted')
   expect((await node.client.spaces.list()).items.map(({ name }) => name)).not.toContain('notes')
@@ -220,6 +225,9 @@ test("a credential's status, a directory's offers, a budget and the audit log ar
   const [issued] = (await node.client.credentials.list({ role: 'issued' })).items
   const { credential } = await node.client.credentials.show({ id: issued?.id as string })
   expect((await carrier.client.credentials.verify({ credential })).error?.code).toBe('credential_revoked')
+
+  await visit(page, places.borrowed)
+  await page.getByRole('row', { name: /glossary.*translator.*read/ }).waitFor()
 
   await visit(page, places.directory)
   await follow(page, 'Try quote')

@@ -119,6 +119,8 @@ export async function setScene(sandbox: Sandbox, said = (text: string) => text) 
     untrusted: true,
   })
   await us.candidates.check({ id: skill.id })
+  await them.memory.add({ space: 'glossary', body: 'pallet: palette' })
+  await them.memory.share({ space: 'glossary', peer: node.did })
   const claims = { [said('level')]: said('gold') }
   const vouch = async (holder: typeof node) => {
     const issued = await them.credentials.issue({ subject: holder.did, type: 'AuditedSupplier', claims })
@@ -160,6 +162,7 @@ export async function setScene(sandbox: Sandbox, said = (text: string) => text) 
     'as-peer': `#/memory/access?space=orders&as=${encodeURIComponent(grant.id)}`,
     lineage: '#/memory/lineage?space=orders',
     import: '#/memory/import',
+    borrowed: '#/memory/borrowed',
     peers: '#/peers',
     peer,
     try: `${peer}?offer=translate`,
