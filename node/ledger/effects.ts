@@ -34,7 +34,7 @@ export const DUE_PREFIX = 'due-'
 export const dueKey = (statement: string): string => `ledger-due/${statement}`
 
 /** The entry of a line, if this ledger has it as owed at that price. */
-export async function owedFor(
+async function owedFor(
   core: Core,
   reader: Pick<Work, 'get'>,
   { entry: id, price }: Line,

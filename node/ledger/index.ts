@@ -45,11 +45,11 @@ export async function addLedger({ core, peers }: Identity, tasks: Tasks): Promis
   api.eventFilters.push(({ scope }, { type }) => scope === 'admin' || !type.startsWith('ledger.'))
   return {
     start() {
-      if (replicas.id !== undefined)
-        store.watch(
-          TODO,
-          (_key, text) => text && applySoon(ledger, (JSON.parse(text) as { peer: string }).peer),
-        )
+      // Also for a paper that another replica stored, or whose write failed and was made all the same.
+      store.watch(
+        TODO,
+        (_key, text) => text && applySoon(ledger, (JSON.parse(text) as { peer: string }).peer),
+      )
       jobs.run('ledger', () => applyAll(ledger))
       for (const shelf of strays) jobs.run('ledger', () => clearShelf(core, shelf))
       startPolling(ledger)

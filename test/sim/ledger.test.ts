@@ -420,3 +420,16 @@ describe('settling', () => {
     expect(await books()).toEqual(both('0.10 USD owed, 0.20 USD waived'))
   })
 })
+
+test('a paper whose write failed, and was made all the same, is applied', async () => {
+  await using net = createTestNetwork({ seed: 11 })
+  const { payer, payee, hire, books, settled } = await account(net)
+  const [id] = await hire()
+  net.intercept({ method: DELIVER }, (pass) => (payee.store.failWrites({ lands: true }), pass()), 1)
+  await payer.api.ledger.settle({ id: id as string, reference: 'wire' })
+  await net.clock.advance(100)
+  payee.store.recover()
+  await settled()
+
+  expect(await books()).toEqual(both('0.10 USD claimed'))
+})

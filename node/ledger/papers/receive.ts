@@ -14,7 +14,6 @@ import {
 } from '../../../protocol/ledger.ts'
 import type { Work } from '../../core/work.ts'
 import { randomHex } from '../../core/world.ts'
-import { applySoon } from '../apply.ts'
 import type { Ledger } from '../ledger.ts'
 import { admit, requireAccount } from './admit.ts'
 import { clearShelf, file, type Paper, pageKey, paperKey, TRASH } from './paper.ts'
@@ -72,6 +71,5 @@ export async function receive(ledger: Ledger, work: Work, peer: string, part: Pa
   // The acknowledgement of what it answers may have been lost.
   if ('about' in head) await markDelivered(work, (await work.get<Paper>(paperKey(head.about))) as Paper)
   await file(work, { id, peer, isOwn: false, head: part.head as Head, shelf: arrival.shelf }, signer.json)
-  work.onEnd((done) => done && applySoon(ledger, peer))
   return whole
 }
