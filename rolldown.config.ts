@@ -11,17 +11,30 @@ const keepPlaces: Plugin = {
   },
 }
 
+/** To import a built-in module is to call all its getters, which loads Web Crypto and more that no command needs. */
+const takeBuiltins: Plugin = {
+  name: 'take built-ins',
+  renderChunk: (code) =>
+    code.replace(
+      /^import (\{[^}]*\}) from ("node:[\w/]+");$/gm,
+      (_line, names: string, module: string) =>
+        `const ${names.replaceAll(' as ', ': ')} = process.getBuiltinModule(${module});`,
+    ),
+}
+
 // Loading several hundred small modules is most of a start, so the command is bundled from what tsc has written.
 // The package's exports, child processes and threads use those modules as they are.
 const command: RolldownOptions = {
   input: { main: 'dist/cli/program.js' },
   platform: 'node',
   external: (id) => !id.startsWith('.') && !isAbsolute(id),
-  plugins: [keepPlaces],
+  plugins: [keepPlaces, takeBuiltins],
   treeshake: false,
   output: {
     dir: 'dist/cli',
     chunkFileNames: 'chunk-[name].js',
+    // Every command needs it and all that it imports.
+    codeSplitting: { groups: [{ name: 'context', test: /cli[\\/]context\.js$|node[\\/]version\.js$/ }] },
     banner: ({ isEntry }) => (isEntry ? '#!/usr/bin/env node' : ''),
   },
 }

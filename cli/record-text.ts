@@ -9,7 +9,7 @@ type Outcome = OutputOf<'state.put'>
 
 const LINE_LENGTH = 100
 
-export function bodyText(body: unknown): string {
+function bodyText(body: unknown): string {
   return typeof body === 'string' ? printableLines(body) : toJsonText(body, 2)
 }
 

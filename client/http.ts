@@ -21,7 +21,7 @@ export interface Ask {
 // Shorter than the node's own idle limit, so that a connection is never closed under a request.
 const agent = new Agent({ keepAlive: true, timeout: 30_000 })
 
-export function unreachable(url: string, cause: unknown): ApiError {
+function unreachable(url: string, cause: unknown): ApiError {
   const hint = 'Start one with "anp-node start", or choose another with --home.'
   return new ApiError('node_unreachable', `no node is answering at ${url}`, hint, cause)
 }

@@ -9,6 +9,7 @@ import {
   parseSignatureInput,
   type SignatureInput,
   signatureBase,
+  signingKeyOf,
 } from './message-signature.ts'
 import { quote, Refusal } from './refusal.ts'
 import type { Signer } from './signer.ts'
@@ -24,7 +25,7 @@ export interface HttpRequest {
 /** What a request says of its sender. None of it is proven until `verifyHttpClaim` returns. */
 export interface HttpClaim {
   sender: string
-  input: Pick<SignatureInput, 'created' | 'expires' | 'keyId'>
+  input: Pick<SignatureInput, 'created' | 'expires' | 'keyId' | 'algorithm'>
   nonce: string
   signed: Uint8Array
   signature: Uint8Array
@@ -122,7 +123,7 @@ export function readLegacyClaim(header: string, hostname: string): HttpClaim {
 }
 
 export function verifyHttpClaim({ input, signature, signed }: HttpClaim, sender: DidDocument): void {
-  if (!sender.key(input.keyId, 'authentication').verify(signature, signed))
+  if (!signingKeyOf(sender, input).verify(signature, signed))
     throw invalid(
       "it does not match the request, taken as one for the URL that this node's description gives",
     )

@@ -3,7 +3,7 @@ import { messageOf, quote, Refusal } from './refusal.ts'
 export type Json = null | boolean | number | string | Json[] | JsonObject
 export type JsonObject = { [key: string]: Json }
 
-export const DEFAULT_MAX_DEPTH = 64
+const DEFAULT_MAX_DEPTH = 64
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value)

@@ -1,4 +1,6 @@
 import { hash } from 'node:crypto'
+import type { DidDocument } from './document.ts'
+import type { PublicKey } from './public-key.ts'
 import { Refusal } from './refusal.ts'
 
 /** One signature's entry in a `Signature-Input` (RFC 9421). */
@@ -10,6 +12,7 @@ export interface SignatureInput {
   expires: number | undefined
   nonce: string | undefined
   keyId: string
+  algorithm?: string | undefined
 }
 
 export interface TimeWindow {
@@ -46,7 +49,28 @@ export function parseSignatureInput(header: string): SignatureInput {
     expires: expires as number | undefined,
     nonce: typeof nonce === 'string' ? nonce : undefined,
     keyId,
+    algorithm: values.get('alg')?.toString(),
   }
+}
+
+const ALGORITHMS: Record<string, PublicKey['curve'] | null> = {
+  ed25519: 'Ed25519',
+  'ecdsa-p256-sha256': 'P-256',
+  'ecdsa-p384-sha384': null,
+  'rsa-pss-sha512': null,
+  'rsa-v1_5-sha256': null,
+  'hmac-sha256': null,
+}
+
+/** The key decides the algorithm, and by RFC 9421 3.2 a signature that names another fails. secp256k1 has no registered name. */
+export function signingKeyOf(
+  sender: DidDocument,
+  { keyId, algorithm = '' }: Pick<SignatureInput, 'keyId' | 'algorithm'>,
+): PublicKey {
+  const key = sender.key(keyId, 'authentication')
+  if (Object.hasOwn(ALGORITHMS, algorithm) && ALGORITHMS[algorithm] !== key.curve)
+    throw malformed(`its alg is ${algorithm}, and its key is of ${key.curve}`)
+  return key
 }
 
 /** The signed bytes: each component with its value, in order, and then the input itself. */

@@ -72,6 +72,7 @@ export async function startNode(opened: OpenHome, options: NodeOptions): Promise
     return api.invoke(name, input, { principal: OPERATOR, signal })
   })
   const files = embeddedFiles(() => current.tasks)
+  const calls = { ...api, files }
   return {
     get did() {
       return current.core.self.did
@@ -95,9 +96,8 @@ export async function startNode(opened: OpenHome, options: NodeOptions): Promise
         throw error
       })
     },
-    delegate: (peer, capability, input, options) =>
-      delegateWith({ ...api, files }, { peer, capability, input }, options),
-    hire: (query, input, options) => delegateWith({ ...api, files }, { query, input }, options),
+    delegate: (peer, capability, input, options) => delegateWith(calls, { peer, capability, input }, options),
+    hire: (query, input, options) => delegateWith(calls, { query, input }, options),
     task: (id) => api.tasks.get({ id }),
     fetch: async (request) => current.fetch(request),
     close() {

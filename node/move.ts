@@ -33,7 +33,12 @@ async function checkArrival(
   pages.push(find)
   try {
     await checks.set(name, secret)
-    const ask = { url: url + name, maxBytes: settings.limits.document, timeoutMs: settings.network.timeout }
+    const ask = {
+      url: url + name,
+      maxBytes: settings.limits.document,
+      limit: 'limits.document',
+      timeoutMs: settings.network.timeout,
+    }
     if ((await fetchJson(egress, ask, settings.limits.depth)) !== secret)
       throw new Error('something else answers there')
   } catch (error) {

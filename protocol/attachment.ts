@@ -13,9 +13,9 @@ export const MAX_FILES = 256
 const DIGEST_PREFIX = 'sha-256:'
 
 export const WireId = z.string().min(1).max(256)
-export const WireUri = z.string().min(1).max(2048)
+const WireUri = z.string().min(1).max(2048)
 
-export const WireDigest = z.looseObject({
+const WireDigest = z.looseObject({
   alg: z.literal('sha-256', 'must be sha-256'),
   value_b64u: z.string().regex(/^[\w-]{43}$/, 'must be 43 characters of base64url'),
 })

@@ -8,7 +8,7 @@ export const HUB_PROFILE = 'anpnode.hub.v1'
 export const APPLY = 'anpnode.hub.apply'
 export const PUBLISH = 'anpnode.hub.publish'
 
-export const MAX_FORMER = 32
+const MAX_FORMER = 32
 export const MAX_PAGES = 256
 
 /** A place follows from the root key that first took it, so nobody can take another's. */

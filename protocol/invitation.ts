@@ -14,7 +14,7 @@ export const MAX_OFFERS = 100
 const SCHEME = 'anp-invite:'
 const CHECK_BYTES = 4
 
-export const InvitationSecret = z.string().regex(/^[0-9a-f]{32}$/, 'must be the secret of an invitation')
+const InvitationSecret = z.string().regex(/^[0-9a-f]{32}$/, 'must be the secret of an invitation')
 const Multiaddrs = z.array(z.string().startsWith('/').max(512)).max(MAX_MULTIADDRS)
 
 const OwnName = z.string().max(200)

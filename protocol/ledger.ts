@@ -11,7 +11,7 @@ export const LEDGER_PROFILE = 'anpnode.ledger.v1'
 export const PAGE_LINES = 500
 export const MAX_PAGES = 4000
 export const MAX_RUNNING = 200
-export const MAX_NOTE_LENGTH = 200
+const MAX_NOTE_LENGTH = 200
 const MAX_TOTALS = 1000
 const MAX_PROOF_LENGTH = 2048
 
@@ -21,7 +21,7 @@ export const OpenState = EntryState.extract(['owed', 'claimed', 'disputed', 'unk
 export const isOpen = (state: EntryState): state is z.output<typeof OpenState> =>
   (OpenState.options as string[]).includes(state)
 
-export const PaperId = z.string().regex(/^[0-9a-f]{40}$/, 'must be 40 hex digits')
+const PaperId = z.string().regex(/^[0-9a-f]{40}$/, 'must be 40 hex digits')
 /** A payment's reference, or a reason. */
 export const Note = z
   .string()

@@ -32,7 +32,7 @@ export function fits(json: Json, maxBytes: number): boolean {
 }
 
 /** What a listing says of one offer. Its schemas come with the terms. */
-export const ListedOffer = z.object({
+const ListedOffer = z.object({
   id: Name,
   description: z.string(),
   tags: z.array(z.string()),

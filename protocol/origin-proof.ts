@@ -6,6 +6,7 @@ import {
   parseSignatureInput,
   type SignatureInput,
   signatureBase,
+  signingKeyOf,
 } from '../did/message-signature.ts'
 import { Refusal } from '../did/refusal.ts'
 import type { Signer } from '../did/signer.ts'
@@ -81,7 +82,7 @@ export function checkContent(envelope: Envelope, claim: OriginClaim): void {
 
 /** Checks the signature, which covers the content only once `checkContent` has passed too. */
 export function verifyOrigin(envelope: Envelope, claim: OriginClaim, sender: DidDocument): void {
-  const key = sender.key(claim.input.keyId, 'authentication')
+  const key = signingKeyOf(sender, claim.input)
   const [, signature = ''] = SIGNATURE.exec(claim.proof.signature) ?? []
   const base = baseOf(envelope.method, claim.target, claim.proof.contentDigest, claim.input.text)
   if (!key.verify(Buffer.from(signature, 'base64'), base)) throw invalid('its signature does not match')

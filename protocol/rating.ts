@@ -14,8 +14,8 @@ import { AnyJson, AnyObject, Decimal, Did, Digest, readShape, Time } from './sha
 export const RATE = 'anpnode.directory.rate'
 export const RATINGS = 'anpnode.directory.ratings'
 
-export const MAX_RATING_BYTES = 32 * 1024
-export const MAX_RATING_LIFETIME_MS = 400 * 86_400_000
+const MAX_RATING_BYTES = 32 * 1024
+const MAX_RATING_LIFETIME_MS = 400 * 86_400_000
 export const MAX_CARRIED_CREDENTIALS = 4
 /** Of one rater's ratings of one worker, only the latest so many are kept or counted. */
 export const MAX_PER_RATER = 5

@@ -4,7 +4,7 @@ import { isObject, type Json } from '../did/json.ts'
 import { type Content, kindOf } from './spaces/record.ts'
 
 export const SKILL_FILE = 'SKILL.md'
-export const MAX_DESCRIPTION_LENGTH = 1024
+const MAX_DESCRIPTION_LENGTH = 1024
 const MAX_NAME_LENGTH = 64
 const MAX_FILES = 200
 

@@ -16,7 +16,7 @@ const STATUS: Record<Gate['status'], string> = {
 
 const blocks = ({ status }: Gate): boolean => status !== 'passed' && status !== 'none'
 
-export function standingText({ isReady, changes }: Candidate): string {
+function standingText({ isReady, changes }: Candidate): string {
   if (isReady) return 'ready'
   if (changes.some(({ isStale }) => isStale)) return 'stale'
   const blocking = changes.flatMap(({ gates }) => gates.filter(blocks))

@@ -7,7 +7,7 @@ export function withoutPassword(url: string): string {
   return url.replace(/(:\/\/[^:/@]*):.*@/, '$1:…@').replace(/(password=)[^&]*/gi, '$1…')
 }
 
-export const StoreUrl = text.superRefine((given, context) => {
+const StoreUrl = text.superRefine((given, context) => {
   if (given === LEVEL) return
   const url = /^postgres(?:ql)?:\/\//.test(given) && URL.canParse(given) ? new URL(given) : undefined
   if (url === undefined)
@@ -18,7 +18,7 @@ export const StoreUrl = text.superRefine((given, context) => {
     context.addIssue('must have a schema of lower-case letters, digits and _')
 })
 
-export const BucketUrl = endpoint
+const BucketUrl = endpoint
   .refine(
     (given) => /^https?:\/\/[^/@?#]+(\/[\w-][\w.-]*)+\/?$/.test(given),
     'must name a bucket, and may name a folder in it, as in https://s3.example.com/bucket/node',

@@ -47,7 +47,7 @@ const viewSaved = ({ token, ...peer }: BridgedPeer): z.output<typeof Saved> => (
 })
 
 /** What a PEER leads to: a saved name's URL, a URL, or the description that a DID's document points to. */
-export async function describePeer(
+async function describePeer(
   { core, tasks: { peers }, describer }: Bridges,
   peer: string,
   principal: Principal,

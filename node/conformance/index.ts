@@ -59,7 +59,6 @@ export const conformanceOperations = {
       peers.authorize(principal, typed)
       if (typed.startsWith('http')) checkPlace(bridges, { address: typed })
       const address = typed.startsWith('http') ? typed : await peers.didAt(typed)
-      const signals = signal === undefined ? [core.jobs.signal] : [core.jobs.signal, signal]
       const subject = {
         core,
         bridges,
@@ -67,10 +66,12 @@ export const conformanceOperations = {
         ...names,
         patienceMs: patience,
         by: principal.name,
-        signal: AbortSignal.any(signals),
         cleanups: [],
       }
-      const report = await (await onDisk(import('./run.ts'))).runChecks(subject, profiles)
+      const { runChecks } = await onDisk(import('./run.ts'))
+      const report = await core.jobs.stoppable(signal, (stop) =>
+        runChecks({ ...subject, signal: stop }, profiles),
+      )
       const { passed, failed } = report
       await core.transact((work) =>
         work.audit('conformance.checked', {

@@ -109,7 +109,13 @@ export const rawDocument = once(async (subject): Promise<JsonObject> => {
   const did = await didOf(subject)
   if (did.startsWith('did:key:')) return keyDocument(did)
   const source = isDid(address) ? undefined : address
-  const request = { url: documentUrl(did), source, maxBytes: limits.document, timeoutMs: network.timeout }
+  const request = {
+    url: documentUrl(did),
+    source,
+    maxBytes: limits.document,
+    limit: 'limits.document',
+    timeoutMs: network.timeout,
+  }
   const json = await gently(subject, () => fetchJson(withLocalHttp(core.egress), request, limits.depth))
   demand(isObject(json) && json.id === did, `the id of the document at ${request.url} is not ${did}`)
   return json

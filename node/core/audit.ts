@@ -74,7 +74,13 @@ export class Audit {
   }
 
   start(): void {
-    this.#base.jobs.every('audit', SEAL_PAUSE_MS, () => this.seal())
+    const { jobs, store } = this.#base
+    let sealed: string | undefined
+    jobs.every('audit', SEAL_PAUSE_MS, async () => {
+      const head = await store.get(logHeadKey(LOG))
+      if (head !== sealed) await this.seal()
+      sealed = head
+    })
   }
 
   /** Seals all that has been appended so far. */

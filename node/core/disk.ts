@@ -25,7 +25,7 @@ export function onDisk<T>(call: Promise<T>): Promise<T> {
 }
 
 /** A file that is missing has no bytes. */
-export function lengthAt(path: string): Promise<number> {
+function lengthAt(path: string): Promise<number> {
   return onDisk(stat(path)).then(
     ({ size }) => size,
     (error: unknown) => (codeOf(error) === 'ENOENT' ? 0 : Promise.reject(error)),

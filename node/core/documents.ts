@@ -23,6 +23,8 @@ const EXPIRED = Number.NEGATIVE_INFINITY
 interface Cached {
   document: DidDocument
   atMs: number
+  /** The same moment on the monotonic clock. That one stands still in sleep, and the other can be set back. */
+  atTick?: number
   refreshedAtMs?: number | undefined
   doubtedAtMs?: number | undefined
   claim?: string | undefined
@@ -74,10 +76,10 @@ export class Documents {
 
   /** The document, if it is at hand without a look-up. */
   peek(did: string): DidDocument | undefined {
+    const { clock } = this.#base
     const cached = this.#cache.get(did)
-    return cached !== undefined && isWithin(this.#base.clock, cached.atMs, MAX_AGE_MS)
-      ? cached.document
-      : undefined
+    if (cached === undefined || !isWithin(clock, cached.atMs, MAX_AGE_MS)) return undefined
+    return clock.monotonic() - (cached.atTick ?? 0) < MAX_AGE_MS ? cached.document : undefined
   }
 
   /** The document of exactly this DID. One that has a successor is refused as `did_superseded`. */
@@ -196,7 +198,7 @@ export class Documents {
   async #fetch(did: string): Promise<DidDocument> {
     const { egress, settings, clock, lineage } = this.#base
     // The age counts from the asking, so that a slow answer cannot stretch it.
-    const atMs = clock.now()
+    const [atMs, atTick] = [clock.now(), clock.monotonic()]
     const document = await fetchDocument(did, egress, settings).catch((error: unknown) =>
       error instanceof Deactivated ? this.#retire(error) : Promise.reject(error as Error),
     )
@@ -214,7 +216,7 @@ export class Documents {
     if (successor !== undefined) throw superseded(did, successor)
     this.#base.meters.lookUps.inc({ outcome: 'found' })
     this.#failures.delete(did)
-    await this.#keep({ ...this.#cache.get(did), document, atMs, claim: doubt?.did }, ties)
+    await this.#keep({ ...this.#cache.get(did), document, atMs, atTick, claim: doubt?.did }, ties)
     return document
   }
 

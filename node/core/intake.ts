@@ -4,6 +4,9 @@ import { Refusal } from '../../did/refusal.ts'
 import type { Base } from './core.ts'
 
 const CHECK_PAUSE_MS = 1000
+// No disk fills faster than this from one check to the next, so one with much room is asked less often.
+const BYTES_PER_CHECK = 2 ** 30
+const MAX_SKIPPED = 9
 
 /** Whether the node takes new work. It stops early, so that there is room to finish what it has. */
 export class Intake {
@@ -17,7 +20,13 @@ export class Intake {
 
   async start(): Promise<void> {
     await this.#measure()
-    this.#base.jobs.every('free space', CHECK_PAUSE_MS, () => this.#measure())
+    let skipped = 0
+    this.#base.jobs.every('free space', CHECK_PAUSE_MS, async () => {
+      const room = this.freeBytes - this.#base.settings.limits.freeSpace
+      if (++skipped <= Math.min(MAX_SKIPPED, room / BYTES_PER_CHECK)) return
+      skipped = 0
+      await this.#measure()
+    })
   }
 
   /** Why new work would be refused just now, if it would. */

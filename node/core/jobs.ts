@@ -47,6 +47,22 @@ export class Jobs {
     }
   }
 
+  /**
+   * Gives `run` a signal that aborts with the caller's, and when the node stops. On Node 20, one of AbortSignal.any
+   * that has had a listener would stay in memory for as long as the node's own does.
+   */
+  async stoppable<T>(caller: AbortSignal | undefined, run: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const [either, sources] = [new AbortController(), caller ? [caller, this.signal] : [this.signal]]
+    const abort = (): void => either.abort()
+    for (const source of sources) source.addEventListener('abort', abort)
+    if (sources.some(({ aborted }) => aborted)) abort()
+    try {
+      return await run(either.signal)
+    } finally {
+      for (const source of sources) source.removeEventListener('abort', abort)
+    }
+  }
+
   async stop(): Promise<void> {
     this.#stopper.abort()
     await Promise.all(this.#running)

@@ -3,7 +3,7 @@ import { WireRefusal } from '../../protocol/errors.ts'
 
 const NAMES_A_LIMIT = /\((limits|attachments|messages)\.\w+\)/
 
-export const PEERS_LIMIT =
+const PEERS_LIMIT =
   "That limit is the peer's, not this node's. Send less, or ask its operator to make room or raise it."
 
 /** A refusal for this node's operator. Both nodes have the same settings, so a peer's must say whose it names. */

@@ -87,7 +87,13 @@ async function fetchPresented(
   did: string,
 ): Promise<DidDocument | undefined> {
   if (fingerprintOf(did) === undefined) return undefined
-  const ask = { url, source: documentUrl(heir.did), maxBytes: limits.document, timeoutMs: network.timeout }
+  const ask = {
+    url,
+    source: documentUrl(heir.did),
+    maxBytes: limits.document,
+    limit: 'limits.document',
+    timeoutMs: network.timeout,
+  }
   const all = await fetchJson(egress, ask, limits.depth)
   const json = Array.isArray(all) ? all.find((one) => isObject(one) && one.id === did) : undefined
   return json === undefined ? undefined : readLastDocument(did, json)

@@ -20,7 +20,7 @@ export type { Directory } from './directory.ts'
 export type { Apply, Kind, Source } from './feed.ts'
 export * from './search/exports.ts'
 export { checkDirectorySettings } from './settings.ts'
-export { carriable, needsLookUp, verifySigned } from './signers.ts'
+export { needsLookUp, verifySigned } from './signers.ts'
 
 const operations = { ...membershipOperations, ...federationOperations, ...memberOperations }
 

@@ -42,15 +42,8 @@ async function readLines({ core }: Spaces, chunks: AsyncIterable<Uint8Array>): P
         : readShape(Incoming, json, what),
     )
   }
-  for await (const chunk of chunks) {
-    let from = 0
-    for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, from)) {
-      pending.push(chunk.subarray(from, at))
-      end()
-      from = at + 1
-    }
-    pending.push(chunk.subarray(from))
-    if ((bytes += chunk.length) <= importSize && lines.length <= importRecords) continue
+  const checkRoom = (): void => {
+    if (bytes <= importSize && lines.length <= importRecords) return
     const most =
       bytes > importSize
         ? `${formatSize(importSize)} of records (limits.importSize)`
@@ -59,7 +52,19 @@ async function readLines({ core }: Spaces, chunks: AsyncIterable<Uint8Array>): P
       hint: 'Split it, or raise the limit and give the node more memory.',
     })
   }
+  for await (const chunk of chunks) {
+    let from = 0
+    for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, from)) {
+      pending.push(chunk.subarray(from, at))
+      end()
+      from = at + 1
+    }
+    pending.push(chunk.subarray(from))
+    bytes += chunk.length
+    checkRoom()
+  }
   end()
+  checkRoom()
   return lines
 }
 

@@ -48,7 +48,7 @@ const MAX_RULE_LENGTH = 500
 const Page = z.object({ items: z.array(AnyJson), next: z.string().max(300).optional() })
 
 /** The filters that this node applies too. Credentials are not among them, since they are proven. */
-export function requestOf({ query, capability, tags, maxPrice }: Quest): SearchRequest {
+function requestOf({ query, capability, tags, maxPrice }: Quest): SearchRequest {
   return { text: query, capability, tags, max_price: maxPrice }
 }
 

@@ -12,7 +12,7 @@ const ASK_OWNER = 'Ask its owner for their DID or URL.'
 /** The DID of a handle, which counts only if that DID's own document claims the handle. */
 export async function resolveHandle(core: Core, { text, domain, url }: Handle): Promise<string> {
   const { limits, network } = core.settings
-  const ask = { url, maxBytes: limits.document, timeoutMs: network.timeout }
+  const ask = { url, maxBytes: limits.document, limit: 'limits.document', timeoutMs: network.timeout }
   const json = await fetchJson(core.egress, ask, limits.depth).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error
     const verdict = codeOf(error) === 'gone' ? 'has been revoked' : 'was not resolved'

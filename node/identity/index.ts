@@ -26,8 +26,6 @@ export {
   DESCRIPTION_PATH,
   DESCRIPTION_SERVICE,
   didAt,
-  HANDLE_PATH,
-  HANDLE_SERVICE,
   keysOf,
   PREDECESSORS_PATH,
 } from './own-document.ts'

@@ -52,7 +52,7 @@ export class Locator {
   async #fetch(url: string): Promise<string> {
     const { egress, documents, settings, lineage } = this.#core
     const { limits, network } = settings
-    const ask = { url, maxBytes: limits.description, timeoutMs: network.timeout }
+    const ask = { url, maxBytes: limits.description, limit: 'limits.description', timeoutMs: network.timeout }
     const description = await fetchJson(egress, ask, limits.depth)
     if (!isObject(description) || !isDid(description.did)) {
       throw new Refusal('invalid_input', 'what it serves is not an agent description with a did')

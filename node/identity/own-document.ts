@@ -45,7 +45,7 @@ export interface Outline {
   handle?: string | undefined
 }
 
-export { HANDLE_PATH, HANDLE_SERVICE }
+export { HANDLE_SERVICE }
 
 export function draftDocument({
   did,

@@ -24,7 +24,7 @@ export interface Garbage {
 export type Retain = NonNullable<SpaceRow['retain']>
 
 /** Otherwise a record that was revised or removed in time would live on in its history. */
-export function historyOf({ recordsMs, historyMs }: Retain): number | undefined {
+function historyOf({ recordsMs, historyMs }: Retain): number | undefined {
   return recordsMs === undefined ? historyMs : Math.min(recordsMs, historyMs ?? recordsMs)
 }
 

@@ -7,7 +7,7 @@ import type { Turn } from './turn.ts'
 
 /** Others' DID documents that a lineage is checked by, each under the commit from which on it is needed. */
 export const documentPrefix = ({ sid }: Space): string => `space-document/${sid}/`
-export const documentSeenPrefix = ({ sid }: Space): string => `space-document-seen/${sid}/`
+const documentSeenPrefix = ({ sid }: Space): string => `space-document-seen/${sid}/`
 
 /** Keeps those that the space lacks, and returns how many bytes that took. */
 export async function keepDocuments(

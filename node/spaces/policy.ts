@@ -26,7 +26,7 @@ import type { Spaces } from './spaces.ts'
 import type { Turn } from './turn.ts'
 
 // A record lies this deep in the deepest answer that carries it.
-export const RESERVED_DEPTH = 6
+const RESERVED_DEPTH = 6
 
 /** Refuses what is too large to be a proposal at all. Only forgetting is taken while the node takes no new work. */
 export function checkLimits({ settings: { limits }, intake }: Core, { steps }: Draft): void {

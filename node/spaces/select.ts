@@ -26,14 +26,14 @@ export interface Selected {
 
 const PREVIEW_LENGTH = 80
 
-export function previewOf({ content }: Pick<Revision, 'content'>): string {
+function previewOf({ content }: Pick<Revision, 'content'>): string {
   const { title, body = '' } = content ?? {}
   const text = title ?? (typeof body === 'string' ? body : JSON.stringify(body))
   return (text.length > PREVIEW_LENGTH ? `${text.slice(0, PREVIEW_LENGTH - 1)}…` : text).toWellFormed()
 }
 
 /** Every kept revision of a space, a record's together and oldest first. */
-export async function* allRevisions(store: Store, space: Space, key?: string): AsyncGenerator<Revision> {
+async function* allRevisions(store: Store, space: Space, key?: string): AsyncGenerator<Revision> {
   for await (const page of pages(store, { prefix: contentPrefix(space, key) })) {
     for (const [name, text] of page) if (isRevisionKey(name)) yield JSON.parse(text) as Revision
   }

@@ -32,7 +32,7 @@ export const factsOf = (proof: { rule?: string; credential: Credential } | undef
     issuer: proof.credential.issuer,
   }
 
-export const ruleOf: (text: string) => CredentialRule = memoize(parseCredentialRule)
+const ruleOf: (text: string) => CredentialRule = memoize(parseCredentialRule)
 
 /** Where several credentials fail, the refusal is that of the one which came nearest. */
 const NEARNESS = ['credential_required', 'credential_invalid', 'credential_revoked', 'status_unknown']

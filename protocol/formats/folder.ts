@@ -5,7 +5,7 @@ import { isPlainPath } from '../skill.ts'
 import type { Loss } from './loss.ts'
 import { type Entry, type OutFile, sha256, slug } from './model.ts'
 
-export const INDEX = 'MEMORY.md'
+const INDEX = 'MEMORY.md'
 const GENERATED = { generated_by: 'anp-node' }
 
 export const isMarkdown = (path: string): boolean => /\.(mdx?|markdown)$/i.test(path)

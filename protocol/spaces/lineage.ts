@@ -15,7 +15,7 @@ import { Signers } from './signers.ts'
 import type { SpaceState } from './state.ts'
 
 /** Says where a lineage ends, less its proof. Without it, every beginning of a lineage would pass for the whole. */
-export const LineageHead = z.strictObject({
+const LineageHead = z.strictObject({
   type: z.literal('LineageHead'),
   version: z.literal('1'),
   issuer: Did,

@@ -11,7 +11,7 @@ const Id = z.string().regex(new RegExp(`^~?${ID}$`), ID_RULE)
 
 const Count = z.int().min(0)
 /** A DID, or `token:<name>` for a token of the node that keeps the space. */
-export const Writer = z.string().min(1).max(600)
+const Writer = z.string().min(1).max(600)
 
 export const ACTIONS = ['read', 'export', 'write', 'forget', 'delegate'] as const
 export type Action = (typeof ACTIONS)[number]

@@ -138,6 +138,20 @@ describe('the origin proof', () => {
     expect(refusalOf(() => authenticate(json, mallory.document)).message).toContain('meta.sender_did')
   })
 
+  test('may name the algorithm of its key, and no other', async () => {
+    // The key's id is the last parameter, so this adds one.
+    const naming = async (alg: string) => {
+      const signer = {
+        keyId: `${alice.signer.keyId}";alg="${alg}`,
+        sign: (bytes: Uint8Array) => alice.signer.sign(bytes),
+      }
+      return frame({ ...envelope, auth: await signOrigin(envelope, signer, TIMES) }, 'r-1')
+    }
+    const [fitting, other] = [await naming('ed25519'), await naming('hmac-sha256')]
+    authenticate(fitting, alice.document)
+    expect(() => authenticate(other, alice.document)).toThrow('its alg is hmac-sha256')
+  })
+
   test('needs a key under authentication', async () => {
     const { did, json, signer } = await party('alice', 'web', { unsigned: true })
     const own = { ...envelope, meta: { ...meta, sender_did: did } }

@@ -27,6 +27,20 @@ test('a document is looked up once in five minutes, however many ask at once', a
   expect(lookUps()).toBe(2)
 })
 
+test('setting the clock back does not stretch those five minutes', async () => {
+  await using net = createTestNetwork({ seed: 7 })
+  const { requester, worker } = await pair(net)
+  const thief = await callerOf(net, requester)
+  const knock = async () => (await thief.call(worker, DESCRIBE, {}, {}, worker.skewMs)).code
+  expect(await knock()).toBeUndefined()
+  await requester.api.keys.rotate({ compromised: true })
+  await net.clock.advance(4 * MINUTE)
+  worker.skewMs = -3 * MINUTE
+  await net.clock.advance(MINUTE)
+
+  expect(await knock()).toBe('bad_signature')
+})
+
 test('failed signatures cause one fresh look-up in each cooldown', async () => {
   await using net = createTestNetwork({ seed: 7 })
   const { requester, worker } = await pair(net)

@@ -5,7 +5,7 @@ import { accountOf, type Caller, type WorkerTask } from '../../tasks/index.ts'
 import type { Bridges } from '../bridges.ts'
 
 /** The Python SDKs hang up after 5 or 10 seconds of silence. */
-export const HEARTBEAT_MS = 4000
+const HEARTBEAT_MS = 4000
 const SHARE_OF_ONE = 0.25
 
 /** The callers who wait. They have left the lobby, so that a long task keeps no request out. */

@@ -119,7 +119,13 @@ export class Describer {
       if (isLocked(second)) throw notAdmitted(url, second)
       return second
     }
-    const asked = { url, source: address, maxBytes: limits.description, timeoutMs: network.timeout }
+    const asked = {
+      url,
+      source: address,
+      maxBytes: limits.description,
+      limit: 'limits.description',
+      timeoutMs: network.timeout,
+    }
     return fetchJson({ request } as Egress, asked, limits.depth)
   }
 }

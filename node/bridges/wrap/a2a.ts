@@ -41,6 +41,7 @@ export async function listSkills(
   const asked = {
     headers: { 'a2a-version': '1.0', ...headers },
     maxBytes: limits.description,
+    limit: 'limits.description',
     timeoutMs: network.timeout,
   }
   const found = await findDescription(placesAt(url), (place) =>

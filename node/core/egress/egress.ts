@@ -1,3 +1,4 @@
+import { formatSize } from '../../../config/units.ts'
 import { Refusal, type RefusalCode, type RefusalOptions } from '../../../did/refusal.ts'
 import type { Transfer, TransferAnswer } from '../transfer.ts'
 
@@ -12,6 +13,8 @@ export interface EgressRequest {
   headers?: Record<string, string> | undefined
   signal?: AbortSignal | undefined
   maxBytes: number
+  /** The setting that `maxBytes` comes from, for the refusal to name. */
+  limit?: string | undefined
   timeoutMs: number
 }
 
@@ -42,4 +45,9 @@ export class DeliveryFailure extends Refusal {
     super(code, message, options)
     this.mayHaveArrived = mayHaveArrived
   }
+}
+
+export function answerTooLarge({ url, maxBytes, limit }: EgressRequest): DeliveryFailure {
+  const message = `${new URL(url).href} answered more than ${formatSize(maxBytes)}${limit ? ` (${limit})` : ''}`
+  return new DeliveryFailure('too_large', message, true)
 }

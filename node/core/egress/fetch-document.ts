@@ -13,7 +13,7 @@ export function fetchDocument(
   return resolveDid(did, (url) =>
     fetchJson(
       withLocalHttp(egress),
-      { url, maxBytes: limits.document, timeoutMs: network.timeout },
+      { url, maxBytes: limits.document, limit: 'limits.document', timeoutMs: network.timeout },
       limits.depth,
     ),
   )

@@ -5,11 +5,17 @@ import type { Readable } from 'node:stream'
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls'
 import { LRUCache } from 'lru-cache'
 import { Pool } from 'undici'
-import { formatSize } from '../../../config/units.ts'
 import { codeOf, messageOf, quote } from '../../../did/refusal.ts'
 import { memoize } from '../memo.ts'
 import { chunksOf, flatHeaders, type Transfer, type TransferAnswer } from '../transfer.ts'
-import { DeliveryFailure, type Egress, type EgressRequest, type EgressResponse, NOT_TLS } from './egress.ts'
+import {
+  answerTooLarge,
+  DeliveryFailure,
+  type Egress,
+  type EgressRequest,
+  type EgressResponse,
+  NOT_TLS,
+} from './egress.ts'
 import { type EgressPolicy, hostnameOf, type Reach } from './policy.ts'
 
 export interface HttpEgressOptions {
@@ -138,18 +144,15 @@ function refused(hostname: string): DeliveryFailure {
   })
 }
 
-function exchange(
-  pool: Pool,
-  url: URL,
-  {
+function exchange(pool: Pool, url: URL, request: EgressRequest): Promise<EgressResponse> {
+  const {
     body,
     method = body === undefined ? 'GET' : 'POST',
     headers: given,
     signal,
     maxBytes,
     timeoutMs,
-  }: EgressRequest,
-): Promise<EgressResponse> {
+  } = request
   return new Promise((resolve, reject) => {
     let running: { abort(reason: Error): void } | undefined
     let failure: DeliveryFailure | undefined
@@ -192,14 +195,7 @@ function exchange(
         onResponseData(_controller, chunk) {
           size += chunk.length
           if (size <= maxBytes) chunks.push(chunk)
-          else
-            fail(
-              new DeliveryFailure(
-                'too_large',
-                `${url.href} answered more than ${formatSize(maxBytes)}`,
-                true,
-              ),
-            )
+          else fail(answerTooLarge(request))
         },
         onResponseEnd() {
           settle()

@@ -15,7 +15,7 @@ type Runner = (input: never, signal: AbortSignal) => Promise<unknown>
 
 const LONGEST_WAIT_MS = 86_400_000
 
-export const toFault = ({ code, message, hint, retryAfterMs }: Fault): Fault => ({
+const toFault = ({ code, message, hint, retryAfterMs }: Fault): Fault => ({
   code,
   message,
   hint,

@@ -23,7 +23,7 @@ export interface Member {
 
 export type Joining = Pick<Member, 'place' | 'host' | 'alone'> & { leaseMs: number }
 
-export const MEMBER_PREFIX = 'replica/'
+const MEMBER_PREFIX = 'replica/'
 const COUNT = 'replica-count'
 /** What a replica leaves for the others lies under its id here, and goes when it does. */
 export const NOTE_PREFIX = 'replica-note/'

@@ -132,13 +132,14 @@ export const candidateOperations = {
       skills.runs.run(async () => {
         const { core, spaces } = skills
         const review = await requireCandidate(skills, id)
-        const stop = AbortSignal.any([core.jobs.signal, ...(signal ? [signal] : [])])
         for (const put of await governedIn(skills, core.store, review)) {
-          const findings = await examine(skills, review, put, stop).catch((error: unknown) => {
-            throw stop.aborted
-              ? new Refusal('unavailable', 'the check was stopped, and counts for nothing')
-              : error
-          })
+          const findings = await core.jobs.stoppable(signal, (stop) =>
+            examine(skills, review, put, stop).catch((error: unknown) => {
+              throw stop.aborted
+                ? new Refusal('unavailable', 'the check was stopped, and counts for nothing')
+                : error
+            }),
+          )
           await core.transact(async (work) => {
             // It may have been decided, or forgotten, while the commands ran.
             await spaces.reviews.require({ get: (key) => work.getText(key) }, id)

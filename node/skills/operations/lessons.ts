@@ -181,9 +181,10 @@ export const lessonOperations = {
           feedback: of('feedback/'),
           traces: of('evidence/'),
         })
-        const stop = AbortSignal.any([core.jobs.signal, ...(signal ? [signal] : [])])
         const ran = await skills.runs.run(() =>
-          runListed(skills, { argv: gates.distill as string[], gates, skill, input, signal: stop }),
+          core.jobs.stoppable(signal, (stop) =>
+            runListed(skills, { argv: gates.distill as string[], gates, skill, input, signal: stop }),
+          ),
         )
         const fault = ran.fault ?? (ran.stdout.trim() === '' ? 'it printed nothing' : undefined)
         if (fault !== undefined)

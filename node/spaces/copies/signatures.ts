@@ -1,5 +1,5 @@
 import { Worker } from 'node:worker_threads'
-import { pauseFor } from '../search/pace.ts'
+import { pauseFor } from '../../core/pace.ts'
 import { type Claim, pack } from './signature-batch.ts'
 
 // Run from source, as in tests, the thread still needs the built file.

@@ -1,4 +1,5 @@
 import { Refusal } from '../../../did/refusal.ts'
+import { pace } from '../../core/pace.ts'
 import { readHead, readRevision } from '../records.ts'
 import type { Space } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
@@ -6,7 +7,6 @@ import type { Entry } from './catalogue.ts'
 import { EndpointFault } from './embed-request.ts'
 import type { Endpoint } from './endpoint.ts'
 import type { Indexer } from './indexer.ts'
-import { pace } from './pace.ts'
 import { embeddedText, putVector, readVector, vectorKey } from './vector-cache.ts'
 import { quantize, Vectors } from './vectors.ts'
 

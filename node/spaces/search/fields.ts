@@ -1,6 +1,6 @@
 import type { Json } from '../../../did/json.ts'
 import type { Content } from '../../../protocol/spaces/record.ts'
-import { pace } from './pace.ts'
+import { pace } from '../../core/pace.ts'
 import { shortWordsOf } from './segments.ts'
 import { isUnspaced, piecesOf, respellingsOf, termsOf, type Words, wordsOf } from './words.ts'
 

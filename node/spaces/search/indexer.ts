@@ -1,11 +1,11 @@
 import { Refusal } from '../../../did/refusal.ts'
 import type { Core } from '../../core/core.ts'
+import { pace } from '../../core/pace.ts'
 import { Serial } from '../../core/serial.ts'
 import { pages, readJson } from '../../core/store/store.ts'
 import { type Getter, type Head, readRevision, startOf } from '../records.ts'
 import { headPrefix, type Space } from '../space.ts'
 import { Catalogue, type Entry } from './catalogue.ts'
-import { pace } from './pace.ts'
 import { Vocabulary } from './vocabulary.ts'
 
 /** Keeps one space's catalogue in step with the store. */

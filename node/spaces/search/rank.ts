@@ -1,10 +1,10 @@
+import { pace } from '../../core/pace.ts'
 import { type Filter, matchesFilter } from '../filter.ts'
 import { type Getter, type Reading, readInForce } from '../records.ts'
 import type { Space } from '../space.ts'
 import { bestFirst } from './best-first.ts'
 import type { Catalogue, Entry } from './catalogue.ts'
 import { type Explanation, matchesIn } from './explain.ts'
-import { pace } from './pace.ts'
 import { queryWords } from './query-words.ts'
 import type { Beyond, Wanted } from './text-index.ts'
 

@@ -1,4 +1,4 @@
-import { pace } from './pace.ts'
+import { pace } from '../../core/pace.ts'
 import { Postings } from './postings.ts'
 import type { QueryWord } from './query-words.ts'
 import type { How, Vocabulary } from './vocabulary.ts'

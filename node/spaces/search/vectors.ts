@@ -1,5 +1,5 @@
+import { pace } from '../../core/pace.ts'
 import type { Catalogue, Entry } from './catalogue.ts'
-import { pace } from './pace.ts'
 
 const CHUNK_SLOTS = 256
 

@@ -1,4 +1,4 @@
-import { pauseFor } from './pace.ts'
+import { pauseFor } from '../../core/pace.ts'
 import { isUnspaced, stemOf } from './words.ts'
 
 export const HOWS = ['exact', 'stem', 'prefix', 'typo'] as const

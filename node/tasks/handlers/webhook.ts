@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto'
-import { request as httpRequest, type IncomingMessage } from 'node:http'
-import { request as httpsRequest } from 'node:https'
+import { Agent as HttpAgent, request as httpRequest, type IncomingMessage } from 'node:http'
+import { Agent as HttpsAgent, request as httpsRequest } from 'node:https'
 import { connect } from 'node:net'
 import { hashText } from '../../../did/digest.ts'
 import { isObject, parseJson } from '../../../did/json.ts'
@@ -19,6 +19,10 @@ const PROBE_TIMEOUT_MS = 2000
 const SECRET_PREFIX = 'whsec_'
 // An answer may escape every character that is not ASCII, so it can be larger than the output in it.
 const BODY_ROOM = 3
+// If the agent closes a connection for being idle just as a task leaves on it, that cannot be told from a crash.
+// So one is used again only far sooner than any server would do that.
+const REUSE = { keepAlive: true, timeout: 100 }
+const [httpAgent, httpsAgent] = [new HttpAgent(REUSE), new HttpsAgent(REUSE)]
 
 export function createWebhookSecret(random: Random): string {
   return SECRET_PREFIX + Buffer.from(random(32)).toString('base64')
@@ -102,7 +106,6 @@ function readOutput(bytes: Buffer, { tasks, assignment }: Run): Outcome {
   return { kind: 'failed', message: 'the agent answered 200, but not with JSON of the form {"output": …}' }
 }
 
-/** Each post has its own connection. On a reused one, a close by the agent could not be told from a crash. */
 export function postWebhook(
   { url, secret }: { url: string; secret: string },
   { id, body, nowMs, trace }: { id: string; body: string; nowMs: number; trace?: Trace | undefined },
@@ -121,9 +124,12 @@ export function postWebhook(
   }
   const secure = url.startsWith('https:')
   return new Promise((resolve, reject) => {
-    ;(secure ? httpsRequest : httpRequest)(url, { method: 'POST', headers, signal, agent: false }, resolve)
+    const [request, agent] = secure ? [httpsRequest, httpsAgent] : [httpRequest, httpAgent]
+    const connected = (): boolean => (progress.connected = true)
+    const sent = request(url, { method: 'POST', headers, signal, agent }, resolve)
+    sent
       .on('socket', (socket) =>
-        socket.once(secure ? 'secureConnect' : 'connect', () => (progress.connected = true)),
+        sent.reusedSocket ? connected() : socket.once(secure ? 'secureConnect' : 'connect', connected),
       )
       .on('error', reject)
       .end(body)

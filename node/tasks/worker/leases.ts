@@ -37,7 +37,7 @@ export function attemptPrincipal(id: string, lease: string, isHeld = true): Prin
   return { scope: 'attempt', name: `(task ${id})`, taskId: isHeld ? id : undefined, lease }
 }
 
-export function leaseLost(task: WorkerTask | undefined): Refusal {
+function leaseLost(task: WorkerTask | undefined): Refusal {
   const why = task?.role === 'worker' ? `its task is now ${task.state}` : 'it is not one of this node'
   return new Refusal('lease_lost', `the lease has ended: ${why}`, { hint: 'Stop working on the task.' })
 }
