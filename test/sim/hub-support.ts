@@ -21,6 +21,7 @@ export async function hubIn(
   allow = ['anyone'],
   more: SettingsInput['hub'] = {},
   name = 'hub',
+  settings: SettingsInput = {},
 ) {
   const nodes = new Set<TestNode>()
   net.transportsOf ??= (node, egress) => {
@@ -38,7 +39,7 @@ export async function hubIn(
     }
     return [httpsTransport(egress), relay]
   }
-  return net.join(name, { hub: { allow, ...more } })
+  return net.join(name, { ...settings, hub: { allow, ...more } })
 }
 
 export async function tenantOf(net: TestNetwork, hub: TestNode, name = 'tenant', more: SettingsInput = {}) {

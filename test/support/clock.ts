@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { isOnDisk } from '../../node/core/disk.ts'
+import { isPaused } from '../../node/core/pace.ts'
 import type { Cancel, Clock } from '../../node/core/world.ts'
-import { isPaused } from '../../node/spaces/search/pace.ts'
 
 interface Timer {
   atMs: number

@@ -17,6 +17,8 @@ function readerOf(data: Map<string, string>): Reader {
 /** A store over a map. The map is the disk: hand it to a new store, and that is a restart. */
 export class MemoryStore implements Store {
   fault: string | undefined
+  /** Told of each write once it is made, and before any watcher. */
+  onWrite: (() => unknown) | undefined
   readonly #data: Map<string, string>
   readonly #reader: Reader
   readonly #sync: () => Promise<void>
@@ -88,6 +90,7 @@ export class MemoryStore implements Store {
       if (value === undefined) this.#data.delete(key)
       else this.#data.set(key, value)
     }
+    if (writes.size > 0) this.onWrite?.()
     for (const [key, value] of writes)
       for (const { prefix, watcher } of this.#watchers) if (key.startsWith(prefix)) watcher(key, value)
   }

@@ -3,12 +3,12 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Readable } from 'node:stream'
-import { vi } from 'vitest'
 import { type Calls, createCalls } from '../../client/calls.ts'
 import type { DelegateOptions } from '../../client/delegate.ts'
 import type { SettingsInput } from '../../config/settings.ts'
 import type { Json } from '../../did/json.ts'
 import {
+  answerTooLarge,
   DeliveryFailure,
   type Egress,
   type EgressRequest,
@@ -86,6 +86,7 @@ function seededRandom(seed: string): Random {
 export class TestNode {
   /** Where it answers. Add a URL before a move to it, and delete one to take that host away. */
   readonly urls = new Set<string>()
+  readonly name: string
   readonly home: string
   readonly disk = new Map<string, string>()
   readonly logs: { level: string; event: string }[] = []
@@ -109,6 +110,7 @@ export class TestNode {
 
   constructor(net: TestNetwork, name: string, settings: SettingsInput) {
     this.#net = net
+    this.name = name
     this.#latest = { did: '', url: settings.url ?? `https://${name}.test` }
     this.urls.add(this.url)
     this.home = join(net.folder, name)
@@ -203,6 +205,7 @@ export class TestNetwork {
   readonly random: Random
   /** Stands in for a node's transports, where HTTPS alone will not do. */
   transportsOf: ((node: TestNode, egress: Egress) => Transport[]) | undefined
+  readonly #configHome = process.env.XDG_CONFIG_HOME
   readonly #nodes: TestNode[] = []
   readonly #trips: Trip[] = []
   readonly #faults = new Set<{ match: Match; fault: Fault; times: number }>()
@@ -212,7 +215,7 @@ export class TestNetwork {
     this.seed = seed
     this.random = seededRandom(String(seed))
     // A passphrase would be stretched at every start, so the nodes use generated secrets, kept here.
-    vi.stubEnv('XDG_CONFIG_HOME', this.folder)
+    process.env.XDG_CONFIG_HOME = this.folder
   }
 
   /** Starts a node at `https://<name>.test`, or with `didMethod: 'key'`, one that has no address. */
@@ -250,11 +253,8 @@ export class TestNetwork {
   }
 
   /** The egress of every node. It waits on the sender's own clock, so a crashed sender hears nothing. */
-  async carry(
-    from: TestNode,
-    clock: Clock,
-    { url, body, headers: given, timeoutMs, signal }: EgressRequest,
-  ): Promise<EgressResponse> {
+  async carry(from: TestNode, clock: Clock, request: EgressRequest): Promise<EgressResponse> {
+    const { url, body, headers: given, timeoutMs, signal } = request
     const to = this.#nodeAt(url)
     const method = body === undefined ? 'GET' : ((JSON.parse(body) as { method?: string }).method ?? 'POST')
     const trip: Trip = { from, to, method, url, body, headers: given, atMs: this.clock.monotonic() }
@@ -283,6 +283,7 @@ export class TestNetwork {
     )
     const response = await answer.finally(() => sleep(clock, latencyMs()))
     if (response === undefined) throw new DeliveryFailure('unreachable', `${url} took too long`, true)
+    if (response.body.length > request.maxBytes) throw answerTooLarge(request)
     return response
   }
 
@@ -342,7 +343,8 @@ export class TestNetwork {
   /** Fails the test if any node logged an error, since that is a fault of its own and no refusal. */
   async [Symbol.asyncDispose](): Promise<void> {
     for (const node of this.#nodes) node.crash()
-    vi.unstubAllEnvs()
+    if (this.#configHome === undefined) delete process.env.XDG_CONFIG_HOME
+    else process.env.XDG_CONFIG_HOME = this.#configHome
     rmSync(this.folder, { recursive: true, force: true })
     const errors = this.#nodes.flatMap(({ logs }) => logs.filter(({ level }) => level === 'error'))
     if (errors.length > 0) throw new Error(`a node logged ${JSON.stringify(errors[0])}`)
