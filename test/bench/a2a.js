@@ -1,6 +1,8 @@
 // The baseline: the official A2A SDK's echo agent, unsigned and in memory, and its own client.
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
+import { createServer } from 'node:https'
 import { Role, TaskState } from '@a2a-js/sdk'
 import { ClientFactory } from '@a2a-js/sdk/client'
 import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from '@a2a-js/sdk/server'
@@ -18,11 +20,13 @@ const echo = {
   async cancelTask() {},
 }
 
-export async function worker() {
+export async function worker({ tls }) {
   const app = express()
-  const server = app.listen(0, '127.0.0.1')
+  const server = (
+    tls ? createServer({ cert: readFileSync(tls.cert), key: readFileSync(tls.key) }, app) : app
+  ).listen(0, '127.0.0.1')
   await once(server, 'listening')
-  const url = `http://127.0.0.1:${server.address().port}`
+  const url = `${tls ? 'https://localhost' : 'http://127.0.0.1'}:${server.address().port}`
   const card = {
     name: 'echo',
     description: 'Echoes its input',

@@ -25,6 +25,9 @@ export class Pair {
     })
     this.worker = ready
     await requester.ask('connect', ready)
+    if (options.stored === undefined) return
+    await requester.ask('load', { ms: 0, inFlight: 1, inputBytes: 600 })
+    await Promise.all([requester, worker].map((side) => side.ask('fill', { count: options.stored })))
   }
 
   async measure(load) {
@@ -45,6 +48,6 @@ export class Pair {
   }
 
   close() {
-    return Promise.all(Object.values(this.#sides).map((side) => side.close()))
+    return Promise.all(Object.values(this.#sides).map((side) => side.ask('stop').finally(() => side.close())))
   }
 }

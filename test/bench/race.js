@@ -4,10 +4,11 @@ import { Pair } from './pair.js'
 
 // The contenders are still being compiled for their first several seconds.
 const WARM_UP_MS = 10_000
+const IN_FLIGHT = 32
 
 /** Has pairs take turns at doing tasks. `around` is given each measurement to make, with its contender's name and pair. */
 export async function race(folder, flags, contenders, around = (_name, measure) => measure()) {
-  const load = { ms: Number(flags.seconds) * 1000, inFlight: 32, inputBytes: 600 }
+  const load = { ms: Number(flags.seconds) * 1000, inFlight: flags.inFlight ?? IN_FLIGHT, inputBytes: 600 }
   const pairs = mapValues(
     contenders,
     (_options, name) => new Pair(flags.profile && join(flags.profile, name)),
@@ -16,7 +17,7 @@ export async function race(folder, flags, contenders, around = (_name, measure) 
   try {
     for (const [name, pair] of Object.entries(pairs)) {
       await pair.start(join(folder, name), contenders[name])
-      await pair.measure({ ...load, ms: WARM_UP_MS })
+      await pair.measure({ ...load, inFlight: IN_FLIGHT, ms: WARM_UP_MS })
     }
     for (let round = 1; round <= Number(flags.rounds); round++) {
       for (const [name, pair] of Object.entries(pairs)) {

@@ -6,12 +6,17 @@ import { parseArgs } from 'node:util'
 import { benchAttachment } from './attachment.js'
 import { benchConsole } from './console.js'
 import { benchDirectory } from './directory.js'
+import { benchGrowth } from './growth.js'
 import { benchImport } from './import.js'
+import { benchLatency } from './latency.js'
 import { benchLoad } from './load.js'
 import { benchPostgres } from './postgres.js'
+import { benchSoak } from './soak.js'
 import { benchSpaces } from './spaces.js'
+import { benchStart } from './start.js'
 import { benchSync } from './sync.js'
-import { benchTasks } from './tasks.js'
+import { benchTasks, benchTls } from './tasks.js'
+import { benchVerification } from './verification.js'
 
 const { values: flags } = parseArgs({
   options: {
@@ -21,6 +26,8 @@ const { values: flags } = parseArgs({
     seconds: { type: 'string', default: '3' },
     records: { type: 'string', default: '100000' },
     listings: { type: 'string', default: '100000' },
+    tasks: { type: 'string', default: '1000000' },
+    minutes: { type: 'string', default: '20' },
     mebibytes: { type: 'string', default: '1024' },
     profile: { type: 'string' },
   },
@@ -28,6 +35,11 @@ const { values: flags } = parseArgs({
 
 const GROUPS = {
   tasks: benchTasks,
+  tls: benchTls,
+  latency: benchLatency,
+  verification: benchVerification,
+  start: benchStart,
+  growth: benchGrowth,
   postgres: benchPostgres,
   load: benchLoad,
   spaces: benchSpaces,
@@ -36,6 +48,7 @@ const GROUPS = {
   directory: benchDirectory,
   import: benchImport,
   console: benchConsole,
+  soak: benchSoak,
 }
 if (flags.only !== undefined && !Object.hasOwn(GROUPS, flags.only)) {
   console.error(`there is no group ${flags.only}; give --only one of ${Object.keys(GROUPS).join(', ')}`)

@@ -10,10 +10,10 @@ async function load({ ms, inFlight, inputBytes }) {
   const startedAt = performance.now()
   let sent = 0
   const loop = async () => {
-    while (performance.now() - startedAt < ms) {
+    do {
       const text = `${sent++} ${padding}`.slice(0, inputBytes)
       if ((await side.echo(text)) !== text) throw new Error('a task did not complete with its input')
-    }
+    } while (performance.now() - startedAt < ms)
   }
   await Promise.all(Array.from({ length: inFlight }, loop))
   return { tasks: sent, seconds: (performance.now() - startedAt) / 1000 }
@@ -26,6 +26,8 @@ const commands = {
   },
   connect: ({ address }) => side.connect(address),
   load,
+  fill: ({ count }) => side.fill(count),
+  stop: () => side?.stop?.(),
   usage() {
     const { user, system } = process.cpuUsage()
     return {
