@@ -1,41 +1,23 @@
 import { spawn } from 'node:child_process'
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
 import { expect, test } from 'vitest'
 import { SETTING_NAMES, SettingsSchema } from '../config/settings.ts'
-import { createSandbox, finished, freePort, MAIN, ROOT, type Sandbox } from './support/processes.ts'
+import { read, runScript, shellBlocks } from './support/manual.ts'
+import { createSandbox, finished, ROOT } from './support/processes.ts'
 
-const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
 const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter((path) =>
   path.endsWith('.md'),
 )
 
-function shellBlocks(page: string) {
-  return [...read(page).matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block as string)
-}
-
-/** Runs a script with `anp-node` on the PATH. The usual ports may be in use here, so free ones stand in. */
-async function runScript(sandbox: Sandbox, script: string) {
-  const bin = join(sandbox.folder, 'bin')
-  mkdirSync(bin)
-  writeFileSync(join(bin, 'anp-node'), `#!/bin/sh\nexec "${process.execPath}" "${MAIN}" "$@"\n`, {
-    mode: 0o755,
-  })
-  const usual = [...new Set(['7400', '7401', ...(script.match(/\b74\d\d\b/g) ?? [])])]
-  const free = await Promise.all(usual.map(async () => String(await freePort())))
-  const moved = script
-    .replace(/(anp-node start --detach --home requester)\n/, '$1 --port 7400 --api-port 7401\n')
-    .replace(/\b74\d\d\b/g, (port) => free[usual.indexOf(port)] as string)
-  const env = { ...sandbox.env, PATH: `${bin}:${process.env.PATH}` }
-  return finished(spawn('/bin/sh', ['-ec', moved], { cwd: sandbox.folder, env }))
-}
-
-test("the README's anp-node commands run as shown", { timeout: 180_000 }, async () => {
+test('the anp-node commands of the README and the tour run as shown', { timeout: 180_000 }, async () => {
   const sandbox = createSandbox()
   writeFileSync(join(sandbox.folder, 'README.md'), 'five words are in here\n')
   cpSync(join(ROOT, 'examples'), join(sandbox.folder, 'examples'), { recursive: true })
-  const script = shellBlocks('README.md').filter((block) => !block.startsWith('npm'))
+  const script = ['README.md', 'docs/tour.md']
+    .flatMap(shellBlocks)
+    .filter((block) => !block.startsWith('npm'))
   const { status, stdout, stderr } = await runScript(sandbox, script.join(''))
   expect(status, stderr).toBe(0)
   expect(stdout).toMatch(
@@ -48,7 +30,7 @@ test("the README's anp-node commands run as shown", { timeout: 180_000 }, async 
 
 test("the README's other commands are those that the install test and CI run", () => {
   const others = shellBlocks('README.md').filter((block) => block.startsWith('npm'))
-  expect(others).toEqual(['npm ci && npm run demo\n', 'npm link\n', 'npm ci && npm test\n'])
+  expect(others).toEqual(['npm ci && npm link\n', 'npm ci && npm run demo\n', 'npm ci && npm test\n'])
 })
 
 test('the embedding example runs', async () => {
@@ -75,4 +57,8 @@ test.each(PAGES)('the links and test files that %s names exist', (page) => {
   )
   const tests = [...read(page).matchAll(/`(test\/[\w./-]+)`/g)].map(([, path]) => path as string)
   expect([...links, ...tests].filter((path) => !existsSync(join(ROOT, path)))).toEqual([])
+})
+
+test('the README leads to every page', () => {
+  expect(PAGES.slice(1).filter((page) => !read('README.md').includes(`(${page})`))).toEqual([])
 })

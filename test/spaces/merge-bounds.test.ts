@@ -8,10 +8,10 @@ import { deflateRawSync } from 'node:zlib'
 import * as A from '@automerge/automerge'
 import { afterAll, describe, expect, test, vi } from 'vitest'
 import type { Core } from '../../node/core/core.ts'
+import { isPaused } from '../../node/core/pace.ts'
 import type { MergeJob } from '../../node/spaces/merge/job.ts'
 import type { Limits } from '../../node/spaces/merge/limits.ts'
 import { Merger } from '../../node/spaces/merge/merger.ts'
-import { isPaused } from '../../node/spaces/search/pace.ts'
 
 vi.mock('node:child_process', { spy: true })
 const children = () => vi.mocked(fork).mock.results.map(({ value }) => value as ChildProcess)

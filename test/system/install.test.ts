@@ -1,8 +1,9 @@
 import { spawn, spawnSync } from 'node:child_process'
 import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, type TestContext, test } from 'vitest'
+import { runScript, shellBlocks } from '../support/manual.ts'
 import { createSandbox, finished, ROOT, type Sandbox } from '../support/processes.ts'
 import { requireThat } from './support.ts'
 
@@ -79,7 +80,7 @@ test.for([
   ['npm pack', pack],
   ['a git URL', async (source: string) => `git+${pathToFileURL(source).href}`],
 ] as const)(
-  'installed from %s, the demo runs and both exports work, with their types',
+  'installed from %s, the demo and the tutorial run and both exports work, with their types',
   async ([, specOf], context) => {
     const sandbox = createSandbox()
     const spec = await specOf(await copySource(context, sandbox))
@@ -94,6 +95,21 @@ test.for([
       sandbox.env,
     )
     expect(demo.json).toMatchObject({ ok: true, task: { state: 'completed' }, verification: { valid: true } })
+
+    if (specOf === pack) {
+      const [install, ...steps] = shellBlocks('docs/tutorial.md')
+      expect(install).toContain(`npm install --global ./${basename(spec)}`)
+      const { status, stdout, stderr } = await runScript(
+        sandbox,
+        steps.join(''),
+        join(consumer, 'node_modules/.bin/anp-node'),
+      )
+      expect(status, stderr).toBe(0)
+      expect(stderr).toContain('credential_required')
+      expect(stdout).toMatch(
+        /^ *3\n[^]*^ *4\n[^]*^valid\n[^]*^refused\n[^]*^```data\nDeliveries go to gate 4[^]*^you pay +USD +(0.00 +){4}0.05 /m,
+      )
+    }
 
     writeFileSync(join(consumer, 'main.ts'), CONSUMER)
     const compilerOptions = {
@@ -125,7 +141,7 @@ test("the README's npm commands run the demo and link the CLI, with no compiler 
   for (const program of ['node', 'npm', 'sh', 'sleep', 'wc']) {
     symlinkSync((await run(source, ['sh', '-c', `command -v ${program}`])).stdout.trim(), join(bin, program))
   }
-  const script = 'npm ci && npm run demo && npm link && cd .. && anp-node --version'
+  const script = 'npm ci && npm link && npm run demo && cd .. && anp-node --version'
 
   const { stdout } = await run(source, [join(bin, 'sh'), '-c', script], {
     ...TOOL_ENV,

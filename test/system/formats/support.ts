@@ -19,7 +19,7 @@ import { requireThat } from '../support.ts'
 // Each file that a command writes sets handlers for the end of its process.
 process.setMaxListeners(0)
 
-export const SAMPLES = join(ROOT, '../shared/samples')
+const SAMPLES = join(ROOT, '../shared/samples')
 
 export const filesUnder = (path: string): string[] =>
   statSync(path).isFile() ? [path] : readdirSync(path).flatMap((name) => filesUnder(join(path, name)))
