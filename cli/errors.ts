@@ -49,3 +49,6 @@ export function reportError(error: unknown, json: boolean): void {
   else printProblem(problem)
   process.exitCode = error instanceof UsageError ? 2 : 1
 }
+
+export const wasCutOff = (error: unknown): boolean =>
+  (error as { cause?: { code?: string } }).cause?.code === 'ECONNRESET'

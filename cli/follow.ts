@@ -48,7 +48,7 @@ export async function follow(
     if (waiting)
       say(
         waiting.message,
-        `waiting: ${waiting.message}; it is stored, and will be retried. ${waiting.hint ?? ''}`,
+        `waiting: ${waiting.message}; it is stored, and will be retried. ${advise(waiting.hint ?? '')}`,
       )
     if (question)
       say(

@@ -8,7 +8,7 @@ import { glimpse } from './record-text.ts'
 type Grant = OutputOf<'grants.show'>
 export type Actions = NonNullable<InputOf<'memory.share'>['actions']>
 
-// Written out, since the proposal's schema would add its library to the start of every command.
+// Written out, since the proposal's schema would add its library to the start of each command that loads this.
 const ACTIONS = ['read', 'export', 'write', 'forget', 'delegate']
 
 export function actions(text: string, earlier: Actions = []): Actions {

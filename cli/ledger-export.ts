@@ -96,7 +96,7 @@ export async function exportLedger(
     return
   }
   const path = resolve(out)
-  const entries = await writeWhole(path, fill)
+  const entries = await writeWhole(out, fill)
   const format = id === undefined ? 'csv' : 'json'
   print(
     { format, entries, path },

@@ -72,8 +72,12 @@ export function table<Item>(
   return (items.length === 0 ? empty : columns([headings, ...items.map(toRow)])) + more
 }
 
-/** The same for HTML and XML. */
+/** Text that may be a peer's, made safe for HTML and XML. */
 export const escaped = (text: string): string =>
   printable(text)
     .replace(/[\ufffe\uffff]/g, '\ufffd')
     .replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`)
+
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`
+
+export const priceText = (price: string): string => (price === '0' ? 'free' : price)

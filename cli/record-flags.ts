@@ -30,7 +30,7 @@ export const withTo = (command: Command): Command =>
     .option('--space <name>', 'the space (default: default; with --to, the one that the peer has granted)')
     .option('--to <peer>', "propose it to a peer's space, under its grant")
 
-// Written out, since the record's schema would add its library to the start of every command.
+// Written out, since the record's schema would add its library to the start of each command that loads this.
 const TRUSTS = ['owner', 'agent', 'peer', 'imported']
 const SCOPES = ['organisation', 'user', 'project', 'agent', 'session']
 const SCOPE_HELP = `${SCOPES.join(', ')}, as in user=alice; repeatable`

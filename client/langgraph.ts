@@ -70,7 +70,10 @@ export class AnpStore extends BaseStore {
 
   async #ask(method: string, path: string, input?: object): Promise<unknown> {
     const body = input && Buffer.from(JSON.stringify(input))
-    const headers = { 'x-anp-space': this.#space, 'content-length': String(body?.length ?? 0) }
+    const headers = {
+      'x-anp-space': encodeURIComponent(this.#space),
+      'content-length': String(body?.length ?? 0),
+    }
     const response = await open(this.#connection, { method, path, headers, body })
     return response.statusCode === 204 ? void response.resume() : readJson(response, this.#connection.url)
   }

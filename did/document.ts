@@ -1,6 +1,6 @@
 import { fingerprintOf } from './did.ts'
 import { digestOf } from './digest.ts'
-import { isObject, type Json, type JsonObject } from './json.ts'
+import { isObject, type Json, type JsonObject, listOf } from './json.ts'
 import { placeIdsIn } from './place.ts'
 import { verifyProof } from './proof.ts'
 import { type PublicKey, readPublicKey, type SignatureCheck } from './public-key.ts'
@@ -68,7 +68,7 @@ export class DidDocument {
 
   /** The DID URLs that it lists for the purpose, in its order, for a signature that names no key. */
   keyIds(purpose: Purpose): string[] {
-    return list(this.json[purpose])
+    return listOf(this.json[purpose])
       .slice(0, MAX_KEYS_TRIED)
       .flatMap((entry) => this.#idOf(entry) ?? [])
   }
@@ -77,10 +77,10 @@ export class DidDocument {
   key(keyId: string, purpose: Purpose): PublicKey {
     const known = this.#keys[purpose].get(keyId)
     if (known !== undefined) return known
-    const entry = list(this.json[purpose]).find((item) => this.#idOf(item) === keyId)
+    const entry = listOf(this.json[purpose]).find((item) => this.#idOf(item) === keyId)
     const method = isObject(entry)
       ? entry
-      : list(this.json.verificationMethod).find((item) => this.#idOf(item) === keyId)
+      : listOf(this.json.verificationMethod).find((item) => this.#idOf(item) === keyId)
     if (entry === undefined || !isObject(method) || !keyId.startsWith(`${this.did}#`)) {
       throw new UnlistedKey(`${this.did} does not list ${quote(keyId, 200)} under ${purpose}`)
     }
@@ -95,7 +95,7 @@ export class DidDocument {
 
   /** The URL of the first service of this type. */
   service(type: string): string | undefined {
-    for (const entry of list(this.json.service)) {
+    for (const entry of listOf(this.json.service)) {
       if (isObject(entry) && entry.type === type && typeof entry.serviceEndpoint === 'string') {
         return entry.serviceEndpoint
       }
@@ -168,10 +168,6 @@ export function keyOfDid(did: string): PublicKey {
   } catch (error) {
     throw new Refusal('invalid_input', `${quote(did)} is not a usable did:key: ${messageOf(error)}`)
   }
-}
-
-function list(value: Json | undefined): Json[] {
-  return Array.isArray(value) ? value : []
 }
 
 function invalid(did: string, reason: string): Refusal {

@@ -188,3 +188,13 @@ export function valueAt(value: Json | undefined, path: string): Json | undefined
     value = isObject(value) && Object.hasOwn(value, name) ? value[name] : undefined
   return value
 }
+
+/** The data model lets one value stand for a list of one. */
+export function many(value: Json | undefined): Json[] {
+  if (value === undefined) return []
+  return Array.isArray(value) ? value : [value]
+}
+
+export const objectOf = (value: Json | undefined): JsonObject => (isObject(value) ? value : {})
+
+export const listOf = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : [])

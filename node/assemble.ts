@@ -62,12 +62,12 @@ export async function assemble(
   const identity = await addIdentity(core, own)
   await core.p2p.open(p2pOf(identity))
   const trust = await addTrust(core, identity)
-  const attachments = await addAttachments(identity, trust)
+  const attachments = await addAttachments(identity)
   const spaces = await addSpaces(core, identity, trust, attachments)
   const tasks = await addTasks(core, identity, trust, spaces, attachments)
   const messages = await addMessages(identity, trust, attachments)
   const hub = await addHub(identity, trust)
-  const pairing = await addPairing(identity, trust, tasks, hub)
+  await addPairing(identity, tasks, hub)
   const ledger = await addLedger(identity, tasks)
   const directory = await addDirectory(identity, trust, tasks)
   const reputation = await addReputation(directory)
@@ -82,7 +82,7 @@ export async function assemble(
   addConsole(tasks)
   const start = (): void => {
     spaces.search.start()
-    for (const feature of [attachments, hub, pairing, directory, reputation]) feature.start()
+    for (const feature of [attachments, hub, directory]) feature.start()
     core.replicas.asKeeper(() => {
       core.audit.start()
       startSpaces(spaces)

@@ -7,7 +7,7 @@ import { placeAt, tenantUrl } from '../protocol/hub.ts'
 import { readShape } from '../protocol/shape.ts'
 import { defineOperation } from './core/api/operation.ts'
 import type { Core } from './core/core.ts'
-import { fetchJson } from './core/egress/fetch-json.ts'
+import { fetchSmallJson } from './core/egress/fetch-json.ts'
 import { Board } from './core/replicas/board.ts'
 import { randomHex } from './core/world.ts'
 import { checkDestination, readVia } from './hub/index.ts'
@@ -33,13 +33,7 @@ async function checkArrival(
   pages.push(find)
   try {
     await checks.set(name, secret)
-    const ask = {
-      url: url + name,
-      maxBytes: settings.limits.document,
-      limit: 'limits.document',
-      timeoutMs: settings.network.timeout,
-    }
-    if ((await fetchJson(egress, ask, settings.limits.depth)) !== secret)
+    if ((await fetchSmallJson(egress, { url: url + name }, settings)) !== secret)
       throw new Error('something else answers there')
   } catch (error) {
     throw new Refusal('unreachable', `${url} does not lead to this node: ${messageOf(error)}`, {

@@ -85,7 +85,7 @@ export async function addReplicas({ core, examiners }: Identity): Promise<void> 
     const other = replicas.all.find(({ id }) => (digests.get(id) ?? own) !== own)
     return (
       other &&
-      `the replica on ${other.host} (process ${other.pid}) has other settings for handle, p2p, hub, directory or bridges`
+      `the replica on ${other.host} (process ${other.pid}) has other settings for didMethod, documentProof, handle, p2p, hub, directory or bridges`
     )
   }
   troubles.push(differing)

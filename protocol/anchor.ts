@@ -1,5 +1,5 @@
 import { Deactivated, type DidDocument, keyOfDid, type Purpose } from '../did/document.ts'
-import { messageOf } from '../did/refusal.ts'
+import { messageOf, Refusal } from '../did/refusal.ts'
 
 /** Why a document inside a file may be believed. Offline, a file proves keys and never domains. */
 export interface Anchor {
@@ -14,13 +14,15 @@ export interface AnchorOptions {
   resolve?: ((did: string) => Promise<DidDocument>) | undefined
 }
 
-/** `used` are the keys of `document` that signed something in the file. */
+/** `keyIds` are the keys of `document` that signed something in the file. */
 export async function findAnchor(
   document: DidDocument,
-  used: [keyId: string, purpose: Purpose][],
+  keyIds: [keyId: string, purpose: Purpose][],
   { pins, resolve }: AnchorOptions,
 ): Promise<Anchor> {
   const { did, selfCertified, signedBy } = document
+  // A document's own proof may name its key relatively.
+  const used = keyIds.map(([id, purpose]) => [id.startsWith('#') ? did + id : id, purpose] as const)
   // A did:key has one document, so not even a pinned key can vouch for another.
   if (did.startsWith('did:key:') && !selfCertified) {
     return { anchor: 'none', note: 'the document in the file is not the one that the DID spells' }
@@ -51,5 +53,29 @@ export async function findAnchor(
     return { anchor: fallback, note: 'the document that its domain serves has other keys' }
   } catch (error) {
     return { anchor: fallback, note: messageOf(error) }
+  }
+}
+
+/** Refuses a signer that nothing anchors. `unpinned` is said where pins were given, and none of them signed. */
+export function checkAnchors(
+  signers: ({ role?: string; did: string } & Anchor)[],
+  { pins }: AnchorOptions,
+  unpinned: string,
+): void {
+  const loose = signers.find(({ anchor }) => anchor === 'none')
+  if (loose !== undefined) {
+    const why = loose.note ?? 'anyone can write a document for a DID that has no fingerprint'
+    throw new Refusal(
+      'did_unresolvable',
+      `nothing ties the ${loose.role ?? 'writer'}'s keys to ${loose.did}: ${why}`,
+      {
+        hint: 'Add --online to fetch its document, or --signer with the did:key of its root key ("anp-node status" there shows it).',
+      },
+    )
+  }
+  if (pins.length > 0 && !signers.some(({ did, anchor }) => anchor === 'pinned' || pins.includes(did))) {
+    throw new Refusal('forbidden', unpinned, {
+      hint: 'Check the DID after --signer against the signers listed.',
+    })
   }
 }

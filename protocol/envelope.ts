@@ -2,7 +2,7 @@ import { isDid } from '../did/did.ts'
 import { isObject, type Json, type JsonObject } from '../did/json.ts'
 import { quote, Refusal } from '../did/refusal.ts'
 import { parseTime } from '../did/time.ts'
-import { WireRefusal } from './errors.ts'
+import { INVALID_REQUEST, WireRefusal } from './errors.ts'
 
 export const SECURITY_PROFILE = 'transport-protected'
 export const ORIGIN_PROOF_SCHEME = 'anp-rfc9421-origin-proof-v1'
@@ -60,7 +60,7 @@ export function readEnvelope(json: Json): Envelope {
   }
   if (!isObject(json) || json.jsonrpc !== '2.0' || !isText(json.method)) {
     throw new WireRefusal('invalid_input', 'not a JSON-RPC 2.0 request', {
-      rpc: [-32600, 'anpnode.invalid_request'],
+      rpc: INVALID_REQUEST,
     })
   }
   if (requestId(json) === null) {

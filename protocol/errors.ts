@@ -46,6 +46,7 @@ interface WireOptions extends RefusalOptions {
   rpc?: RpcCode | undefined
   retryable?: boolean
   recorded?: boolean
+  spent?: boolean
   isPeers?: boolean
   details?: JsonObject | undefined
 }
@@ -58,6 +59,8 @@ export class WireRefusal extends Refusal {
    * attempts too; any other refusal says no more than that this one had no effect.
    */
   readonly recorded: boolean
+  /** Whether a refusal that passes used up its request's nonce, so that no copy of that can be served later. */
+  readonly spent: boolean
   /** Whether a peer said it. Otherwise this node made it, to say to one. */
   readonly isPeers: boolean
   /** What travels in `error.data.details` beside the code. */
@@ -68,6 +71,7 @@ export class WireRefusal extends Refusal {
     super(code, message, options)
     this.rpc = options.rpc
     this.recorded = options.recorded ?? false
+    this.spent = options.spent ?? false
     this.isPeers = options.isPeers ?? false
     this.details = options.details
     this.#retryable = options.retryable
@@ -78,14 +82,14 @@ export class WireRefusal extends Refusal {
   }
 }
 
-export function toRpcError(refusal: Refusal, recorded = false): JsonObject {
+export function toRpcError(refusal: Refusal, mark?: 'recorded' | 'spent'): JsonObject {
   const own = refusal instanceof WireRefusal ? refusal.rpc : undefined
   const [code, name] = own ?? RPC_CODES[refusal.code] ?? OTHER
   const details: JsonObject = {
     ...(refusal instanceof WireRefusal ? refusal.details : {}),
     code: refusal.code,
   }
-  if (recorded) details.recorded = true
+  if (mark !== undefined) details[mark] = true
   if (refusal.retryAfterMs !== undefined) details.retry_after_ms = String(Math.ceil(refusal.retryAfterMs))
   if (refusal.waitsAlone) details.waits_alone = true
   return {
@@ -101,7 +105,7 @@ const MAX_MESSAGE_LENGTH = 1000
 export function fromRpcError(error: Json | undefined, retryAfterMs?: number): WireRefusal {
   const { code: number, message, data } = isObject(error) ? error : ({} as JsonObject)
   const { retryable, details, anp_code: name } = isObject(data) ? data : ({} as JsonObject)
-  const { code, recorded, retry_after_ms: after } = isObject(details) ? details : ({} as JsonObject)
+  const { code, recorded, spent, retry_after_ms: after } = isObject(details) ? details : ({} as JsonObject)
   const byNumber = Object.entries(RPC_CODES).find(([, rpc]) => rpc[0] === number)?.[0] ?? 'unsupported'
   // Codes index plain tables, in which "constructor" would find a function.
   const isCode = typeof code === 'string' && /^[a-z_]{1,40}$/.test(code) && !(code in Object.prototype)
@@ -112,6 +116,7 @@ export function fromRpcError(error: Json | undefined, retryAfterMs?: number): Wi
       rpc: typeof number === 'number' && typeof name === 'string' ? [number, name] : undefined,
       retryable: retryable === true,
       recorded: recorded === true,
+      spent: spent === true,
       isPeers: true,
       waitsAlone: isObject(details) && details.waits_alone === true,
       details:
@@ -120,3 +125,12 @@ export function fromRpcError(error: Json | undefined, retryAfterMs?: number): Wi
     },
   )
 }
+
+export const INVALID_REQUEST: RpcCode = [-32600, 'anpnode.invalid_request']
+export const NO_SUCH_METHOD: RpcCode = [-32601, 'anpnode.method_not_found']
+export const INVALID_PARAMS: RpcCode = [-32602, 'anpnode.invalid_params']
+
+const UNADMITTED = ['forbidden', 'credential_required', 'credential_invalid', 'credential_revoked']
+
+export const isUnadmitted = (error: unknown): boolean =>
+  error instanceof WireRefusal && UNADMITTED.includes(error.code)

@@ -5,7 +5,7 @@ import { type Json, type JsonObject } from '../did/json.ts'
 import { keyIdOf } from '../did/proof.ts'
 import { Refusal } from '../did/refusal.ts'
 import { isSucceededBy, MAX_SUCCESSIONS, readLastDocument } from '../did/succession.ts'
-import { type Anchor, type AnchorOptions, findAnchor } from './anchor.ts'
+import { type Anchor, type AnchorOptions, checkAnchors, findAnchor } from './anchor.ts'
 import { fromWireDigest, type Manifest } from './attachment.ts'
 import { readEnvelope } from './envelope.ts'
 import { checkContent, meaningDigest, readOriginClaim, verifyOrigin } from './origin-proof.ts'
@@ -77,7 +77,8 @@ export async function verifyEvidence(json: Json, options: AnchorOptions): Promis
     for (const { role, document, keyIds } of parties) {
       verdict.signers.push({ role, did: document.did, ...(await findAnchor(document, keyIds, options)) })
     }
-    checkAnchors(verdict.signers, options)
+    // Each party's signature names the other, so one pinned party binds both.
+    checkAnchors(verdict.signers, options, 'neither the worker nor the requester is among the signers given')
     anchors.ok = true
     return { ...verdict, valid: true, task, ...(files.length > 0 && { files }) }
   } catch (error) {
@@ -182,20 +183,4 @@ function readSuccessions(documents: JsonObject[], worker: DidDocument): DidDocum
   const broken = former.find((last, at) => !isSucceededBy(last, former[at + 1] ?? worker))
   if (broken === undefined) return former
   throw new Refusal('bad_signature', `${broken.did} does not hand over to the signer of the receipt`)
-}
-
-function checkAnchors(signers: Verdict['signers'], { pins }: AnchorOptions): void {
-  const loose = signers.find(({ anchor }) => anchor === 'none')
-  if (loose !== undefined) {
-    const why = loose.note ?? 'anyone can write a document for a DID that has no fingerprint'
-    throw new Refusal('did_unresolvable', `nothing ties the ${loose.role}'s keys to ${loose.did}: ${why}`, {
-      hint: 'Add --online to fetch its document, or --signer with the did:key of its root key ("anp-node status" there shows it).',
-    })
-  }
-  // Each party's signature names the other, so one pinned party binds both.
-  if (pins.length > 0 && !signers.some(({ did, anchor }) => anchor === 'pinned' || pins.includes(did))) {
-    throw new Refusal('forbidden', 'neither the worker nor the requester is among the signers given', {
-      hint: 'Check the DID after --signer against the signers listed.',
-    })
-  }
 }

@@ -4,7 +4,7 @@ import { isObject, type Json, type JsonObject } from '../did/json.ts'
 import { keyIdOf } from '../did/proof.ts'
 import { Refusal } from '../did/refusal.ts'
 import { isSucceededBy, readLastDocument, successorOf } from '../did/succession.ts'
-import { type Anchor, type AnchorOptions, findAnchor } from './anchor.ts'
+import { type Anchor, type AnchorOptions, checkAnchors, findAnchor } from './anchor.ts'
 import type { Verdict } from './evidence.ts'
 import {
   beginReading,
@@ -76,7 +76,7 @@ function trace(named: string, signer: DidDocument, successions: JsonObject[]): D
   throw new Refusal('bad_signature', `${broken.did} does not hand over to ${signer.did}`)
 }
 
-async function checkAnchors(
+async function anchorSigners(
   signatures: Signature[],
   options: AnchorOptions,
   verdict: LedgerVerdict,
@@ -86,19 +86,7 @@ async function checkAnchors(
     const anchor = await findAnchor(document, [[keyIdOf(signed), 'assertionMethod']], options)
     signers.push({ role, did: document.did, ...anchor })
   }
-  const loose = signers.find(({ anchor }) => anchor === 'none')
-  if (loose !== undefined) {
-    const why = loose.note ?? 'anyone can write a document for a DID that has no fingerprint'
-    throw new Refusal('did_unresolvable', `nothing ties the ${loose.role}'s keys to ${loose.did}: ${why}`, {
-      hint: 'Add --online to fetch its document, or --signer with the did:key of its root key ("anp-node status" there shows it).',
-    })
-  }
-  const { pins } = options
-  if (pins.length > 0 && !signers.some(({ did, anchor }) => anchor === 'pinned' || pins.includes(did))) {
-    throw new Refusal('forbidden', 'none of the signers given has signed this file', {
-      hint: 'Check the DID after --signer against the signers listed.',
-    })
-  }
+  checkAnchors(signers, options, 'none of the signers given has signed this file')
 }
 
 function outcomeOf(answer: Head | undefined): NonNullable<LedgerVerdict['paper']>['outcome'] {
@@ -136,7 +124,7 @@ export async function verifyLedgerFile(json: Json, options: AnchorOptions): Prom
           signatures.push(['audience', last, last.json])
         return reply
       }))
-    await check('anchors', () => checkAnchors(signatures, options, verdict))
+    await check('anchors', () => anchorSigners(signatures, options, verdict))
     const { type, issuer, audience, issuedAt } = head
     const totals = 'totals' in head ? head.totals : []
     const reference = 'reference' in head ? head.reference : undefined

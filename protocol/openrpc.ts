@@ -1,6 +1,5 @@
 // Offers as OpenRPC methods, in the form that ANP's Python SDK reads and writes.
-import { many } from '../did/credential/fields.ts'
-import { isObject, type Json, type JsonObject } from '../did/json.ts'
+import { isObject, type Json, type JsonObject, many, objectOf } from '../did/json.ts'
 import { Refusal } from '../did/refusal.ts'
 import { FREE } from './price.ts'
 import { inlineRefs } from './schema/inline.ts'
@@ -21,16 +20,15 @@ const MAX_PARAMS = 128
 /** A stranger's document may have many thousands of parameters, each with references to all of it. */
 const NODES_PER_PARAM = 200
 
-const asObject = (schema: Json | undefined): JsonObject => (isObject(schema) ? schema : {})
 const flat = (schema: Json | undefined): JsonObject =>
-  asObject(schema === undefined ? undefined : inlineRefs(schema, [schema]).schema)
+  objectOf(schema === undefined ? undefined : inlineRefs(schema, [schema]).schema)
 
 function paramsOf(inputSchema: Json | undefined): JsonObject[] {
   const schema = flat(inputSchema)
   if (schema.type !== 'object') return [{ name: 'input', schema, required: true }]
-  return Object.entries(asObject(schema.properties)).map(([name, one]) => ({
+  return Object.entries(objectOf(schema.properties)).map(([name, one]) => ({
     name,
-    schema: asObject(one),
+    schema: objectOf(one),
     required: many(schema.required).includes(name),
   }))
 }
@@ -99,7 +97,7 @@ export interface RemoteMethod {
 
 /** `servers` are those of the description that holds the document. */
 export function readMethods(document: JsonObject, servers: Json | undefined): RemoteMethod[] {
-  const server = asObject(many(document.servers ?? servers)[0]).url
+  const server = objectOf(many(document.servers ?? servers)[0]).url
   const read = (schema: Json = {}): ReturnType<typeof inlineRefs> =>
     inlineRefs(schema, [schema, document], NODES_PER_PARAM)
   const isNamed = (one: Json): one is JsonObject & { name: string } =>
@@ -111,7 +109,7 @@ export function readMethods(document: JsonObject, servers: Json | undefined): Re
       const params = many(method.params).filter(isNamed).slice(0, MAX_PARAMS)
       const schemas = params.map((one) => read(one.schema))
       const [description = ''] = [method.description, method.summary].filter((one) => typeof one === 'string')
-      const { schema: result } = asObject(method.result)
+      const { schema: result } = objectOf(method.result)
       return {
         name: method.name,
         description,

@@ -16,7 +16,7 @@ function rowsOf(command: Command, before = ''): string[] {
   )
   const flags = help
     .visibleOptions(command)
-    .flatMap(({ long = '' }) => (/^--(home|json|help)$/.test(long) ? [] : code(long)))
+    .flatMap(({ flags }) => (/--(home|json|help)\b/.test(flags) ? [] : code(flags)))
   const isGroup = command.commands.length > 0 && words.length + flags.length === 0
   const own = `| ${code([name, ...words].join(' '))} | ${cell(help.subcommandDescription(command))} | ${flags.join(' ')} |`
   return [...(isGroup ? [] : [own]), ...command.commands.flatMap((child) => rowsOf(child, `${name} `))]
@@ -55,13 +55,13 @@ test('the reference has every route', async () => {
   }
   const rows = Object.entries(paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, { operationId, summary }]) => {
-      const [, does = summary, scope = ''] = /^(.*) \((\w+) token\)$/s.exec(summary) ?? []
+      const [, does = summary, scope = 'none'] = /^(.*) \((\w+) token\)$/s.exec(summary) ?? []
       return `| \`${method.toUpperCase()} ${path}\` | \`${operationId}\` | ${scope} | ${cell(does)} |`
     }),
   )
   const page = `# Routes
 
-These are the routes of the [local API](api.md), each with its name in the clients and the least token that may use it. A node serves their inputs and outputs at \`/v1/openapi.json\`.
+These are the routes of the [local API](api.md), each with its name in the clients and the least token that may use it, of which \`attempt\` is a handler's. A node serves their inputs and outputs at \`/v1/openapi.json\`.
 This page is made from the definitions by \`test/reference.test.ts\`.
 
 | Route | Name | Token | Does |

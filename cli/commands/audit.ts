@@ -68,7 +68,7 @@ async function exportLog(
     return
   }
   const path = resolve(flags.out)
-  const entries = await writeWhole(path, (write) => writeLog(client, format, write))
+  const entries = await writeWhole(flags.out, (write) => writeLog(client, format, write))
   print({ format, entries, path }, () => `wrote ${entries} entries to ${printable(path)}`)
 }
 

@@ -4,14 +4,15 @@ import { text } from 'node:stream/consumers'
 import type { Command } from 'commander'
 import { open } from '../../client/http.ts'
 import { readPassphrase, readPassphraseFile } from '../../config/passphrase.ts'
-import { formatSize } from '../../config/units.ts'
 import type { Summary } from '../../node/backup/index.ts'
+import { advise } from '../advice.ts'
 import { action, connect, readRun } from '../context.ts'
 import { CliError, UsageError } from '../errors.ts'
 import { secretNotice } from '../node-flags.ts'
 import { writeWhole } from '../out-file.ts'
 import { premisesOf } from '../premises.ts'
 import { fields, note } from '../print.ts'
+import { sizeText } from '../progress.ts'
 
 interface Flags {
   passphraseFile?: string
@@ -43,7 +44,7 @@ const summaryFields = ({
   did,
   made: createdAt,
   entries,
-  files: blobs === 0 ? 0 : `${blobs} (${formatSize(bytes)})`,
+  files: blobs === 0 ? 0 : `${blobs} (${sizeText(bytes)})`,
 })
 
 /** A slip of the arguments would put the backup in place of its own passphrase. */
@@ -137,9 +138,11 @@ export function addRestore(program: Command): void {
         warnOfDamage(restored)
         if (secretPath !== undefined) note(secretNotice(secretPath))
         note(
-          suspended
-            ? `Nothing here knows what was revoked or forgotten after ${restored.createdAt}, so grants and status lists are suspended. Unless this is a drill, see that the old node has stopped, start this one, repeat those revocations (of tokens too) and erasures, then run "anp-node restore confirm".`
-            : 'Start it with "anp-node start".',
+          advise(
+            suspended
+              ? `Nothing here knows what was revoked or forgotten after ${restored.createdAt}, so grants and status lists are suspended. Unless this is a drill, see that the old node has stopped, start this one, repeat those revocations (of tokens too) and erasures, then run "anp-node restore confirm".`
+              : 'Start it with "anp-node start".',
+          ),
         )
       }),
     )

@@ -5,7 +5,7 @@ import { prepareFolder } from '../../client/task-files.ts'
 import { collect, duration, type ValueFlags, withValueFlags } from '../arguments.ts'
 import { bridgeText } from '../bridge-text.ts'
 import { action } from '../context.ts'
-import { CliError, toProblem, UsageError } from '../errors.ts'
+import { CliError, toProblem, UsageError, wasCutOff } from '../errors.ts'
 import { follow, printOutcome, QUIET_WAIT } from '../follow.ts'
 import { type Actions, actions } from '../grant-text.ts'
 import { note } from '../print.ts'
@@ -141,7 +141,7 @@ export function addDelegate(program: Command): void {
             ? tasks.create({ ...target, ...order, files })
             : tasks.hire({ ...target, ...order, files })
           ).catch((error: unknown) => {
-            if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
+            if (!wasCutOff(error)) throw error
             const hint = `The task may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
             throw new CliError(toProblem(error).code, 'the node stopped before it answered', hint)
           }),

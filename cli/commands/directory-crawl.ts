@@ -1,12 +1,13 @@
 import type { Command } from 'commander'
 import type { Calls } from '../../client/calls.ts'
+import { advise } from '../advice.ts'
 import { type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
-import { note, printable, table } from '../print.ts'
+import { counted, note, printable, table } from '../print.ts'
 
 type Site = Awaited<ReturnType<Calls['directory']['crawl']>>
 
-const agentsText = (count: number): string => `${count} unsigned agent${count === 1 ? '' : 's'}`
+const agentsText = (count: number): string => counted(count, 'unsigned agent')
 
 function crawlText({ url, state, agents, nextAt }: Site): string {
   if (state === 'crawling')
@@ -19,7 +20,7 @@ function noteTroubles({ url, skipped, reasons, error }: Site): void {
   for (const reason of reasons) note(`Skipped: ${reason}`)
   if (skipped > reasons.length) note(`Skipped ${skipped - reasons.length} more from ${url}`)
   if (error !== undefined) note(`Not read in full: ${error.message}`)
-  if (error?.hint !== undefined) note(error.hint)
+  if (error?.hint !== undefined) note(advise(error.hint))
 }
 
 export function addDirectoryCrawl(directory: Command): void {

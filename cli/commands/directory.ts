@@ -1,5 +1,6 @@
 import type { Command } from 'commander'
 import type { Calls } from '../../client/calls.ts'
+import { advise } from '../advice.ts'
 import { collect, type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { fields, note, printable, table } from '../print.ts'
@@ -29,7 +30,7 @@ function detailOf({ validUntil, unverified, refused }: Omit<Joining, 'listing'>)
 }
 
 function noteError({ error }: Pick<Joining, 'error'>): void {
-  for (const line of [error?.message, error?.hint]) if (line !== undefined) note(line)
+  for (const line of [error?.message, error?.hint]) if (line !== undefined) note(advise(line))
 }
 
 function addMembership(directory: Command): void {

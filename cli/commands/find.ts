@@ -4,8 +4,7 @@ import { formatDuration } from '../../config/units.ts'
 import { advise } from '../advice.ts'
 import { collect } from '../arguments.ts'
 import { action } from '../context.ts'
-import { note, printable } from '../print.ts'
-import { priceText } from './offer.ts'
+import { note, priceText, printable } from '../print.ts'
 
 type Found = OutputOf<'agents.find'>
 

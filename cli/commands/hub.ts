@@ -2,11 +2,7 @@ import type { Command } from 'commander'
 import { type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { printable, table } from '../print.ts'
-
-function roughly(bytes: number): string {
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4)
-  return `${(bytes / 1024 ** power).toFixed(power && 1)}${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`
-}
+import { sizeText } from '../progress.ts'
 
 export function addHub(program: Command): void {
   const hub = program.command('hub').description('on a node started with --hub: see and choose its tenants')
@@ -17,9 +13,9 @@ export function addHub(program: Command): void {
         table(page, 'This hub has no tenants.', headings, (one) => [
           one.id,
           one.state,
-          roughly(one.stored),
+          sizeText(one.stored),
           one.circuits,
-          roughly(one.traffic),
+          sizeText(one.traffic),
           one.name,
           one.rootKey,
         ]),

@@ -3,7 +3,7 @@ import type { InputOf, OutputOf } from '../../client/calls.ts'
 import { duration, readPages } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { CliError, UsageError } from '../errors.ts'
-import { columns, printable } from '../print.ts'
+import { columns, counted, printable } from '../print.ts'
 import { type FilterFlags, readFilter, type SpaceFlag, withFilter, withTo } from '../record-flags.ts'
 
 type Flags = SpaceFlag &
@@ -12,8 +12,6 @@ type Flags = SpaceFlag &
 type Forgotten = OutputOf<'memory.forget'>
 
 const MAX_SHOWN = 20
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`
 
 export function addForget(memory: Command): void {
   withFilter(withTo(memory.command('forget [key...]')))

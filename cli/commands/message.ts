@@ -14,7 +14,7 @@ import {
   withPageFlags,
 } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
-import { CliError, printProblem, toProblem, UsageError } from '../errors.ts'
+import { CliError, printProblem, toProblem, UsageError, wasCutOff } from '../errors.ts'
 import { type Message, messageEntry, messageText } from '../message-text.ts'
 import { note, printable, printJson, toJsonText } from '../print.ts'
 import { Progress, progressText } from '../progress.ts'
@@ -67,7 +67,7 @@ async function send(
         const { code, message: reason } = toProblem(error)
         if (code === 'too_large' && reason.includes('limits.envelope'))
           throw new CliError(code, reason, 'Send it as a file, with --file.')
-        if ((error as { cause?: { code?: string } }).cause?.code !== 'ECONNRESET') throw error
+        if (!wasCutOff(error)) throw error
         const hint = `The message may have been stored. Start the node and repeat this with --key ${key}: that cannot make a second one.`
         throw new CliError(code, 'the node stopped before it answered', hint)
       }),

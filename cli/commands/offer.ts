@@ -13,7 +13,7 @@ import {
 import { action, type Context } from '../context.ts'
 import { UsageError } from '../errors.ts'
 import { type ServiceFlags, serviceOf, withServiceFlags } from '../offer-service.ts'
-import { fields, note, table } from '../print.ts'
+import { fields, note, priceText, table } from '../print.ts'
 
 type Offer = OutputOf<'offers.show'>
 
@@ -30,8 +30,6 @@ interface AddFlags
   inputSchema?: string
   outputSchema?: string
 }
-
-export const priceText = (price: string): string => (price === '0' ? 'free' : price)
 
 function handlerText({ handler }: Offer): string {
   if (handler.type === 'exec') return `exec ${handler.command}`

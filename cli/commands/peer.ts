@@ -5,8 +5,7 @@ import { type PageFlags, readPages, readText, withPageFlags } from '../arguments
 import { bridgeText, protocolText } from '../bridge-text.ts'
 import { action, type Context } from '../context.ts'
 import { toProblem } from '../errors.ts'
-import { fields, note, printable, table } from '../print.ts'
-import { priceText } from './offer.ts'
+import { fields, note, priceText, printable, table } from '../print.ts'
 
 type Capability = OutputOf<'peers.match'>['items'][number]
 
@@ -85,7 +84,9 @@ async function add(
 async function list({ client, print }: Context, flags: PageFlags): Promise<void> {
   const page = await readPages(flags, client.peers.list)
   const { items: bridged } =
-    flags.cursor === undefined ? await readPages({}, client.bridges.list) : { items: [] }
+    flags.cursor === undefined
+      ? await readPages({ limit: Number.POSITIVE_INFINITY }, client.bridges.list)
+      : { items: [] }
   const mark = (blocked: boolean): string => (blocked ? 'blocked' : '')
   const nodes = table(
     page,

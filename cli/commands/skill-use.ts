@@ -6,7 +6,7 @@ import { advise } from '../advice.ts'
 import { type PageFlags, readPages, readText, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
 import { UsageError } from '../errors.ts'
-import { note, printable, printableLines, table } from '../print.ts'
+import { counted, note, printable, printableLines, table } from '../print.ts'
 import { type SpaceFlag, withSpace } from '../record-flags.ts'
 import { historyText, reviewHint } from '../record-text.ts'
 
@@ -22,7 +22,7 @@ const gatesText = (kind: Kind, items: OutputOf<'gates.set'>[]): string =>
       space,
       validate.map((argv) => argv.join(' ')).join('; ') || 'none',
       replay
-        ? `${replay.cases.length} ${replay.cases.length === 1 ? 'case' : 'cases'}, threshold ${replay.threshold}: ${replay.command.join(' ')}`
+        ? `${counted(replay.cases.length, 'case')}, threshold ${replay.threshold}: ${replay.command.join(' ')}`
         : 'none',
     ],
   )

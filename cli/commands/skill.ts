@@ -104,6 +104,7 @@ function addProposing(group: Command, kind: Kind): void {
           if (!name) throw new UsageError(`the ${kind} has no name`, 'Give one with --name.')
           const wanted: InputOf<'skills.propose'> = {
             ...source,
+            description: flags.description ?? source.description,
             space,
             kind,
             name,

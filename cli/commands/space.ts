@@ -1,9 +1,8 @@
 import type { Command } from 'commander'
 import { duration, type PageFlags, readPages, withPageFlags } from '../arguments.ts'
 import { action } from '../context.ts'
-import { printable, table } from '../print.ts'
+import { counted, printable, table } from '../print.ts'
 import { roleText, spaceText } from '../space-text.ts'
-import { counted } from './memory-forget.ts'
 
 const period = (text: string): string => (text === 'forever' ? text : duration(text))
 

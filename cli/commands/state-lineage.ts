@@ -70,9 +70,7 @@ export function addStateLineage(state: Command): void {
     .action(
       action(async ({ client, print }, flags: { out: string; space?: string; records: boolean }) => {
         const path = resolve(flags.out)
-        const exported = await writeWhole(flags.out === '-' ? '-' : path, (write) =>
-          exportLineage(client.state, flags, write),
-        )
+        const exported = await writeWhole(flags.out, (write) => exportLineage(client.state, flags, write))
         print({ ...exported, path }, ({ commits, records, withheld }) => {
           const left =
             withheld > 0 ? `\nleft out ${withheld} revisions of records whose consent is withdrawn` : ''

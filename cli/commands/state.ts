@@ -33,7 +33,7 @@ import { addStateEdit } from './state-edit.ts'
 import { addStateLineage } from './state-lineage.ts'
 import { addStatePeers } from './state-peers.ts'
 
-// Written out, since its module would add a schema library to the start of every command.
+// Written out, since its module would add a schema library to the start of this command.
 const AUTOMERGE = 'application/vnd.automerge'
 
 export function addState(program: Command): void {

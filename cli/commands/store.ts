@@ -1,9 +1,9 @@
 import type { Command } from 'commander'
-import { formatSize } from '../../config/units.ts'
 import { action } from '../context.ts'
 import { UsageError } from '../errors.ts'
 import { premisesOf } from '../premises.ts'
 import { fields, note } from '../print.ts'
+import { sizeText } from '../progress.ts'
 
 export function addStore(program: Command): void {
   program
@@ -42,7 +42,7 @@ export function addStore(program: Command): void {
             store,
             'files at': blobsAt,
             entries: digest && `${entries}, read back and equal`,
-            files: blobs === 0 ? undefined : `${blobs} (${formatSize(bytes)}), read back and equal`,
+            files: blobs === 0 ? undefined : `${blobs} (${sizeText(bytes)}), read back and equal`,
           }),
         )
         for (const old of migrated.left)

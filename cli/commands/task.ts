@@ -19,12 +19,11 @@ import { CliError } from '../errors.ts'
 import { follow, printOutcome } from '../follow.ts'
 import { sharedText } from '../grant-text.ts'
 import { writeWhole } from '../out-file.ts'
-import { columns, fields, printable, printJson, table, toJsonText } from '../print.ts'
+import { columns, fields, priceText, printable, printJson, table, toJsonText } from '../print.ts'
 import { filesText, saveOutputs, transferText, withOutFlag } from '../task-files.ts'
-import { priceText } from './offer.ts'
 import { addRate } from './reputation.ts'
 
-// Written out, since loading the protocol's schemas would slow the start of every command.
+// Written out, since loading the protocol's schemas would slow the start of this command.
 const STATES: Task['state'][] = [
   'queued',
   'accepted',

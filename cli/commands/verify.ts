@@ -7,9 +7,8 @@ import type { LineageVerdict } from '../../protocol/spaces/lineage.ts'
 import { collect, readJsonFile } from '../arguments.ts'
 import { action, type Context } from '../context.ts'
 import { printProblem, toProblem, UsageError } from '../errors.ts'
-import { columns, fields } from '../print.ts'
+import { columns, fields, priceText } from '../print.ts'
 import { sizeText } from '../progress.ts'
-import { priceText } from './offer.ts'
 
 interface Flags {
   signer?: string[]
@@ -57,7 +56,7 @@ export function addVerify(program: Command): void {
           .then((signed) => checkFiles(signed, flags.file))
           .catch((error: unknown): AnyVerdict => {
             const problem = toProblem(error)
-            if (problem.code === 'internal') throw error
+            if (problem.code === 'internal' || error instanceof UsageError) throw error
             return { valid: false, checks: [], signers: [], error: problem }
           })
         if (!verdict.valid) process.exitCode = 1

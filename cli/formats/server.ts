@@ -1,8 +1,8 @@
 // A running LangGraph or Agent Protocol server, as a source or a target. Its address is the operator's own choice.
-import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { isObject, type Json, type JsonObject, listOf, objectOf } from '../../did/json.ts'
 import { messageOf } from '../../did/refusal.ts'
 import type { Loss } from '../../protocol/formats/loss.ts'
-import { listOf, objectOf, textOf } from '../../protocol/formats/model.ts'
+import { textOf } from '../../protocol/formats/model.ts'
 import { CliError } from '../errors.ts'
 import { MAX_UNPACKED, tooLarge } from './zip.ts'
 
@@ -20,7 +20,7 @@ async function ask(address: string, method: string, path: string, body: object):
     'content-type': 'application/json',
     ...(key && { 'x-api-key': key, authorization: `Bearer ${key}` }),
   }
-  if (url.username !== '' || (key && !/^[!-~]+$/.test(key)))
+  if (url.username !== '' || url.password !== '' || (key && !/^[!-~]+$/.test(key)))
     throw new CliError(
       'invalid_input',
       'the key is malformed, or is in the URL',
@@ -49,7 +49,7 @@ async function ask(address: string, method: string, path: string, body: object):
   }
 }
 
-/** A server may give fewer than it is asked for, so only a page with nothing new is the last. */
+/** A server may give fewer than it is asked for, so only an empty page is the last. */
 async function readAll(address: string, path: string, query: object): Promise<JsonObject[] | undefined> {
   const found = new Map<string, JsonObject>()
   for (let [offset, bytes] = [0, 0]; ; ) {

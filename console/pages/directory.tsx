@@ -33,7 +33,7 @@ function Found({ query, maxPrice }: { query: string; maxPrice: string | undefine
             <Problem
               tone="warn"
               of={{
-                message: `${counted(dropped.length, 'listing')} could not be verified, and are left out.`,
+                message: `Left out, as not verified: ${counted(dropped.length, 'listing')}.`,
               }}
             />
           )}

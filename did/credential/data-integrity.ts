@@ -1,8 +1,8 @@
 import type { DidDocument, Purpose } from '../document.ts'
-import { canonicalize, isObject, type JsonObject } from '../json.ts'
+import { canonicalize, isObject, type JsonObject, many } from '../json.ts'
 import { verifyProofFor } from '../proof.ts'
 import { Refusal } from '../refusal.ts'
-import { malformed, many } from './fields.ts'
+import { malformed } from './fields.ts'
 
 /** The proof that is read. An issuer may sign in several suites side by side, for different verifiers. */
 export function proofOf(secured: JsonObject): JsonObject {

@@ -1,5 +1,5 @@
-import { isObject, type Json, type JsonObject } from '../json.ts'
-import { malformed, many } from './fields.ts'
+import { isObject, type Json, type JsonObject, many } from '../json.ts'
+import { malformed } from './fields.ts'
 import { CONTEXT_V2, KINDS, type Kind } from './format.ts'
 
 const DATA_URL = /^data:application\/(?:v[cp]\+)?jwt,/

@@ -1,5 +1,5 @@
 import { isDid } from '../did.ts'
-import { isObject, type Json, type JsonObject } from '../json.ts'
+import { isObject, type Json, type JsonObject, many } from '../json.ts'
 import { quote, Refusal } from '../refusal.ts'
 import { parseTime } from '../time.ts'
 
@@ -23,12 +23,6 @@ export function reading<T>(noun: string, read: () => T): T {
 export function shown(value: Json | undefined): string {
   if (value === undefined) return '(none)'
   return quote(typeof value === 'string' ? value : JSON.stringify(value), 200)
-}
-
-/** The data model lets one value stand for a list of one. */
-export function many(value: Json | undefined): Json[] {
-  if (value === undefined) return []
-  return Array.isArray(value) ? value : [value]
 }
 
 export function texts(name: string, value: Json | undefined): string[] {

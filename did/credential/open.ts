@@ -1,7 +1,7 @@
-import { isObject, type Json, type JsonObject } from '../json.ts'
+import { isObject, type Json, type JsonObject, many } from '../json.ts'
 import { proofOf } from './data-integrity.ts'
 import { unwrap } from './envelope.ts'
-import { dateMs, malformed, many, secondsMs, shown, texts } from './fields.ts'
+import { dateMs, malformed, secondsMs, shown, texts } from './fields.ts'
 import { CONTEXT_V1, CONTEXT_V2, type CredentialFormat, KINDS, type Kind, type Secured } from './format.ts'
 import { readJws } from './jws.ts'
 

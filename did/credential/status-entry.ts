@@ -1,5 +1,5 @@
-import { isObject, type Json, type JsonObject } from '../json.ts'
-import { malformed, many, shown } from './fields.ts'
+import { isObject, type Json, type JsonObject, many } from '../json.ts'
+import { malformed, shown } from './fields.ts'
 
 /** Where a credential's status is kept. */
 export interface StatusEntry {

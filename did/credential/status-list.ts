@@ -1,10 +1,9 @@
-import { isObject, type Json, type JsonObject, parseJson } from '../json.ts'
+import { isObject, type Json, type JsonObject, many, parseJson } from '../json.ts'
 import { addProof } from '../proof.ts'
 import { quote, Refusal } from '../refusal.ts'
 import type { Signer } from '../signer.ts'
 import { timestamp } from '../time.ts'
 import { type Credential, readCredential } from './credential.ts'
-import { many } from './fields.ts'
 import { CONTEXT_V2, KINDS } from './format.ts'
 import type { StatusEntry } from './status-entry.ts'
 

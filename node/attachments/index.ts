@@ -1,7 +1,6 @@
 import { LRUCache } from 'lru-cache'
 import { type Manifest, toWireDigest } from '../../protocol/attachment.ts'
 import type { Identity } from '../identity/index.ts'
-import type { Trust } from '../trust/index.ts'
 import { Arrivals } from './arrivals.ts'
 import { type Attachments, type FileProgress, type StoredFile } from './attachments.ts'
 import { Book } from './book.ts'
@@ -26,10 +25,7 @@ export { attachmentsOperations } from './operations.ts'
 
 const RECENT = { maxSize: 10_000, sizeCalculation: (): number => 1 }
 
-export async function addAttachments(
-  { core, peers, examiners }: Identity,
-  _trust: Trust,
-): Promise<Attachments> {
+export async function addAttachments({ core, peers, examiners }: Identity): Promise<Attachments> {
   const book = new Book(core)
   const shelf = new Shelf(core, book)
   const files: Files = {

@@ -7,6 +7,7 @@ import { isPassing } from '../core/replicas/replicas.ts'
 import { FORMAT_KEY, VACANCIES } from '../core/store/format.ts'
 import { type Entry, pages, type Reader, type Store } from '../core/store/store.ts'
 import { KEYS_KEY } from '../identity/index.ts'
+import { BLOB_NAME } from './frames.ts'
 
 const PAGE_CHARS = 4 * 2 ** 20
 const OF_THE_PLACE = [FORMAT_KEY, BLOB_PLACE, KEYS_KEY]
@@ -28,8 +29,7 @@ export async function* contentOf(reader: Reader, prefix = ''): AsyncGenerator<En
 
 /** Files that are still arriving in a bucket are left out, and come again. */
 export async function* blobsIn(bucket: Bucket): AsyncGenerator<Kept> {
-  for await (const kept of bucket.list(''))
-    if (/^(?:attachments|[0-9a-f]+)\/[0-9a-f]+$/.test(kept.name)) yield kept
+  for await (const kept of bucket.list('')) if (BLOB_NAME.test(kept.name)) yield kept
 }
 
 export async function clear(store: Store, prefix = ''): Promise<void> {

@@ -5,7 +5,7 @@ import { pipeline, Readable } from 'node:stream'
 import { createGunzip, createGzip } from 'node:zlib'
 import { codeOf, messageOf, Refusal } from '../../did/refusal.ts'
 import type { Bucket } from '../core/buckets/bucket.ts'
-import { checkFormat, type Migration } from '../core/store/format.ts'
+import { checkFormat } from '../core/store/format.ts'
 import type { Store } from '../core/store/store.ts'
 import { unlockOf } from '../identity/index.ts'
 import { damaged, decodeFrames, encodeFrames, type Frame, type Header, type Totals } from './frames.ts'
@@ -101,12 +101,11 @@ export async function readBackup(
   path: string,
   passphrase: string,
   into?: { store: Store; bucket: Bucket },
-  migrations?: Migration[],
 ): Promise<{ header: Header; summary: Summary & { damagedBlobs: number } }> {
   const frames = decodeFrames(decrypt(path, passphrase))
   try {
     const header = (await frames.next()).value?.value as Header
-    checkFormat(header.format, migrations, 'backup')
+    checkFormat(header.format, undefined, 'backup')
     await unlockOf(header.keys, header.unlock, 'the backup')
     let totals: Totals | undefined
     let damagedBlobs = 0

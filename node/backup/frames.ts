@@ -3,6 +3,8 @@ import { z } from 'zod'
 import { Refusal } from '../../did/refusal.ts'
 import type { Entry } from '../core/store/store.ts'
 
+export const BLOB_NAME = /^(?:attachments|[0-9a-f]+)\/[0-9a-f]+$/
+
 const Header = z.object({
   type: z.literal('Backup'),
   version: z.number(),
@@ -40,7 +42,7 @@ const SHAPES = {
   header: Header,
   entries: z.array(z.tuple([z.string(), z.string()])),
   // A name becomes a path.
-  blob: z.object({ name: z.string().regex(/^(?:attachments|[0-9a-f]+)\/[0-9a-f]+$/), size: z.int().min(0) }),
+  blob: z.object({ name: z.string().regex(BLOB_NAME), size: z.int().min(0) }),
   erased: z.null(),
   end: z.object({ entries: z.number(), blobs: z.number(), bytes: z.number() }),
 }

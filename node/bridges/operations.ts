@@ -3,10 +3,9 @@ import { z } from 'zod'
 import { parseHostedDid } from '../../did/did.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
-import { ANYONE } from '../../protocol/rules.ts'
-import { AnyJson, Name } from '../../protocol/shape.ts'
+import { AnyJson } from '../../protocol/shape.ts'
 import { defineOperation, listOf, Paging, type Principal, pageOf } from '../core/api/operation.ts'
-import { type BridgedPeer, DESCRIPTION_SERVICE, Peer, type SavedPeer } from '../identity/index.ts'
+import { type BridgedPeer, DESCRIPTION_SERVICE, Peer, PeerName, type SavedPeer } from '../identity/index.ts'
 import { Guarantee, lacksOf, Protocol } from '../tasks/index.ts'
 import type { Bridges } from './bridges.ts'
 import { isSameOrigin, type Remote } from './outward/remote.ts'
@@ -107,7 +106,7 @@ export const bridgeOperations = {
     summary: 'Save an agent that speaks plain ANP or A2A under a name, with the token that it wants',
     scope: 'admin',
     input: z.strictObject({
-      name: Name.refine((name) => name !== ANYONE, 'must not be "anyone", which is a rule'),
+      name: PeerName,
       peer: Peer,
       token: z
         .string()

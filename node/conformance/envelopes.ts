@@ -20,7 +20,6 @@ export interface Request {
   as?: Party
   /** In place of the peer. */
   target?: string
-  meta?: JsonObject
   /** How far from now it is dated. */
   shiftS?: number
 }
@@ -39,7 +38,6 @@ export async function seal(subject: Subject, request: Request): Promise<Envelope
     target,
     created_at: timestamp(clock.now()),
     ...(operation !== undefined && { operation_id: operation }),
-    ...request.meta,
   }
   const created = Math.floor(clock.now() / 1000) + shiftS
   const proof = { created, expires: created + PROOF_LIFETIME_S, nonce: fresh(subject) }

@@ -1,15 +1,13 @@
 // The peer under test, and the documents that it publishes. Each is fetched once, and none from a cache.
 import { documentUrl, isDid } from '../../did/did.ts'
 import { DidDocument, keyDocument } from '../../did/document.ts'
-import { ed25519 } from '../../did/ed25519.ts'
 import { isObject, type Json, type JsonObject } from '../../did/json.ts'
-import { toMultikey } from '../../did/public-key.ts'
 import { Refusal } from '../../did/refusal.ts'
-import { type Signer, seedSigner } from '../../did/signer.ts'
+import { keyParty, type Signer, seedSigner } from '../../did/signer.ts'
 import { isCard } from '../../protocol/a2a/card.ts'
 import { type Bridges, placesAt } from '../bridges/index.ts'
 import type { Core } from '../core/core.ts'
-import { fetchJson, withLocalHttp } from '../core/egress/fetch-json.ts'
+import { fetchSmallJson, withLocalHttp } from '../core/egress/fetch-json.ts'
 import { randomHex, sleep } from '../core/world.ts'
 import { DESCRIPTION_SERVICE } from '../identity/index.ts'
 import { demand, given, NotOffered, offered, once } from './check.ts'
@@ -43,10 +41,7 @@ export const fresh = ({ core }: Subject): string => `conformance-${randomHex(cor
 
 /** A did:key that nobody has heard of. */
 export function stranger({ core }: Subject): Party {
-  const seed = core.random(32)
-  const multikey = toMultikey(ed25519.keyPair(seed).publicKey)
-  const did = `did:key:${multikey}`
-  return { did, signer: seedSigner(seed, `${did}#${multikey}`) }
+  return keyParty(core.random(32))
 }
 
 /** Someone who claims this node's key without having it. */
@@ -105,18 +100,11 @@ export const didOf = once(async (subject): Promise<string> => {
 
 export const rawDocument = once(async (subject): Promise<JsonObject> => {
   const { core, address } = subject
-  const { limits, network } = core.settings
   const did = await didOf(subject)
   if (did.startsWith('did:key:')) return keyDocument(did)
   const source = isDid(address) ? undefined : address
-  const request = {
-    url: documentUrl(did),
-    source,
-    maxBytes: limits.document,
-    limit: 'limits.document',
-    timeoutMs: network.timeout,
-  }
-  const json = await gently(subject, () => fetchJson(withLocalHttp(core.egress), request, limits.depth))
+  const request = { url: documentUrl(did), source }
+  const json = await gently(subject, () => fetchSmallJson(withLocalHttp(core.egress), request, core.settings))
   demand(isObject(json) && json.id === did, `the id of the document at ${request.url} is not ${did}`)
   return json
 })

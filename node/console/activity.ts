@@ -89,7 +89,7 @@ export const activityOperations = {
     scope: 'admin',
     input: z.strictObject({}),
     output: z.object({
-      samples: z.array(Sample).describe('One for each ten seconds since the node started, oldest first'),
+      samples: z.array(Sample).describe('One for each ten seconds of the last hour, oldest first'),
       traffic: z.array(Traffic).describe('The busiest hundred, busiest first'),
       trafficSince: z.string().optional(),
     }),

@@ -4,12 +4,13 @@ import { isObject, type Json, type JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
 import { messageOf, quote, Refusal } from '../../did/refusal.ts'
 import type { Base, Self } from './core.ts'
+import { Serial } from './serial.ts'
 import {
   type Entry,
+  each,
   logHeadKey,
   logKey,
   logPrefix,
-  pages,
   type Reader,
   seqOf,
   sortable,
@@ -67,7 +68,7 @@ export function readStored(text: string): JsonObject {
 /** Chains and signs the audit log behind the commits that append to it, so that none waits on a hash. */
 export class Audit {
   readonly #base: Base
-  #sealing: Promise<unknown> = Promise.resolve()
+  readonly #sealing = new Serial()
 
   constructor(base: Base) {
     this.#base = base
@@ -85,9 +86,7 @@ export class Audit {
 
   /** Seals all that has been appended so far. */
   seal(): Promise<void> {
-    const sealed = this.#sealing.then(() => this.#sealRest())
-    this.#sealing = sealed.catch(() => {})
-    return sealed
+    return this.#sealing.run(() => this.#sealRest())
   }
 
   /** With `noted`, a head from an earlier verdict, the log is valid only if that is one of its links. */
@@ -142,10 +141,6 @@ export class Audit {
   }
 }
 
-async function* each(reader: Reader, prefix: string): AsyncGenerator<Entry, undefined> {
-  for await (const page of pages(reader, { prefix })) yield* page
-}
-
 /** One walk along the whole log and its seals. Each step gives the fault that it found, if any. */
 class Inspection {
   readonly #reader: Reader
@@ -164,7 +159,7 @@ class Inspection {
   constructor(reader: Reader, self: Self, noted: string | undefined) {
     this.#reader = reader
     this.#self = self
-    this.#entries = each(reader, logPrefix(LOG))
+    this.#entries = each(reader, { prefix: logPrefix(LOG) })
     this.#sought = noted
   }
 
@@ -175,7 +170,7 @@ class Inspection {
   }
 
   async #checkSeals(): Promise<string | undefined> {
-    for await (const [key, text] of each(this.#reader, SEAL_PREFIX)) {
+    for await (const [key, text] of each(this.#reader, { prefix: SEAL_PREFIX })) {
       const from = this.#found.entries + 1
       if (key !== SEAL_PREFIX + sortable(from)) return `the seal of entry ${from} is missing`
       const signed = readStored(text)

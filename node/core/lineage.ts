@@ -96,4 +96,9 @@ export class Lineage {
       this.#to.delete(tie.successor)
     }
   }
+
+  /** The earliest DID that the party is known to have had. */
+  first(did: string): string {
+    return this.namesOf(did).at(-1) as string
+  }
 }

@@ -13,7 +13,7 @@ import {
 } from '../../did/succession.ts'
 import type { Base } from './core.ts'
 import { fetchDocument } from './egress/fetch-document.ts'
-import { fetchJson } from './egress/fetch-json.ts'
+import { fetchSmallJson } from './egress/fetch-json.ts'
 import { type Tie, tieOf } from './lineage.ts'
 
 /** The document that a DID's own address serves, be it the last or an active one. */
@@ -81,20 +81,13 @@ export async function traceBack(base: Base, document: DidDocument): Promise<Ance
 
 /** Only a fingerprinted DID proves its last document wherever that comes from. */
 async function fetchPresented(
-  { egress, settings: { limits, network } }: Base,
+  { egress, settings }: Base,
   heir: DidDocument,
   url: string,
   did: string,
 ): Promise<DidDocument | undefined> {
   if (fingerprintOf(did) === undefined) return undefined
-  const ask = {
-    url,
-    source: documentUrl(heir.did),
-    maxBytes: limits.document,
-    limit: 'limits.document',
-    timeoutMs: network.timeout,
-  }
-  const all = await fetchJson(egress, ask, limits.depth)
+  const all = await fetchSmallJson(egress, { url, source: documentUrl(heir.did) }, settings)
   const json = Array.isArray(all) ? all.find((one) => isObject(one) && one.id === did) : undefined
   return json === undefined ? undefined : readLastDocument(did, json)
 }

@@ -43,9 +43,11 @@ const PROOF_LIFETIME_S = 300
 /** Whether a request that failed with this error could still have had its effect. */
 export function mayHaveArrived(error: unknown): boolean {
   if (error instanceof DeliveryFailure) return error.mayHaveArrived
+  if (!(error instanceof WireRefusal)) return !(error instanceof Refusal)
   // A write that failed may yet be on the peer's disk, and a replay means that a copy got there first.
-  if (error instanceof WireRefusal) return ['internal', 'unavailable', 'replayed'].includes(error.code)
-  return !(error instanceof Refusal)
+  if (['internal', 'unavailable', 'replayed'].includes(error.code)) return true
+  // These pass by themselves, after which a late copy of the same envelope would be served.
+  return !error.spent && ['clock_skew', 'did_unresolvable', 'rate_limited'].includes(error.code)
 }
 
 /** Signs envelopes and sends them, once each. Retrying is the outbox's job. */
@@ -79,6 +81,7 @@ export class Wire {
     if (self.isDeactivated && outgoing.as === undefined)
       throw new Refusal('gone', `this node, ${self.did}, has been deactivated`)
     const { did, signer } = outgoing.as ?? self
+    const { keyId } = self.signer
     const to = lineage.latest(known)
     const now = clock.now()
     const meta: Meta = {
@@ -99,7 +102,7 @@ export class Wire {
       to,
       id,
       text: JSON.stringify(frame(envelope, id)),
-      keyId: self.signer.keyId,
+      keyId,
       waitMs: Number(body.wait_ms ?? 0),
     }
   }

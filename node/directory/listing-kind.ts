@@ -21,7 +21,7 @@ export const hopOf = (did: string): string => hashText(did).slice(0, 16)
 export function listingKind(directory: Directory): Kind {
   const { core } = directory
   // Its first DID, so that a succession does not hide it from itself.
-  const own = hopOf(core.lineage.namesOf(core.self.did).at(-1) as string)
+  const own = hopOf(core.lineage.first(core.self.did))
 
   function read(text: string): JsonObject {
     const row = JSON.parse(text) as ListingRow

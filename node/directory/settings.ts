@@ -1,24 +1,9 @@
-import { ConfigError } from '../../config/error.ts'
 import type { Settings } from '../../config/settings.ts'
-import { isDid } from '../../did/did.ts'
-import { keyOfDid } from '../../did/document.ts'
-import { quote } from '../../did/refusal.ts'
-import { isCredentialRule, parseCredentialRule } from '../../protocol/credential-rule.ts'
-import { readGroupRule } from '../../protocol/rules.ts'
+import { checkRule } from '../identity/index.ts'
 import { INVITED, MEMBERS } from './access.ts'
-
-function checkRule(who: string, hasPeers: boolean, what: string, ownWord: string): void {
-  if (who === ownWord || readGroupRule(who) !== undefined) return
-  if (isCredentialRule(who)) parseCredentialRule(who)
-  else if (who.startsWith('did:key:')) keyOfDid(who)
-  else if (!(who.startsWith('did:') ? isDid(who) : (hasPeers && who !== '') || /[./]/.test(who))) {
-    const hint = `Give a DID, a node's URL, domain:<host>, credential:<Type>@<issuer>, anyone or ${ownWord}.`
-    throw new ConfigError('invalid_setting', `${quote(who)} does not say who may ${what} the directory`, hint)
-  }
-}
 
 /** It runs before a first start saves its flags. */
 export function checkDirectorySettings({ directory }: Settings, isNew: boolean): void {
-  for (const who of directory.allow) checkRule(who, !isNew, 'join', INVITED)
-  for (const who of directory.readers) checkRule(who, !isNew, 'read', MEMBERS)
+  for (const who of directory.allow) checkRule(who, !isNew, 'join the directory', INVITED)
+  for (const who of directory.readers) checkRule(who, !isNew, 'read the directory', MEMBERS)
 }

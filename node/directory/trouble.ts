@@ -1,14 +1,10 @@
 import { Refusal } from '../../did/refusal.ts'
-import { WireRefusal } from '../../protocol/errors.ts'
+import { isUnadmitted, WireRefusal } from '../../protocol/errors.ts'
 import type { Finding } from '../identity/index.ts'
 import type { Directory } from './directory.ts'
 import { MEMBER_PREFIX, type Member } from './row.ts'
 
-const UNADMITTED = ['forbidden', 'credential_required', 'credential_invalid', 'credential_revoked']
 const SKIPS_MATTER_FOR_MS = 86_400_000
-
-export const isUnadmitted = (error: unknown): boolean =>
-  error instanceof WireRefusal && UNADMITTED.includes(error.code)
 
 /** A directory's failure, with its cure. The command is made here, so that a directory cannot put words in it. */
 export function explain({ core }: Directory, did: string, error: Refusal): Refusal {

@@ -3,7 +3,7 @@ import { isFounder } from '../../did/place.ts'
 import { Refusal } from '../../did/refusal.ts'
 import type { Signer } from '../../did/signer.ts'
 import { MAX_SUCCESSIONS } from '../../did/succession.ts'
-import { WireRefusal } from '../../protocol/errors.ts'
+import { isUnadmitted, WireRefusal } from '../../protocol/errors.ts'
 import { APPLY, type Claim, Holding, HUB_PROFILE, PUBLISH, placeAt } from '../../protocol/hub.ts'
 import { readShape } from '../../protocol/shape.ts'
 import type { Outgoing } from '../core/wire.ts'
@@ -14,11 +14,6 @@ export interface HostedPage {
   path: string
   content: JsonObject
 }
-
-const UNADMITTED = ['forbidden', 'credential_required', 'credential_invalid', 'credential_revoked']
-
-export const isUnadmitted = (error: unknown): boolean =>
-  error instanceof WireRefusal && UNADMITTED.includes(error.code)
 
 /** This node's calls to the hub of one place. */
 export class HubClient {

@@ -1,14 +1,14 @@
 import { digestOf } from '../../did/digest.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
-import { WireRefusal } from '../../protocol/errors.ts'
+import { isUnadmitted, WireRefusal } from '../../protocol/errors.ts'
 import type { Claim } from '../../protocol/hub.ts'
 import { Bell } from '../core/bell.ts'
 import { readJson } from '../core/store/store.ts'
 import { backoffMs } from '../core/world.ts'
 import { DESCRIPTION_PATH, type Identity } from '../identity/index.ts'
 import type { Trust } from '../trust/index.ts'
-import { type HostedPage, HubClient, isUnadmitted } from './hub-client.ts'
+import { type HostedPage, HubClient } from './hub-client.ts'
 import { INVITATION_KEY, type Invitation } from './invitation.ts'
 
 /** How often it looks for what no write announces: a list that is due, or a relay that has let go. */

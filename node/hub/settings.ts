@@ -1,11 +1,8 @@
 import { ConfigError } from '../../config/error.ts'
 import type { Settings } from '../../config/settings.ts'
-import { isDid } from '../../did/did.ts'
-import { keyOfDid } from '../../did/document.ts'
 import { TENANTS } from '../../did/place.ts'
-import { quote, Refusal } from '../../did/refusal.ts'
-import { isCredentialRule, parseCredentialRule } from '../../protocol/credential-rule.ts'
-import { readGroupRule } from '../../protocol/rules.ts'
+import { Refusal } from '../../did/refusal.ts'
+import { checkRule } from '../identity/index.ts'
 import { INVITED } from './rules.ts'
 
 const invalid = (message: string, hint: string): ConfigError =>
@@ -49,16 +46,6 @@ export function checkDestination(settings: Settings): void {
   checkUnreserved(settings)
 }
 
-function checkRule(who: string, hasPeers: boolean): void {
-  if (who === INVITED || readGroupRule(who) !== undefined) return
-  if (isCredentialRule(who)) parseCredentialRule(who)
-  else if (who.startsWith('did:key:')) keyOfDid(who)
-  else if (!(who.startsWith('did:') ? isDid(who) : hasPeers || /[./]/.test(who))) {
-    const hint = `Give a DID, a node's URL, domain:<host>, credential:<Type>@<issuer>, anyone or ${INVITED}.`
-    throw invalid(`${quote(who)} does not say who may join the hub`, hint)
-  }
-}
-
 /** It runs before a first start saves its flags. A home from before hubs keeps whatever URL it has. */
 export function checkHubSettings(settings: Settings, isNew: boolean): void {
   checkTenant(settings)
@@ -67,5 +54,5 @@ export function checkHubSettings(settings: Settings, isNew: boolean): void {
     throw invalid('a tenant serves nothing itself, so it needs no certificate', 'Leave out --tls-cert.')
   if (settings.hub.allow.length > 0 && settings.didMethod === 'key')
     throw invalid('a hub needs a URL, which a did:key node has not', 'Leave out --did-method key.')
-  for (const who of settings.hub.allow) checkRule(who, !isNew)
+  for (const who of settings.hub.allow) checkRule(who, !isNew, 'join the hub', INVITED)
 }

@@ -1,6 +1,7 @@
 import { canonicalize, type Json, type JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
 import type { Ask } from '../../protocol/credential-rule.ts'
+import { DIRECT_PROFILE, DIRECT_SEND } from '../../protocol/direct.ts'
 import { SECURITY_PROFILE } from '../../protocol/envelope.ts'
 import { NEGOTIATION_PROFILE } from '../../protocol/negotiation.ts'
 import { TASK_PROFILE } from '../../protocol/task.ts'
@@ -106,8 +107,8 @@ export class Description {
           type: 'StructuredInterface',
           description: 'Takes text, JSON and files into the inbox',
           ...endpoint,
-          profile: 'anp.direct.base.v1',
-          methods: ['direct.send'],
+          profile: DIRECT_PROFILE,
+          methods: [DIRECT_SEND],
           securityProfiles: [SECURITY_PROFILE],
         },
         ...this.interfaces.flatMap((list) => list()),

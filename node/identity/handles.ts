@@ -4,16 +4,14 @@ import { codeOf, messageOf, quote, Refusal } from '../../did/refusal.ts'
 import { Binding, HANDLE_PATH, HANDLE_SERVICE, type Handle } from '../../protocol/handle.ts'
 import { readShape } from '../../protocol/shape.ts'
 import type { Core, Self } from '../core/core.ts'
-import { fetchJson } from '../core/egress/fetch-json.ts'
+import { fetchSmallJson } from '../core/egress/fetch-json.ts'
 import type { Page } from '../core/public-app.ts'
 
 const ASK_OWNER = 'Ask its owner for their DID or URL.'
 
 /** The DID of a handle, which counts only if that DID's own document claims the handle. */
 export async function resolveHandle(core: Core, { text, domain, url }: Handle): Promise<string> {
-  const { limits, network } = core.settings
-  const ask = { url, maxBytes: limits.document, limit: 'limits.document', timeoutMs: network.timeout }
-  const json = await fetchJson(core.egress, ask, limits.depth).catch((error: unknown) => {
+  const json = await fetchSmallJson(core.egress, { url }, core.settings).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error
     const verdict = codeOf(error) === 'gone' ? 'has been revoked' : 'was not resolved'
     // A host's name reads just like a handle.
@@ -28,7 +26,7 @@ export async function resolveHandle(core: Core, { text, domain, url }: Handle): 
   const hosted = parseHostedDid(did)
   // On a node of this machine, such a look-up would be let through to loopback.
   const isElsewhere =
-    hosted?.method === 'wba' ? hosted.host !== domain : /^localhost\b/.test(hosted?.host ?? '')
+    hosted?.method === 'wba' ? hosted.host !== domain : /^localhost(:|$)/.test(hosted?.host ?? '')
   if (hosted === undefined || isElsewhere)
     throw refuse('bad_signature', `names ${did}, which is not of its domain`)
   return core.documents.check(did, (document) => {

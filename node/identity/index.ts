@@ -21,7 +21,7 @@ export { KEYS_KEY, keyPlaceOf } from './keys/key-place.ts'
 export { Keyring } from './keys/keyring.ts'
 export { ownerOf, relock, unlockOf } from './keys/relock.ts'
 export { Changed, report } from './operations/keys.ts'
-export { Peer, Who } from './operations/peers.ts'
+export { Peer, PeerName, Who } from './operations/peers.ts'
 export {
   DESCRIPTION_PATH,
   DESCRIPTION_SERVICE,
@@ -31,6 +31,7 @@ export {
 } from './own-document.ts'
 export { type BridgedPeer, isUrl, outOfReach, type Peers, type SavedPeer } from './peers.ts'
 export { outlineOf, type Published, readOwnDocuments, readPublished } from './published.ts'
+export { checkRule } from './rule-setting.ts'
 export { type Own, openSelf } from './self.ts'
 export { SIGNER_SECRETS } from './signers/index.ts'
 

@@ -45,8 +45,6 @@ export interface Outline {
   handle?: string | undefined
 }
 
-export { HANDLE_SERVICE }
-
 export function draftDocument({
   did,
   url,

@@ -1,9 +1,10 @@
 import { digestOf } from '../../did/digest.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { libp2pPlaceOf } from '../../did/peer-id.ts'
+import { HANDLE_SERVICE } from '../../protocol/handle.ts'
 import { pages, type Reader, readJson } from '../core/store/store.ts'
 import type { Work } from '../core/work.ts'
-import { HANDLE_SERVICE, keysOf, type Outline } from './own-document.ts'
+import { keysOf, type Outline } from './own-document.ts'
 
 export const CURRENT = 'identity/current'
 /** Every document that this node has published, since what it signed in the past is checked against them. */

@@ -48,7 +48,7 @@ export async function send(messages: Messages, draft: Draft, by: Principal): Pro
   const id = timeOrderedId(core.random, core.clock.now())
   // One stream to a peer, so that its messages arrive in the order of their sending.
   const place = {
-    stream: `message-${hashText(core.lineage.namesOf(peer).at(-1) ?? peer).slice(0, 20)}`,
+    stream: `message-${hashText(core.lineage.first(peer)).slice(0, 20)}`,
     order: `${sortable(core.clock.now())}-${sortable(++serial)}-${id}`,
   }
 

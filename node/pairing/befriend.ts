@@ -33,14 +33,17 @@ async function save({ core, peers }: Pairing, work: Work, friend: Friend): Promi
   if (known !== undefined && chosen === undefined) return known
   const stem = chosen ?? stemOf(claimed)
   // A peer must not pass for another by the case of a letter.
-  const others = peers.saved.all().filter((peer) => !core.lineage.same(peer.did, did))
+  const others = [
+    ...peers.saved.all().filter((peer) => !core.lineage.same(peer.did, did)),
+    ...peers.bridged.all(),
+  ]
   const taken = new Set([...RESERVED, ...(chosen ? [] : others.map(({ name }) => name.toLowerCase()))])
   for (let count = 1; ; count++) {
     const name = count === 1 ? stem : `${stem.slice(0, MAX_STEM)}-${count}`
     if (taken.has(name)) continue
     const before = await work.get<SavedPeer>(peers.saved.keyOf(name))
     if (before !== undefined && core.lineage.same(before.did, did)) return name
-    if (before !== undefined) continue
+    if (before !== undefined || (await work.getText(peers.bridged.keyOf(name))) !== undefined) continue
     work.put(peers.saved.keyOf(name), { name, did, addedAt: timestamp(work.now) } satisfies SavedPeer)
     work.audit('peer.added', { name, peer: did, by })
     return name
@@ -75,13 +78,14 @@ export function checkWishes(
   wishes: { name?: string | undefined; offers: string[] },
   did?: string,
 ): void {
-  const holder = wishes.name === undefined ? undefined : peers.saved.get(wishes.name)
-  if (holder !== undefined && !core.lineage.same(holder.did, did ?? '')) {
-    throw new Refusal('conflict', `${holder.name} is already the name of ${holder.did}`, {
-      hint: `Choose another name, or first run "anp-node peer remove ${holder.name}".`,
+  const { name = '' } = wishes
+  const holder = peers.saved.get(name)?.did ?? peers.bridged.get(name)?.url
+  if (holder !== undefined && !core.lineage.same(holder, did ?? '')) {
+    throw new Refusal('conflict', `${name} is already the name of ${holder}`, {
+      hint: `Choose another name, or first run "anp-node peer remove ${name}".`,
     })
   }
-  const missing = wishes.offers.find((name) => offers.get(name) === undefined)
+  const missing = wishes.offers.find((offer) => offers.get(offer) === undefined)
   if (missing === undefined) return
   throw new Refusal('not_found', `there is no offer named ${quote(missing)}`, {
     hint: 'See "anp-node offer list".',

@@ -2,7 +2,6 @@ import { Table } from '../core/store/table.ts'
 import type { Hub } from '../hub/index.ts'
 import type { Identity } from '../identity/index.ts'
 import type { Tasks } from '../tasks/index.ts'
-import type { Trust } from '../trust/index.ts'
 import { accept } from './accept.ts'
 import { prune, redeem } from './invitation.ts'
 import { joinOperations } from './join.ts'
@@ -11,12 +10,7 @@ import type { Pairing } from './pairing.ts'
 
 export const pairingOperations = { ...invitationOperations, ...joinOperations }
 
-export async function addPairing(
-  { core, peers }: Identity,
-  _trust: Trust,
-  { offers }: Tasks,
-  hub: Hub,
-): Promise<{ start(): void }> {
+export async function addPairing({ core, peers }: Identity, { offers }: Tasks, hub: Hub): Promise<void> {
   const pairing: Pairing = { core, peers, offers, hub, invitations: new Table('invitation/') }
   await pairing.invitations.load(core.store)
   core.gate.add(accept, pairing)
@@ -27,5 +21,4 @@ export async function addPairing(
   )
   core.retention.add((cutoffMs) => prune(pairing, cutoffMs))
   hub.redeem = (work, secret, root) => redeem(pairing, work, secret, root)
-  return { start() {} }
 }

@@ -2,11 +2,11 @@ import { z } from 'zod'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { timestamp } from '../../did/time.ts'
 import { type Link, MAX_MULTIADDRS, MAX_OFFERS, SECRET_BYTES, writeLink } from '../../protocol/invitation.ts'
-import { ANYONE } from '../../protocol/rules.ts'
 import { Name } from '../../protocol/shape.ts'
 import { defineOperation, listOf, Paging, PositiveDuration, pageOf } from '../core/api/operation.ts'
 import { sortable } from '../core/store/store.ts'
 import { randomHex } from '../core/world.ts'
+import { PeerName } from '../identity/index.ts'
 import { checkWishes } from './befriend.ts'
 import { type Invitation, STATES, stateOf } from './invitation.ts'
 import type { Pairing } from './pairing.ts'
@@ -15,9 +15,9 @@ const LONGEST_MS = 30 * 86_400_000
 
 /** What either side may say of the other. */
 export const Wishes = {
-  name: Name.refine((name) => name !== ANYONE, 'must not be "anyone", which is a rule')
-    .optional()
-    .describe('The name under which to save the other node. By default, what it calls itself'),
+  name: PeerName.optional().describe(
+    'The name under which to save the other node. By default, what it calls itself',
+  ),
   offers: z.array(Name).max(MAX_OFFERS).default([]).describe("This node's offers that it may then use"),
 }
 

@@ -17,7 +17,6 @@ export const reputationOperations = { ...rateOperations, ...scoreOperations }
 export interface Reputation {
   /** In the order of `workers`. A directory that has not answered in time is left out. */
   scores(workers: string[], directories: string[], withinMs: number): Promise<Score[]>
-  start(): void
 }
 
 export async function addReputation(directory: Directory): Promise<Reputation> {
@@ -31,5 +30,5 @@ export async function addReputation(directory: Directory): Promise<Reputation> {
   directory.addMethod(ratings, directory)
   directory.feed.add(ratingKind(parts))
   core.retention.add((_cutoffMs, nowMs) => pruneRatings(directory, nowMs))
-  return { scores: (...given) => scoresOf(parts, ...given), start() {} }
+  return { scores: (...given) => scoresOf(parts, ...given) }
 }

@@ -86,7 +86,7 @@ async function findSame(
   skills: Skills,
   { from, space }: Turn,
   put: Put,
-  writer: string,
+  { writer, trust }: Author,
 ): Promise<string | undefined> {
   for await (const review of skills.spaces.reviews.all(space)) {
     const [only, second] = review.changes
@@ -94,7 +94,8 @@ async function findSame(
       second !== undefined ||
       only?.key !== put.key ||
       only.onRevision !== put.ifRevision ||
-      proposerOf(review) !== writer
+      proposerOf(review) !== writer ||
+      TRUSTS.indexOf(only.author.trust) < TRUSTS.indexOf(trust)
     )
       continue
     const [waiting] = await governedIn(skills, from, review)
@@ -133,7 +134,7 @@ export async function propose(
       ifRevision,
       author: author === authors[0] ? undefined : author,
     }
-    const same = await findSame(skills, turn, put, author.writer)
+    const same = await findSame(skills, turn, put, author)
     const outcome =
       same === undefined ? await proposer.propose(turn, { principal }, { steps: [put] }) : undefined
     const id = same ?? outcome?.review

@@ -1,15 +1,14 @@
 import { formatDuration } from '../../config/units.ts'
 import { kindOf } from '../../protocol/spaces/record.ts'
-import type { SpaceState } from '../../protocol/spaces/state.ts'
 import { OPERATOR } from '../core/api/tokens.ts'
-import { pages, readJson, sortable } from '../core/store/store.ts'
+import { pages, sortable } from '../core/store/store.ts'
 import { finishErasing, forget } from './forget.ts'
 import { expiryPrefix, pastPrefix } from './indexes.ts'
 import { eraseUpTo } from './install.ts'
 import { readHead } from './records.ts'
-import { orderPrefix, type Space, type SpaceRow, stateKey } from './space.ts'
+import { orderPrefix, type Space, type SpaceRow } from './space.ts'
 import type { Spaces } from './spaces.ts'
-import { isWrittenHere } from './standing.ts'
+import { isWrittenHere, readState } from './standing.ts'
 
 /** What piles up by itself. A profile, a checkpoint or a role holds until it is changed, however old it is. */
 const AGEING_KINDS = ['memory', 'evidence', 'feedback']
@@ -64,7 +63,7 @@ export async function collect(
   const { core, queue } = spaces
   const { store, clock, jobs } = core
   const nowMs = clock.now()
-  const state = await readJson<SpaceState>(store, stateKey(space))
+  const state = await readState(store, space)
   // What expires in another's space is for its writer to forget.
   if (!isWrittenHere(core, state)) return { records: 0, revisions: 0 }
   const unchangedSinceSeq = state?.seq

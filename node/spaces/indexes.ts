@@ -127,7 +127,7 @@ export function indexExpiry({ work, space }: Turn, before: Head | undefined, { k
   if (dueMs !== undefined) work.putText(placeAt(dueMs), key)
 }
 
-/** Undoes both, so that what the record superseded is in force again. Returns since when it had superseded each. */
+/** Undoes `index` and `indexLikeness`, so that what the record superseded is in force again. Returns since when it had superseded each. */
 export async function unindex(turn: Turn, { key, seq, content }: Written): Promise<Map<string, number>> {
   const { work, space } = turn
   const since = new Map<string, number>()

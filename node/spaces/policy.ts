@@ -28,7 +28,7 @@ import type { Turn } from './turn.ts'
 // A record lies this deep in the deepest answer that carries it.
 const RESERVED_DEPTH = 6
 
-/** Refuses what is too large to be a proposal at all. Only forgetting is taken while the node takes no new work. */
+/** Refuses what is too large to be a proposal at all. No put is taken while the node takes no new work. */
 export function checkLimits({ settings: { limits }, intake }: Core, { steps }: Draft): void {
   if (steps.some(({ op }) => op === 'put')) intake.check()
   if (steps.filter((step) => 'key' in step).length > limits.operations) {

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { quote, Refusal } from '../../did/refusal.ts'
+import { Digest } from '../../protocol/shape.ts'
 import type { Commit } from '../../protocol/spaces/commit.ts'
 import { isGoverned, isOthers, readable } from '../../protocol/spaces/record.ts'
 import { pages, readJson } from '../core/store/store.ts'
@@ -26,7 +27,7 @@ async function findCommit(
   const isNumber = /^\d{1,15}$/.test(typed)
   const seq = isNumber
     ? Number(typed)
-    : /^sha-256:[\w-]{43}$/.test(typed)
+    : Digest.safeParse(typed).success
       ? await readJson<number>(from, seqKey(space, typed))
       : undefined
   if (state === undefined || seq === undefined || seq > state.seq) {

@@ -54,7 +54,7 @@ export interface Review {
 export const REVIEW_PREFIX = 'review/'
 const MAX_REASONS = 100
 
-const countKey = ({ sid }: Space): string => `review-count/${sid}`
+export const countKey = ({ sid }: Space): string => `review-count/${sid}`
 
 export function readCandidate(from: Getter, review: Review, key: string): Promise<Content | undefined> {
   return readJson<Content>(from, candidateKey(spaceNamed(review.space), key, review.id))

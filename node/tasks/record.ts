@@ -180,7 +180,9 @@ const KEPT_AT_START = 8
 
 /** Cuts text to a length without splitting a character. */
 export function shorten(text: string, maxLength: number): string {
-  return (text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text).toWellFormed()
+  return (
+    text.length > maxLength ? `${text.slice(0, maxLength - 1).replace(/[\ud800-\udbff]$/, '')}…` : text
+  ).toWellFormed()
 }
 
 /** Moves a task to a state, or notes progress within the state that it has, and tells the agent. */

@@ -60,7 +60,7 @@ export async function giveGrants(
   const forMs = Math.min(
     endMs - core.clock.now(),
     limits.grantLifetime,
-    by.scope === 'admin' ? endMs : WEEK_MS,
+    by.scope === 'admin' ? Number.POSITIVE_INFINITY : WEEK_MS,
   )
   const grants: Grant[] = []
   for (const { space: name, actions } of share.spaces) {

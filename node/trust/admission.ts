@@ -185,7 +185,7 @@ export class Admission {
   async #trace(issuer: string): Promise<void> {
     const { documents, gate } = this.#trust.core
     if (issuer.startsWith('did:key:') || documents.peek(issuer) !== undefined) return
-    gate.chargeLookup()
+    gate.lobby.chargeLookup()
     await documents.resolve(issuer).catch(() => {})
   }
 }

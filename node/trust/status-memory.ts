@@ -14,7 +14,7 @@ interface Seen {
 
 // Under the issuer's first DID, so that a new root clears nothing.
 export const keyOf = ({ lineage }: Base, issuer: string, url: string): string =>
-  `status-seen/${hashText(`${lineage.namesOf(issuer).at(-1)} ${url}`)}`
+  `status-seen/${hashText(`${lineage.first(issuer)} ${url}`)}`
 
 // What was stored passed the limit of its day, and lowering that must not hide a revocation.
 const expand = ({ revoked }: Seen): Promise<Uint8Array> | undefined =>

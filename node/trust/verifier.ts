@@ -48,7 +48,7 @@ export class Verifier {
     let credential = typeof json === 'string' && json.startsWith(' ') ? undefined : this.#read.get(text)
     if (credential !== undefined) return credential
     const limit = this.#trust.core.settings.limits.credential
-    if (text.length > limit) {
+    if (Buffer.byteLength(text) > limit) {
       throw new Refusal(
         'credential_invalid',
         `the credential is larger than ${formatSize(limit)} (limits.credential)`,

@@ -1,8 +1,8 @@
 // Agent Format's .agf.yaml.
 import { stringify } from 'yaml'
-import { isObject, type JsonObject } from '../../did/json.ts'
+import { isObject, type JsonObject, listOf, objectOf } from '../../did/json.ts'
 import { type Dialect, isOfDefinition, readDefinition, writeDefinitions } from './definition.ts'
-import { type Format, listOf, objectOf, textOf } from './model.ts'
+import { type Format, textOf } from './model.ts'
 
 const nameOf = ({ metadata }: JsonObject): string => textOf(objectOf(metadata).id ?? 'agent')
 

@@ -1,6 +1,7 @@
 // Store items and threads of Agent Protocol and LangGraph. They get the keys under which the node's own routes serve them.
 import { z } from 'zod'
 import type { JsonObject } from '../../did/json.ts'
+import { objectOf } from '../../did/json.ts'
 import { baseKeyOf, itemValueOf, Place, THREADS } from '../store-item.ts'
 import {
   CREATED,
@@ -15,7 +16,7 @@ import {
   UPDATED,
 } from './fields.ts'
 import { type Loss, under } from './loss.ts'
-import { asJsonFile, type Entry, type Format, isMemory, keyFor, objectOf } from './model.ts'
+import { asJsonFile, type Entry, type Format, isMemory, keyFor } from './model.ts'
 import { withoutReasoning } from './reasoning.ts'
 import { firstIn, objectsIn } from './source.ts'
 

@@ -1,8 +1,8 @@
 // Oracle's Open Agent Spec.
-import { isObject, type Json } from '../../did/json.ts'
+import { isObject, type Json, objectOf } from '../../did/json.ts'
 import { type Dialect, isOfDefinition, readDefinition, writeDefinitions } from './definition.ts'
 import { type Loss, under } from './loss.ts'
-import { asJsonFile, type Format, objectOf, textOf } from './model.ts'
+import { asJsonFile, type Format, textOf } from './model.ts'
 import { SENSITIVE } from './scrub.ts'
 
 const DIALECT: Dialect = {

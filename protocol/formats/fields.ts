@@ -1,9 +1,9 @@
 // A table of fields maps a format's object to a record and back. Whatever it does not map stays with the record.
 import { isDeepStrictEqual } from 'node:util'
-import { type Json, type JsonObject, valueAt } from '../../did/json.ts'
+import { type Json, type JsonObject, objectOf, valueAt } from '../../did/json.ts'
 import { Content } from '../spaces/record.ts'
 import { type Loss, under } from './loss.ts'
-import { type Entry, objectOf, textOf, vendorOf } from './model.ts'
+import { type Entry, textOf, vendorOf } from './model.ts'
 import { readTime } from './times.ts'
 
 export const CREATED = 'extensions.imported.created'

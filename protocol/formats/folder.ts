@@ -50,8 +50,9 @@ export function placing(loss: Loss): (entry: Entry) => string {
 /** An index for each of these folders that has none, since a harness loads only that. An import passes over them. */
 export function indexesFor(files: OutFile[], folders: Iterable<string>): OutFile[] {
   const paths = new Set(files.map(({ path }) => path))
+  const taken = new Set([...paths].map((path) => path.toLowerCase()))
   return [...folders].flatMap((folder) => {
-    if (paths.has(folder + INDEX)) return []
+    if (taken.has((folder + INDEX).toLowerCase())) return []
     const within = [...paths].flatMap((path) => (path.startsWith(folder) ? path.slice(folder.length) : []))
     return {
       path: folder + INDEX,

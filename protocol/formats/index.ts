@@ -1,5 +1,5 @@
 // Every format, and the steps that all imports and exports share.
-import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { isObject, type Json, type JsonObject, objectOf } from '../../did/json.ts'
 import { quote, Refusal } from '../../did/refusal.ts'
 import { parseTime } from '../../did/time.ts'
 import { ArtifactBody, type Content, kindOf } from '../spaces/record.ts'
@@ -20,7 +20,6 @@ import {
   type Format,
   isConversation,
   isMemory,
-  objectOf,
   sayingsAsText,
   type Writer,
 } from './model.ts'
@@ -79,9 +78,7 @@ export function readAs(format: Format, source: Source): Bundle {
   const isMarkdownLike = (one: Format | undefined): boolean =>
     one !== undefined && [omp, ompFolder, markdown, agentSkills].includes(one)
   const isLookalike =
-    isMarkdownLike(format) &&
-    (other === undefined || source.document === null) &&
-    (other === undefined || isMarkdownLike(other))
+    isMarkdownLike(format) && (other === undefined || (source.document === null && isMarkdownLike(other)))
   const isLoose = other === undefined && [mem0, memorywire, mcpMemory, agentProtocol].includes(format)
   if (!format.detect(source) && !isLookalike && !isLoose)
     throw new Refusal(

@@ -1,8 +1,10 @@
 // Markdown memory: AGENTS.md, CLAUDE.md, MEMORY.md, USER.md, HUMAN.md and the files beside them. A file is one record.
+
+import { objectOf } from '../../did/json.ts'
 import { readSkillFolders } from './agent-skills.ts'
 import { CREATED, carriedBy, field, rare, time, timeOf, toContent, toItem, UPDATED } from './fields.ts'
 import { indexesFor, isGenerated, isMarkdown, placing, withFrontMatter } from './folder.ts'
-import { type Entry, type Format, isMemory, keyFor, objectOf, textOf } from './model.ts'
+import { type Entry, type Format, isMemory, keyFor, textOf } from './model.ts'
 import type { Source } from './source.ts'
 
 const MAPPING = {

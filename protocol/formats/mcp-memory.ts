@@ -1,8 +1,8 @@
 // The knowledge graph of MCP's reference memory server, and of its forks. An entity is one record, and so is a relation.
-import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { isObject, type Json, type JsonObject, listOf } from '../../did/json.ts'
 import { CREATED, dropEnvelope, type Field, field, rare, time, toContent, toItem, UPDATED } from './fields.ts'
 import type { Loss } from './loss.ts'
-import { type Entry, type Format, isMemory, keyFor, listOf, numbering, textOf, vendorOf } from './model.ts'
+import { type Entry, type Format, isMemory, keyFor, numbering, textOf, vendorOf } from './model.ts'
 import { firstIn, objectsIn } from './source.ts'
 
 const VENDOR = 'mcp-memory'

@@ -1,5 +1,5 @@
 // memorywire's records, and its `remember` requests and `recall` answers.
-import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { isObject, type Json, type JsonObject, objectOf } from '../../did/json.ts'
 import { parseTime } from '../../did/time.ts'
 import {
   CREATED,
@@ -22,7 +22,6 @@ import {
   isMemory,
   keyFor,
   numbering,
-  objectOf,
   textOf,
 } from './model.ts'
 import { parsed } from './reasoning.ts'

@@ -1,6 +1,6 @@
 // The one model that every format is read into and written from: records, tombstones and blobs.
 import { createHash } from 'node:crypto'
-import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { type Json, type JsonObject, objectOf } from '../../did/json.ts'
 import { type Content, RecordKey } from '../spaces/record.ts'
 import type { Loss } from './loss.ts'
 import type { Source } from './source.ts'
@@ -114,8 +114,6 @@ export function slug(text: string): string {
     .replace(/^-|-$/g, '')
 }
 
-export const objectOf = (value: Json | undefined): JsonObject => (isObject(value) ? value : {})
-export const listOf = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : [])
 export const textOf = (value: Json | undefined): string =>
   typeof value === 'string' ? value : (JSON.stringify(value) ?? '')
 export const label = (value: Json | undefined, most = 256): string | undefined =>

@@ -1,5 +1,5 @@
 // Open Memory Protocol, draft 0.6. It defines no container: ours is `{manifest, memories, tombstones}`, or a folder.
-import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { isObject, type Json, type JsonObject, listOf, objectOf } from '../../did/json.ts'
 import {
   CREATED,
   carriedBy,
@@ -23,9 +23,7 @@ import {
   isRandomId,
   keyFor,
   label,
-  listOf,
   numbering,
-  objectOf,
   opaqueEntry,
   sha256,
   textOf,

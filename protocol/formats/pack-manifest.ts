@@ -1,11 +1,9 @@
 // The one part of a pack that a node makes itself.
 import { z } from 'zod'
 import { keyDocument } from '../../did/document.ts'
-import { ed25519 } from '../../did/ed25519.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { addProof } from '../../did/proof.ts'
-import { toMultikey } from '../../did/public-key.ts'
-import { type Signer, seedSigner } from '../../did/signer.ts'
+import { keyParty, type Signer } from '../../did/signer.ts'
 import { timestamp } from '../../did/time.ts'
 import { AnyObject, Did, Time } from '../shape.ts'
 
@@ -46,8 +44,6 @@ export function keyPublisher(seed: Uint8Array): {
   did: string
   sign: (facts: PackFacts) => Promise<JsonObject>
 } {
-  const multikey = toMultikey(ed25519.keyPair(seed).publicKey)
-  const did = `did:key:${multikey}`
-  const signer = seedSigner(seed, `${did}#${multikey}`)
+  const { did, signer } = keyParty(seed)
   return { did, sign: (facts) => signManifest(facts, { did, signer }, [keyDocument(did)], Date.now()) }
 }

@@ -1,9 +1,11 @@
 // PAM's AgentPack, by the layout in its README. With no specification and no sample, this has met no real pack.
+
+import { objectOf } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { readSkillFolders } from './agent-skills.ts'
 import { roleNaming } from './definition.ts'
 import { CREATED, field, text, time, toContent, UPDATED } from './fields.ts'
-import { type Format, keyFor, numbering, objectOf, opaqueEntry, sha256, textOf } from './model.ts'
+import { type Format, keyFor, numbering, opaqueEntry, sha256, textOf } from './model.ts'
 import { objectsIn, type Source } from './source.ts'
 
 const ASSETS = {

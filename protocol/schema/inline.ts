@@ -1,33 +1,16 @@
 // Rewrites schemas for readers that resolve no reference, and for those that take them out of a larger document.
 import { isObject, type Json, type JsonObject } from '../../did/json.ts'
+import { HOLD_SCHEMAS, HOLD_SCHEMAS_BY_NAME } from './references.ts'
 
-const NAMED = new Set(['properties', 'patternProperties', 'dependentSchemas', '$defs', 'definitions'])
-const UNNAMED = new Set([
-  'items',
-  'prefixItems',
-  'additionalItems',
-  'unevaluatedItems',
-  'contains',
-  'additionalProperties',
-  'unevaluatedProperties',
-  'propertyNames',
-  'allOf',
-  'anyOf',
-  'oneOf',
-  'not',
-  'if',
-  'then',
-  'else',
-])
 const MAX_NODES = 2000
 const MAX_DEPTH = 24
 
 /** A copy of a schema, with each schema directly inside it replaced. */
 export function mapSubschemas(schema: JsonObject, map: (inner: Json) => Json): JsonObject {
   const mapped = Object.entries(schema).map(([keyword, value]): [string, Json] => {
-    if (UNNAMED.has(keyword))
+    if (HOLD_SCHEMAS.has(keyword))
       return [keyword, Array.isArray(value) ? value.map((one) => map(one)) : map(value)]
-    if (!NAMED.has(keyword) || !isObject(value)) return [keyword, value]
+    if (!HOLD_SCHEMAS_BY_NAME.has(keyword) || !isObject(value)) return [keyword, value]
     return [keyword, Object.fromEntries(Object.entries(value).map(([name, one]) => [name, map(one)]))]
   })
   return Object.fromEntries(mapped)

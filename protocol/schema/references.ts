@@ -3,7 +3,7 @@ import type { Budget } from './budget.ts'
 import { quoted } from './failure.ts'
 import type { Place } from './place.ts'
 
-const HOLD_SCHEMAS_BY_NAME = new Set([
+export const HOLD_SCHEMAS_BY_NAME = new Set([
   '$defs',
   'definitions',
   'dependencies',
@@ -12,7 +12,7 @@ const HOLD_SCHEMAS_BY_NAME = new Set([
   'properties',
 ])
 
-const HOLD_SCHEMAS = new Set([
+export const HOLD_SCHEMAS = new Set([
   'additionalItems',
   'additionalProperties',
   'allOf',

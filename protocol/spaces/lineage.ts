@@ -4,7 +4,7 @@ import { addProof } from '../../did/proof.ts'
 import { Refusal } from '../../did/refusal.ts'
 import type { Signer } from '../../did/signer.ts'
 import { timestamp } from '../../did/time.ts'
-import { type Anchor, type AnchorOptions, findAnchor } from '../anchor.ts'
+import { type Anchor, type AnchorOptions, checkAnchors, findAnchor } from '../anchor.ts'
 import type { Verdict } from '../evidence.ts'
 import { AnyJson, AnyObject, Did, Digest, readShape, Time } from '../shape.ts'
 import type { Change } from './change.ts'
@@ -106,7 +106,7 @@ export async function verifyLineage(
     for (const { document, keyIds } of check.signers.witnesses()) {
       signers.push({ role: 'writer', did: document.did, ...(await findAnchor(document, keyIds, options)) })
     }
-    checkAnchors(signers, options)
+    checkAnchors(signers, options, "none of the space's writers is among the signers given")
     const checks = STAGES.map((name) => ({ name, ok: true }))
     return { valid: true, checks, signers, ...summary, ...(options.keys && { revisions: check.revisions() }) }
   } catch (error) {
@@ -207,20 +207,5 @@ class LineageCheck {
     )
       throw broken(`${what} is by ${issuer}, which is not the space's writer`)
     this.#summary = { name, space, head, at, commits, records: this.#records, withheld: this.#awaited.size }
-  }
-}
-
-function checkAnchors(signers: LineageVerdict['signers'], { pins }: AnchorOptions): void {
-  const loose = signers.find(({ anchor }) => anchor === 'none')
-  if (loose !== undefined) {
-    const why = loose.note ?? 'anyone can write a document for a DID that has no fingerprint'
-    throw new Refusal('did_unresolvable', `nothing ties the writer's keys to ${loose.did}: ${why}`, {
-      hint: 'Add --online to fetch its document, or --signer with the did:key of its root key ("anp-node status" there shows it).',
-    })
-  }
-  if (pins.length > 0 && !signers.some(({ did, anchor }) => anchor === 'pinned' || pins.includes(did))) {
-    throw new Refusal('forbidden', "none of the space's writers is among the signers given", {
-      hint: 'Check the DID after --signer against the signers listed.',
-    })
   }
 }

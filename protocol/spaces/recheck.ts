@@ -1,6 +1,5 @@
 // What anyone who did not make a commit checks of it: a reader of a lineage, or a follower.
 
-import { digestOf } from '../../did/digest.ts'
 import type { DidDocument } from '../../did/document.ts'
 import { isObject, type Json, type JsonObject } from '../../did/json.ts'
 import { digestIn } from '../../did/proof.ts'
@@ -60,7 +59,7 @@ export function decideAgain(
   given: Commit,
   pre: PreState,
   signers: Signers,
-  head: string = digestOf(given),
+  head: string,
 ): { transition: Transition; state: SpaceState } {
   const { proposal, merged } = given
   const before = pre.space

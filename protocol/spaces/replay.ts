@@ -47,10 +47,10 @@ export class Replay {
   /** Takes the next commit and gives the revisions that it made, or refuses it and stays as it was. */
   add(signed: Json): Change[] {
     const before = this.#state
-    const { commit, document } = readCommit(signed, this.#signers, (before?.seq ?? -1) + 1)
+    const { commit, head, document } = readCommit(signed, this.#signers, (before?.seq ?? -1) + 1)
     const { proposal } = commit
     const id = mark('id', proposal.proposer, proposal.token, proposal.id)
-    const { transition, state } = decideAgain(commit, this.#preState(proposal, id), this.#signers)
+    const { transition, state } = decideAgain(commit, this.#preState(proposal, id), this.#signers, head)
     this.#install(proposal, id, transition, state)
     this.#signedUnder = document
     return changesOf(commit, state.head)

@@ -116,10 +116,9 @@ export class Signers {
     const ofWriters = [...this.#crossed].filter(({ did }) =>
       latest.some(({ document }) => this.leadsTo(did, document.did)),
     )
-    const former = ofWriters.map((document): Witness => {
-      const keyId = keyIdOf(document.json)
-      return { document, keyIds: [[keyId.startsWith('#') ? document.did + keyId : keyId, 'assertionMethod']] }
-    })
+    const former = ofWriters.map(
+      (document): Witness => ({ document, keyIds: [[keyIdOf(document.json), 'assertionMethod']] }),
+    )
     return [...latest, ...former]
   }
 }

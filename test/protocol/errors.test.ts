@@ -35,7 +35,7 @@ test.each<[RefusalCode, number, string, boolean]>([
 })
 
 test("the wait and the recorded mark travel, and the error's own wait wins over the transport's", () => {
-  const wire = toRpcError(new Refusal('rate_limited', 'slow down', { retryAfterMs: 1500.2 }), true)
+  const wire = toRpcError(new Refusal('rate_limited', 'slow down', { retryAfterMs: 1500.2 }), 'recorded')
 
   expect(fromRpcError(wire, 9000)).toMatchObject({ retryAfterMs: 1501, recorded: true })
   expect(fromRpcError({ data: { details: { retry_after_ms: '-1' } } }, 9000).retryAfterMs).toBe(9000)

@@ -4,7 +4,7 @@ import type { AnpNode } from '../../node/index.ts'
 import type { FunctionHandler, OfferOptions } from '../../node/tasks/index.ts'
 import { answerWith, createTestNetwork, refuseConnection } from '../support/network.ts'
 import { a2aCaller, bearer, callPlain, doorOf, knock, legacy, rpc, saying, signed } from './bridge-support.ts'
-import { DAY, HOUR, keyCaller, MINUTE, takes } from './support.ts'
+import { caller, DAY, GET, HOUR, keyCaller, MINUTE, takes } from './support.ts'
 
 const LATER = { returnImmediately: true }
 
@@ -343,4 +343,13 @@ test('a plain caller is told of files that it cannot be sent', async () => {
   expect((await callPlain(m.door, m.signer, 'echo', { input: null })).error.message).toMatch(
     /whole result is files/,
   )
+})
+
+test("a task that came by a bridge is none of its caller's in the node's own protocol", async () => {
+  await using m = await meet()
+  await m.offer((input) => input)
+  await callPlain(m.door, m.signer, 'echo', { input: 'hi' })
+  const [task] = (await m.worker.api.tasks.list()).items
+  const answer = await caller(m.net, m.did, m.signer).call(m.worker, GET, { task_id: task?.id as string })
+  expect(answer.code).toBe('not_found')
 })

@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest'
+import { Refusal } from '../../did/refusal.ts'
 import { sleep } from '../../node/core/world.ts'
+import { toRpcError } from '../../protocol/errors.ts'
 import {
   answerWith,
   createTestNetwork,
@@ -274,4 +276,45 @@ test('a task is not sent while the write that calls it unsent is in doubt', asyn
 
   expect(await requester.task(id)).toMatchObject({ state: 'canceled' })
   expect(handler).not.toHaveBeenCalled()
+})
+
+test.for(['clock_skew', 'rate_limited', 'did_unresolvable'] as const)(
+  'a task that was turned away as %s is not written off while a copy of it could be served',
+  async (code) => {
+    await using net = createTestNetwork({ seed: 3 })
+    const { requester, delegate, states } = await pair(net)
+    const mend = net.intercept({ method: CANCEL }, dropRequest)
+    let late: (() => Promise<unknown>) | undefined
+    const error = toRpcError(new Refusal(code, 'not now'))
+    net.intercept({ method: SUBMIT }, (pass, trip, clock) => {
+      late ??= pass
+      return answerWith(200, {}, JSON.stringify({ jsonrpc: '2.0', id: null, error }))(pass, trip, clock)
+    })
+    const id = await delegate()
+    await net.clock.advance(100)
+    await requester.api.tasks.cancel({ id })
+    await net.clock.advance(100)
+    const copy = late?.()
+    await net.clock.advance(1000)
+    await copy
+    mend()
+    await net.clock.advance(5 * MINUTE)
+
+    expect(await states(id)).toEqual(both('completed'))
+  },
+)
+
+test('a task that a full worker has refused is canceled at once, since no copy of it can be served', async () => {
+  await using net = createTestNetwork({ seed: 3 })
+  const { requester, delegate } = await pair(net, {
+    handler: takes(net, MINUTE),
+    worker: { limits: { peerOpenTasks: 1 } },
+  })
+  await delegate()
+  await net.clock.advance(1000)
+  const id = await delegate()
+  await net.clock.advance(100)
+
+  expect((await requester.api.tasks.cancel({ id })).state).toBe('canceled')
+  expect(net.trips({ method: CANCEL })).toEqual([])
 })

@@ -179,3 +179,13 @@ test("the secret follows the inviter's succession, and never goes to another nod
   await net.clock.advance(MINUTE)
   expect((await bob.api.invitations.join({ link })).did).toBe(alice.did)
 })
+
+test('a guest never takes the name of a peer that is reached by a bridge', async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const { alice, bob } = await strangers(net)
+  await (await net.join('agent', { bridges: { a2a: true } })).offer('echo', () => 1, { allow: ['anyone'] })
+  await alice.api.bridges.add({ name: 'bob', peer: 'https://agent.test/.well-known/agent-card.json' })
+  await bob.api.invitations.join({ link: (await alice.api.invitations.create({})).link })
+  expect(Object.values(await saved(alice))).toEqual([bob.did])
+  expect(await saved(alice)).not.toHaveProperty('bob')
+})

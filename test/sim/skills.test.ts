@@ -143,3 +143,10 @@ test('feedback finds a skill by its bare name, and refuses one that nothing has'
   const { key } = await k.api.feedback.add({ about: 'refunds', comment: 'Smile.' })
   expect((await k.api.skills.distill({ name: 'refunds' })).sources).toEqual([key])
 })
+
+test('a skill that is proposed again as untrusted does not pass for the trusted candidate', async () => {
+  await using k = await keeper()
+  const trusted = await k.api.skills.propose(skill('Ask.'))
+  const untrusted = await k.api.skills.propose(skill('Ask.', { untrusted: true }))
+  expect(untrusted.id).not.toBe(trusted.id)
+})

@@ -104,8 +104,10 @@ export class Weather {
 
   #duplicate: Fault = (pass, trip, clock) => {
     const world = this.#world
+    // No bytes leave on a connection that is refused.
+    const isUp = trip.to?.process !== undefined
     const first = pass()
-    if (!isSigned(trip)) return first
+    if (!isSigned(trip) || !isUp) return first
     world.note('duplicate', trip.method)
     Promise.all([first, sleep(clock, world.pick(0, 1, 20, 3000, 20_000)).then(() => pass())]).then(
       (answers) => world.require('once', !answers.every(isResult), `${trip.method} was served twice`),

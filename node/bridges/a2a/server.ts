@@ -10,7 +10,13 @@ import {
   type Version,
   versionOf,
 } from '../../../protocol/a2a/objects.ts'
-import { toRpcError, WireRefusal } from '../../../protocol/errors.ts'
+import {
+  INVALID_PARAMS,
+  INVALID_REQUEST,
+  NO_SUCH_METHOD,
+  toRpcError,
+  WireRefusal,
+} from '../../../protocol/errors.ts'
 import { TOKEN_RULE } from '../../../protocol/rules.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import { isFinal } from '../../../protocol/task.ts'
@@ -21,10 +27,7 @@ import type { Bridges } from '../bridges.ts'
 import {
   bodyOf,
   decide,
-  INVALID_PARAMS,
-  INVALID_REQUEST,
   JSON_TYPE,
-  NO_SUCH_METHOD,
   type RpcId,
   type RpcRequest,
   readRpc,

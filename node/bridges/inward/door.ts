@@ -2,7 +2,7 @@
 import { formatSize } from '../../../config/units.ts'
 import { isObject, type JsonObject, parseJson } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import { type RpcCode, WireRefusal } from '../../../protocol/errors.ts'
+import { INVALID_PARAMS, INVALID_REQUEST, WireRefusal } from '../../../protocol/errors.ts'
 import type { Core } from '../../core/core.ts'
 import type { Answer, Knock } from '../../core/endpoint.ts'
 import { checkNonce } from '../../core/gate/nonces.ts'
@@ -21,10 +21,6 @@ export interface RpcRequest {
   method: string
   params: JsonObject
 }
-
-export const INVALID_REQUEST: RpcCode = [-32600, 'anpnode.invalid_request']
-export const NO_SUCH_METHOD: RpcCode = [-32601, 'anpnode.method_not_found']
-export const INVALID_PARAMS: RpcCode = [-32602, 'anpnode.invalid_params']
 
 export const JSON_TYPE = { 'content-type': 'application/json', 'cache-control': 'no-store' }
 const STATUSES: Record<string, number> = { too_large: 413, rate_limited: 429, unavailable: 503 }

@@ -5,7 +5,7 @@ import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { isCard } from '../../../protocol/a2a/card.ts'
 import type { Core } from '../../core/core.ts'
-import type { Egress, EgressRequest, EgressResponse } from '../../core/egress/egress.ts'
+import type { EgressRequest, EgressResponse } from '../../core/egress/egress.ts'
 import { fetchJson } from '../../core/egress/fetch-json.ts'
 import { isWithin, randomHex, within } from '../../core/world.ts'
 import type { Protocol, Tasks } from '../../tasks/index.ts'
@@ -126,7 +126,7 @@ export class Describer {
       limit: 'limits.description',
       timeoutMs: network.timeout,
     }
-    return fetchJson({ request } as Egress, asked, limits.depth)
+    return fetchJson({ request }, asked, limits.depth)
   }
 }
 

@@ -1,7 +1,6 @@
 // Reads what a URL serves as an agent card or an ad.json.
-import { many } from '../../../did/credential/fields.ts'
 import { isDid } from '../../../did/did.ts'
-import { isObject, type Json, type JsonObject } from '../../../did/json.ts'
+import { isObject, type Json, type JsonObject, many } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { CARD_PATH, isCard, readCard } from '../../../protocol/a2a/card.ts'
 import { readMethods, WAIT_METHOD } from '../../../protocol/openrpc.ts'
@@ -73,7 +72,7 @@ export function fromCard(url: string, json: JsonObject): Remote {
       url: endpoint.url,
     }),
   )
-  return { url, protocol: 'a2a', name, description, isNode: false, endpoint, card: json, offers }
+  return { url, protocol: 'a2a', name, description, isNode: false, endpoint, offers }
 }
 
 export async function fromDescription(url: string, json: JsonObject, fetch: Fetch): Promise<Remote> {

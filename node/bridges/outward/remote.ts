@@ -1,6 +1,6 @@
 // An agent that runs no anp-node, as its ad.json or its agent card describes it.
 import { hashText } from '../../../did/digest.ts'
-import type { Json, JsonObject } from '../../../did/json.ts'
+import type { Json } from '../../../did/json.ts'
 import { quote, Refusal } from '../../../did/refusal.ts'
 import type { RemoteCard } from '../../../protocol/a2a/card.ts'
 import { Name } from '../../../protocol/shape.ts'
@@ -36,7 +36,6 @@ export interface Remote {
   /** Whether it also takes signed tasks. */
   isNode: boolean
   endpoint?: A2aEndpoint | undefined
-  card?: JsonObject | undefined
   offers: RemoteOffer[]
 }
 
@@ -66,7 +65,7 @@ export function offerIn({ url, offers }: Remote, capability: string): RemoteOffe
 /** A link in a document at `base`. A server on this machine is known as localhost, whichever address it gives. */
 export function linkIn(base: string, link: Json | undefined): string {
   const url = typeof link === 'string' ? URL.parse(link, base) : null
-  if (url === null || !/^https?:$/.test(url.protocol) || url.username !== '')
+  if (url === null || !/^https?:$/.test(url.protocol) || url.username !== '' || url.password !== '')
     throw new Refusal('unsupported', `${base} gives no usable http or https URL to call`)
   if (['127.0.0.1', '[::1]', '0.0.0.0'].includes(url.hostname)) url.hostname = 'localhost'
   url.hash = ''

@@ -1,6 +1,5 @@
 // A connection to an MCP server, by its standard input and output or by HTTP. This is loaded only when one is needed.
 import type { ChildProcess } from 'node:child_process'
-import { rootCertificates } from 'node:tls'
 import {
   Client,
   ProtocolError,
@@ -12,7 +11,7 @@ import {
 } from '@modelcontextprotocol/client'
 import { Agent, fetch } from 'undici'
 import { codeOf, messageOf, quote, Refusal } from '../../../did/refusal.ts'
-import { readAuthorities } from '../../core/egress/create.ts'
+import { trustedRoots } from '../../core/egress/create.ts'
 import { maxValueBytes, signalGroup, spawnLasting, type Tasks } from '../../tasks/index.ts'
 import type { ExtraHeaders } from './service.ts'
 
@@ -39,10 +38,17 @@ function overPipes(child: ChildProcess, maxBufferSize: number): Transport {
       child.stdout?.on('data', (chunk: Buffer) => {
         try {
           buffer.append(chunk)
-          for (let one = buffer.readMessage(); one !== null; one = buffer.readMessage())
-            transport.onmessage?.(one)
         } catch {
-          signalGroup(child, 'SIGKILL')
+          return signalGroup(child, 'SIGKILL')
+        }
+        for (;;) {
+          try {
+            const one = buffer.readMessage()
+            if (one === null) return
+            transport.onmessage?.(one)
+          } catch {
+            // A line of JSON that is no message, such as a log's. The SDK's own transport passes over it too.
+          }
         }
       })
       void ended.then(() => {
@@ -73,10 +79,9 @@ async function connect(tasks: Tasks, place: McpPlace, mode: 'legacy' | 'auto'): 
     child.stderr?.on('data', (chunk) => (stderr = (stderr + chunk).slice(-MAX_STDERR_LENGTH)))
     transport = overPipes(child, maxValueBytes(settings.limits) * 3)
   } else {
-    const ca = readAuthorities(settings, home)
     // A tool may take as long as its offer's timeout allows.
     dispatcher = new Agent({
-      connect: { ca: ca && [...rootCertificates, ca] },
+      connect: { ca: trustedRoots(settings, home) },
       headersTimeout: 0,
       bodyTimeout: 0,
     })

@@ -1,7 +1,6 @@
 // The chosen operations of an OpenAPI 3.0 or 3.1 document as offers.
 import { decodeText } from '../../../config/text-file.ts'
-import { many } from '../../../did/credential/fields.ts'
-import { isObject, type Json, type JsonObject } from '../../../did/json.ts'
+import { isObject, type Json, type JsonObject, many, objectOf } from '../../../did/json.ts'
 import { messageOf, quote, Refusal } from '../../../did/refusal.ts'
 import type { Bridges } from '../bridges.ts'
 import { listNames } from '../outward/remote.ts'
@@ -30,7 +29,6 @@ interface Found {
 }
 
 const textOf = (value: Json | undefined): string => (typeof value === 'string' ? value : '')
-const objectOf = (value: Json | undefined): JsonObject => (isObject(value) ? value : {})
 const namesOf = ({ verb, path, operation }: Found): string[] =>
   [textOf(operation.operationId), `${verb.toUpperCase()} ${path}`].filter((name) => name !== '')
 

@@ -22,7 +22,10 @@ import type { Piece } from './service.ts'
 
 const Url = z
   .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
-  .refine((url) => !URL.parse(url)?.username, 'must not hold a password; send that in a header')
+  .refine(
+    (url) => !URL.parse(url)?.username && !URL.parse(url)?.password,
+    'must not hold a password; send that in a header',
+  )
 const Headers = z
   .record(
     z.string().regex(/^[\w-]{1,100}$/, 'must be the name of a header'),

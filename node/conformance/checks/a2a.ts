@@ -1,6 +1,5 @@
 import { z } from 'zod'
-import { many } from '../../../did/credential/fields.ts'
-import { isObject, type Json, type JsonObject } from '../../../did/json.ts'
+import { isObject, type Json, type JsonObject, many } from '../../../did/json.ts'
 import { codeOf, messageOf } from '../../../did/refusal.ts'
 import { CARD_PATH, isCard, isSignedBy } from '../../../protocol/a2a/card.ts'
 import { ERRORS, METHODS, type MethodName, VERSION_HEADER } from '../../../protocol/a2a/objects.ts'

@@ -1,6 +1,5 @@
 import { z } from 'zod'
-import { many } from '../../../did/credential/fields.ts'
-import { isObject } from '../../../did/json.ts'
+import { isObject, many } from '../../../did/json.ts'
 import { codeOf, messageOf } from '../../../did/refusal.ts'
 import { COLLECTION_PATH } from '../../../protocol/discovery.ts'
 import { AnyObject, readShape } from '../../../protocol/shape.ts'

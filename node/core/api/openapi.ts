@@ -3,7 +3,7 @@ import type { Api } from './api.ts'
 
 type Schema = { properties?: Record<string, object>; required?: string[] }
 
-/** The one route on which `key` is the Idempotency-Key header. Elsewhere it is a member like any other. */
+/** The routes on which `key` is the Idempotency-Key header. Elsewhere it is a member like any other. */
 export const KEYED_ROUTES: string[] = ['POST /v1/tasks', 'POST /v1/hire', 'POST /v1/messages']
 
 const Failure = z.object({

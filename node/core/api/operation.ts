@@ -35,7 +35,7 @@ export interface Operation<
   summary: string
   /** The least scope that may call it: an agent may do what an attempt may, and an admin everything. */
   scope: Principal['scope']
-  /** Members named in the route come from the path, `wait` from the query, and a new task's `key` from its header. */
+  /** Members named in the route come from the path, `wait` from the query, and a new task's or message's `key` from its header. */
   input: Input
   output: Output
   /** A token that only reads may call it, as it may any GET. */

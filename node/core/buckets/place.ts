@@ -1,10 +1,9 @@
 import { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
-import { rootCertificates } from 'node:tls'
 import { ConfigError } from '../../../config/error.ts'
 import type { Home } from '../../../config/home.ts'
 import type { Settings } from '../../../config/settings.ts'
-import { readAuthorities } from '../egress/create.ts'
+import { trustedRoots } from '../egress/create.ts'
 import type { Store } from '../store/store.ts'
 import type { Bucket } from './bucket.ts'
 import { FolderBucket } from './folder.ts'
@@ -30,8 +29,7 @@ export async function openBucket(home: Home, settings: Settings, store: Store): 
       'Lower limits.artifact and attachments.size.',
     )
   const { S3Bucket } = await import('./s3.ts')
-  const ca = readAuthorities(settings, home)
-  return new S3Bucket(blobs, ca === undefined ? undefined : [...rootCertificates, ca])
+  return new S3Bucket(blobs, trustedRoots(settings, home))
 }
 
 async function readOwner(bucket: Bucket): Promise<string | undefined> {

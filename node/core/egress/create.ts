@@ -1,4 +1,5 @@
 import { resolve } from 'node:path'
+import { rootCertificates } from 'node:tls'
 import { ConfigError } from '../../../config/error.ts'
 import type { Home } from '../../../config/home.ts'
 import type { Settings } from '../../../config/settings.ts'
@@ -20,6 +21,12 @@ export function readAuthorities({ network }: Settings, home: Home): string | und
     throw new ConfigError('invalid_setting', message, 'Give the certificate of the authority, in PEM form.')
   }
   return ca
+}
+
+/** The built-in roots with the operator's, where there are any of those. */
+export function trustedRoots(settings: Settings, home: Home): string[] | undefined {
+  const ca = readAuthorities(settings, home)
+  return ca === undefined ? undefined : [...rootCertificates, ca]
 }
 
 export function createEgress(policy: EgressPolicy, settings: Settings, home: Home): Egress {

@@ -1,9 +1,14 @@
+import { type Settings } from '../../../config/settings.ts'
 import { type Json, parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { type Egress, type EgressRequest, type EgressResponse, NOT_TLS } from './egress.ts'
 
 /** Fetches a public document. Anything but a 200 of strict JSON is refused. */
-export async function fetchJson(egress: Egress, request: EgressRequest, maxDepth: number): Promise<Json> {
+export async function fetchJson(
+  egress: Pick<Egress, 'request'>,
+  request: EgressRequest,
+  maxDepth: number,
+): Promise<Json> {
   const { status, body } = await egress.request(request)
   if (status !== 200) {
     const redirect = status >= 300 && status < 400 ? ', a redirect, which is never followed' : ''
@@ -18,6 +23,16 @@ export async function fetchJson(egress: Egress, request: EgressRequest, maxDepth
     const reason = codeOf(error) === 'invalid_json' ? 'it is not JSON' : messageOf(error)
     throw new Refusal('invalid_json', `what ${request.url} serves cannot be read: ${reason}`)
   }
+}
+
+/** For a DID document, and whatever else may be as large as one. */
+export function fetchSmallJson(
+  egress: Egress,
+  where: Pick<EgressRequest, 'url' | 'source'>,
+  { limits, network }: Settings,
+): Promise<Json> {
+  const bounds = { maxBytes: limits.document, limit: 'limits.document', timeoutMs: network.timeout }
+  return fetchJson(egress, { ...where, ...bounds }, limits.depth)
 }
 
 /**

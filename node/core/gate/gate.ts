@@ -3,7 +3,7 @@ import { decodeJson, type Json, type JsonObject, parseJson } from '../../../did/
 import { checkTime } from '../../../did/message-signature.ts'
 import { quote, Refusal } from '../../../did/refusal.ts'
 import { type Envelope, readEnvelope, requestId } from '../../../protocol/envelope.ts'
-import { fromRpcError, toRpcError, WireRefusal } from '../../../protocol/errors.ts'
+import { fromRpcError, NO_SUCH_METHOD, toRpcError, WireRefusal } from '../../../protocol/errors.ts'
 import {
   checkContent,
   meaningDigest,
@@ -49,11 +49,6 @@ export class Gate {
 
   get profiles(): string[] {
     return [...new Set([...this.#methods.values()].map(({ method }) => method.profile))]
-  }
-
-  /** Takes one look-up of a DID that a stranger chose from the strangers' budget. */
-  chargeLookup(): void {
-    this.lobby.chargeLookup()
   }
 
   /** `bytes` is `undefined` for a request over the size limit. `source` is its address, where that is known. */
@@ -118,9 +113,8 @@ export class Gate {
   #find({ method: name, meta }: Envelope): Served {
     const served = this.#methods.get(name)
     if (served === undefined) {
-      const rpc = [-32601, 'anpnode.method_not_found'] as const
       throw new WireRefusal('unsupported', `there is no method ${quote(name)}; see anp.get_capabilities`, {
-        rpc,
+        rpc: NO_SUCH_METHOD,
       })
     }
     if (meta.profile !== served.method.profile) {
@@ -184,7 +178,7 @@ export class Gate {
       if (!(error instanceof Refusal)) throw error
       work.discard()
       isFirst &&= !error.retryable
-      outcome = { error: toRpcError(error, isFirst) }
+      outcome = { error: toRpcError(error, isFirst ? 'recorded' : error.retryable ? 'spent' : undefined) }
       this.lobby.record(work, { peer: call.caller.did, method: call.envelope.method }, call.known, error)
     }
     if (isFirst) keepOutcome(this.#core, work, key as string, call, outcome)

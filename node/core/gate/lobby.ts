@@ -63,6 +63,7 @@ export class Lobby {
     if (source !== undefined) this.#rates.allows('strangerRate', source)
   }
 
+  /** Takes one look-up of a DID that a stranger chose from the strangers' budget. */
   chargeLookup(): void {
     this.#rates.take('lookupRate')
   }

@@ -1,7 +1,5 @@
 import './polyfill.ts'
-import { ed25519 } from '../../../did/ed25519.ts'
-import { toMultikey } from '../../../did/public-key.ts'
-import { seedSigner } from '../../../did/signer.ts'
+import { type Signer } from '../../../did/signer.ts'
 import type { Base } from '../core.ts'
 import { Dialer, type DialerOptions } from './dialer.ts'
 import { Links } from './links.ts'
@@ -10,14 +8,13 @@ import { createStack } from './stack.ts'
 
 /** Dials a route that leads to this node itself. It needs another key, since libp2p does not dial its own. */
 export async function probe(
-  { settings, random, jobs }: Base,
+  { settings, jobs }: Base,
+  key: Signer,
   peerId: string,
   route: Route,
   ca: string[] | undefined,
   permitted: DialerOptions['permitted'],
 ): Promise<void> {
-  const seed = random(32)
-  const key = seedSigner(seed, toMultikey(ed25519.keyPair(seed).publicKey))
   const timeoutMs = settings.network.timeout
   const stack = await createStack({ key, timeoutMs, maxConnections: 8, maxStreams: 8, ca })
   const dialer = new Dialer(stack, new Links(8, () => false), { timeoutMs, permitted, stopping: jobs.signal })

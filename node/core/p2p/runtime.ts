@@ -1,12 +1,10 @@
 import { lookup } from 'node:dns/promises'
-import { resolve } from 'node:path'
-import { rootCertificates } from 'node:tls'
-import { readTextFile } from '../../../config/text-file.ts'
 import { ed25519 } from '../../../did/ed25519.ts'
 import { didOfPeerId, peerIdOf } from '../../../did/peer-id.ts'
 import { toMultikey } from '../../../did/public-key.ts'
 import { type Signer, seedSigner } from '../../../did/signer.ts'
 import type { Core } from '../core.ts'
+import { trustedRoots } from '../egress/create.ts'
 import { DeliveryFailure } from '../egress/egress.ts'
 import type { AddressBook } from './address-book.ts'
 import { Directions, type Locate } from './directions.ts'
@@ -91,7 +89,7 @@ export class Runtime {
   /** Refuses unless the route leads a stranger to this node. */
   async probe(route: Route): Promise<void> {
     const { probe } = await import('./probe.ts')
-    await probe(this.#core, this.peerId, route, this.#ca(), this.#permitted)
+    await probe(this.#core, passingKey(this.#core), this.peerId, route, this.#ca(), this.#permitted)
   }
 
   async close(): Promise<void> {
@@ -104,9 +102,7 @@ export class Runtime {
     permittedAddresses(route, this.#core.policy, this.#options.resolveHost ?? systemResolver)
 
   #ca(): string[] | undefined {
-    const { settings, home } = this.#core
-    const { ca } = settings.network
-    return ca === undefined ? undefined : [...rootCertificates, readTextFile(resolve(home.path, ca))]
+    return trustedRoots(this.#core.settings, this.#core.home)
   }
 
   async #onHello(peerId: string, { did, multiaddrs }: Hello, isLocal: boolean): Promise<void> {

@@ -14,7 +14,6 @@ declare module 'ws' {
     constructor(url: string, options: Options & RequestOptions)
     readonly bufferedAmount: number
     send(data: Uint8Array, onWritten: () => void): void
-    close(): void
     terminate(): void
     pause(): void
     resume(): void

@@ -10,7 +10,6 @@ export class Group {
   /** The last value of each key; `undefined` deletes it. */
   readonly writes = new Map<string, string | undefined>()
   readonly #rewrites: string[] = []
-  readonly #counters = new Map<string, number>()
   readonly #stored: (key: string) => string | undefined
 
   constructor(stored: (key: string) => string | undefined) {
@@ -47,8 +46,7 @@ export class Group {
   }
 
   #add(key: string, amount: number): number {
-    const sum = (this.#counters.get(key) ?? Number(this.#read(key) ?? 0)) + amount
-    this.#counters.set(key, sum)
+    const sum = Number(this.#read(key) ?? 0) + amount
     this.writes.set(key, sum === 0 ? undefined : String(sum))
     return sum
   }

@@ -131,3 +131,7 @@ export async function* pages(reader: Reader, range: Omit<Range, 'limit'>): Async
     next[range.reverse ? 'before' : 'after'] = last[0]
   }
 }
+
+export async function* each(reader: Reader, range: Omit<Range, 'limit'>): AsyncGenerator<Entry, undefined> {
+  for await (const page of pages(reader, range)) yield* page
+}

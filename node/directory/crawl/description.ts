@@ -1,6 +1,5 @@
-import { many } from '../../../did/credential/fields.ts'
 import { isDid, parseHostedDid } from '../../../did/did.ts'
-import { isObject, type Json, type JsonObject } from '../../../did/json.ts'
+import { isObject, type Json, type JsonObject, many } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import type { Crawled } from '../../../protocol/directory-search.ts'
 import { fits, MAX_LISTED_OFFERS, MAX_LISTING_BYTES } from '../../../protocol/listing.ts'

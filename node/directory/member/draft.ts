@@ -1,6 +1,7 @@
 import type { Json } from '../../../did/json.ts'
 import { MAX_SHOWN } from '../../../protocol/credential-rule.ts'
 import { fits, type Listing, MAX_LISTED_OFFERS, MAX_LISTING_BYTES } from '../../../protocol/listing.ts'
+import { shorten } from '../../tasks/index.ts'
 import type { Directory } from '../directory.ts'
 
 export type Content = Pick<Listing, 'name' | 'description' | 'offers' | 'credentials' | 'multiaddrs'>
@@ -16,11 +17,6 @@ export interface Draft {
 /** Leaves room for the issuer, the dates and the proof. */
 const CONTENT_BYTES = MAX_LISTING_BYTES - 2048
 const MAX_DESCRIPTION = 1000
-
-const shorten = (text: string): string =>
-  text.length > MAX_DESCRIPTION
-    ? `${text.slice(0, MAX_DESCRIPTION - 1).replace(/[\ud800-\udbff]$/, '')}…`
-    : text
 
 /** What the node would list just now. It names each field that becomes public, so a new one stays private. */
 export function draftListing({ core, trust, tasks }: Directory, types: string[]): Draft {
@@ -49,7 +45,13 @@ export function draftListing({ core, trust, tasks }: Directory, types: string[])
       )
   }
   for (const { name: id, description, tags, price, capability, unlisted } of tasks.offers.all()) {
-    const offer = { id, description: shorten(description), tags, price, deadline: capability.deadline }
+    const offer = {
+      id,
+      description: shorten(description, MAX_DESCRIPTION),
+      tags,
+      price,
+      deadline: capability.deadline,
+    }
     if (!unlisted && !tryAdding(content.offers, offer, MAX_LISTED_OFFERS))
       draft.omitted.push(`the offer ${id}, for want of room`)
   }

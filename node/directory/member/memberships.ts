@@ -1,9 +1,7 @@
-import { ed25519 } from '../../../did/ed25519.ts'
 import type { JsonObject } from '../../../did/json.ts'
-import { toMultikey } from '../../../did/public-key.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import { seedSigner } from '../../../did/signer.ts'
-import { WireRefusal } from '../../../protocol/errors.ts'
+import { keyParty } from '../../../did/signer.ts'
+import { isUnadmitted, WireRefusal } from '../../../protocol/errors.ts'
 import {
   DIRECTORY_PROFILE,
   MAX_LIFETIME_MS,
@@ -16,7 +14,6 @@ import { Table } from '../../core/store/table.ts'
 import { sleep } from '../../core/world.ts'
 import type { Directory } from '../directory.ts'
 import { Link } from '../link.ts'
-import { isUnadmitted } from '../trouble.ts'
 import { Author } from './author.ts'
 
 export interface Joined {
@@ -206,9 +203,7 @@ export class Memberships {
       return
     }
     // A deactivated node has no name left to call by, and any will do.
-    const seed = core.random(32)
-    const key = toMultikey(ed25519.keyPair(seed).publicKey)
-    const as = { did: `did:key:${key}`, signer: seedSigner(seed, `did:key:${key}#${key}`) }
+    const as = keyParty(core.random(32))
     await core.wire.call({ to: did, method: WITHDRAW, profile: DIRECTORY_PROFILE, body: { last }, as })
   }
 

@@ -25,7 +25,7 @@ export const withdraw = defineMethod({
   changesState: false,
   async handle({ caller, known, input }, work, { directory, pace }: Desk) {
     if (input.last !== undefined) {
-      if (!known) directory.core.gate.chargeLookup()
+      if (!known) directory.core.gate.lobby.chargeLookup()
       return takeLast(directory, work, input.last)
     }
     if (input.withdrawal === undefined)

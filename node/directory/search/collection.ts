@@ -1,6 +1,5 @@
-import { many } from '../../../did/credential/fields.ts'
 import { documentUrl, parseHostedDid } from '../../../did/did.ts'
-import { isObject } from '../../../did/json.ts'
+import { isObject, many } from '../../../did/json.ts'
 import { COLLECTION_PATH, collectionPage, type Pointer } from '../../../protocol/discovery.ts'
 import type { Listing } from '../../../protocol/listing.ts'
 import { ANYONE } from '../../../protocol/rules.ts'

@@ -22,6 +22,8 @@ export const Who = z
   .max(2048)
   .describe('A peer, domain:<host>[/path], credential:<Type>@<issuer>[,<condition>]… or anyone')
 
+export const PeerName = Name.refine((name) => name !== ANYONE, 'must not be "anyone", which is a rule')
+
 const Saved = z.object({ name: z.string(), did: z.string(), addedAt: z.string() })
 const Block = z.object({ rule: z.string(), blockedAt: z.string() })
 const Described = z.object({ name: z.string(), description: z.string(), capabilities: z.array(Capability) })
@@ -32,7 +34,7 @@ export const peerOperations = {
     summary: 'Save a peer under a name',
     scope: 'admin',
     input: z.strictObject({
-      name: Name.refine((name) => name !== ANYONE, 'must not be "anyone", which is a rule'),
+      name: PeerName,
       peer: Peer,
     }),
     output: Saved,

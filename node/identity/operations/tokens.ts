@@ -60,7 +60,6 @@ export const tokenOperations = {
       const rules = await Promise.all(
         named.map(async (who) => peers.bridged.get(who)?.url ?? peers.readRule(who, principal)),
       )
-      for (const rule of rules) peers.trust(rule)
       return core.api.tokens.create(
         {
           name,

@@ -12,8 +12,7 @@ export const PAPERS = 'ledger.papers'
 /** Marks a queued paper that the peer would not take. */
 const HELD = 'held '
 
-export const streamOf = ({ lineage }: Core, peer: string): string =>
-  `ledger-${hashText(lineage.namesOf(peer).at(-1) as string)}`
+export const streamOf = ({ lineage }: Core, peer: string): string => `ledger-${hashText(lineage.first(peer))}`
 
 /** The letter only says that there is something to send. The queue stays for a peer that comes to collect. */
 function post(core: Core, work: Work, peer: string): void {

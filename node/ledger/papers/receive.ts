@@ -50,7 +50,7 @@ export async function receive(ledger: Ledger, work: Work, peer: string, part: Pa
     throw new Refusal('conflict', 'the paper is a copy of one that another party issued')
   }
 
-  const key = `ledger-arrival/${hashText(core.lineage.namesOf(peer).at(-1) as string)}`
+  const key = `ledger-arrival/${hashText(core.lineage.first(peer))}`
   const earlier = await work.get<Arrival>(key)
   const arrival = earlier?.id === id ? earlier : { ...beginReading(), id, shelf: randomHex(core.random, 16) }
   if (Number(part.page) !== arrival.next) return { id, next: String(arrival.next) }

@@ -38,7 +38,7 @@ const allGroupsOf = (rater: string, credentials: Credential[]): string[] => [
 /** A DID that a rater chose is looked up on the strangers' budget. */
 function chargeFor(core: Core, did: string): void {
   const isFree = did.startsWith('did:key:') || core.documents.peek(did) !== undefined
-  if (!isFree && core.standing(did) === undefined) core.gate.chargeLookup()
+  if (!isFree && core.standing(did) === undefined) core.gate.lobby.chargeLookup()
 }
 
 export const rate = defineMethod({

@@ -150,7 +150,7 @@ export class Deposits {
     const spaces = this.#spaces
     const { core, attachments } = spaces
     core.blobs.checkSize(size)
-    attachments.checkCanFit(peer, size)
+    attachments.checkCanFit(core.standing(peer) === undefined ? STRANGERS : peer, size)
     const usage = usageKey(((await requireChain(spaces, work, peer, grant)).at(-1) as GrantRow).id)
     const limit = core.settings.limits.grantStored
     if (((await work.get<number>(usage)) ?? 0) + size + RECORD_BYTES <= limit) return usage

@@ -1,11 +1,10 @@
 // The owner's side of reading an artifact's bytes. A peer gets those of a record that it may read, and no others.
 import type { Json } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import { findLack } from '../../../protocol/spaces/checks.ts'
 import type { ArtifactTicketBody } from '../../../protocol/spaces/wire.ts'
 import type { Lender } from '../../attachments/index.ts'
 import { Work } from '../../core/work.ts'
-import { findLapse, proveChain, requireChain } from '../grants/access.ts'
+import { checkUse, proveChain, requireChain } from '../grants/access.ts'
 import { artifactIn } from '../install.ts'
 import { dueOf, readHead, readRevision } from '../records.ts'
 import { type Space, spaceNamed } from '../space.ts'
@@ -32,11 +31,7 @@ async function spaceFor(
   if (grant === undefined) throw new Refusal('invalid_input', 'the body must name a grant or a handoff')
   const chain = await requireChain(spaces, work, peer, grant)
   const { actions, name } = chain[0].grant
-  const check = (): void => {
-    const objection =
-      findLapse(spaces, chain) ?? findLack([actions.includes('export') ? 'export' : 'read'], actions)
-    if (objection !== undefined) throw new Refusal(objection.code, objection.reason)
-  }
+  const check = (): void => checkUse(spaces, chain, actions.includes('export') ? 'export' : 'read')
   check()
   if (proof !== undefined) await proveChain(spaces, chain, proof.credentials).then(check)
   return spaceNamed(name)

@@ -98,7 +98,9 @@ export class Loans {
       const isAllowed = (): boolean =>
         grants
           .with(core.lineage.latest(owner), 'held')
-          .some((row) => row.grant.space === space && allows(row, 'read', now))
+          .some(
+            (row) => row.grant.space === space && (allows(row, 'read', now) || allows(row, 'export', now)),
+          )
       const isOver =
         want === undefined
           ? !isAllowed() || (at < now - READER_MS && !this.#users.has(name))

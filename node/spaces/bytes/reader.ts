@@ -51,7 +51,7 @@ export class ArtifactReader {
     const id = JSON.stringify([lender.did, from.space, key, from.principal.name])
     let running = this.#running.get(id)
     // Asking the owner at each call would fill its log.
-    if (running === undefined || !mayDo(spaces, { ...running.found.source, lender }, 'read')) {
+    if (running === undefined || !mayFetch(spaces, { ...running.found.source, lender })) {
       const found = await this.#find(from, key)
       running = { found, done: found.copy === undefined ? this.#bring(found) : Promise.resolve(true) }
       const { done } = running
@@ -131,7 +131,7 @@ export class ArtifactReader {
       )
     return spaces.loans.fetch(originOf(source), found, ask).catch((error: unknown) => {
       // The end of the grant erases what had come, which is all that the transfer knows.
-      throw mayDo(spaces, source, 'read') ? error : whyNot(spaces, source, 'read')
+      throw mayFetch(spaces, source) ? error : whyNot(spaces, source, 'read')
     })
   }
 }
@@ -140,3 +140,7 @@ const originOf = ({ lender, id }: Borrowed): Pick<Loan, 'owner' | 'space'> => ({
   owner: lender.did,
   space: id,
 })
+
+function mayFetch(spaces: Spaces, source: Borrowed): boolean {
+  return mayDo(spaces, source, 'read') || mayDo(spaces, source, 'export')
+}

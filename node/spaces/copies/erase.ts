@@ -1,6 +1,7 @@
 import { pages } from '../../core/store/store.ts'
 import type { Facts } from '../../core/work.ts'
 import { finishErasing } from '../forget.ts'
+import { countKey } from '../reviews.ts'
 import { contentPrefix, type Space, spaceNamed, stateKey } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
 import type { Turn } from '../turn.ts'
@@ -42,7 +43,7 @@ export async function beginErasing(
 ): Promise<void> {
   const { work, space } = turn
   for await (const review of reviews.all(space)) await reviews.close(turn, review, 'rejected')
-  for (const key of [table.keyOf(space.name), stateKey(space), `review-count/${space.sid}`]) work.delete(key)
+  for (const key of [table.keyOf(space.name), stateKey(space), countKey(space)]) work.delete(key)
   copies.save(work, { ...copy, kind: 'erasing', fault })
   work.audit('copy.erasing', { space: space.name, peer: copy.owner, code: fault.code, ...facts })
 }

@@ -8,19 +8,15 @@ import type { Commit } from '../../../protocol/spaces/commit.ts'
 import type { SpaceState } from '../../../protocol/spaces/state.ts'
 import type { SyncBody, SyncMark } from '../../../protocol/spaces/wire.ts'
 import type { Core } from '../../core/core.ts'
-import { type Entry, pages, type Range, type Reader, sortable } from '../../core/store/store.ts'
+import { type Entry, each, pages, sortable } from '../../core/store/store.ts'
 import { readOwnDocuments } from '../../identity/index.ts'
 import { documentPrefix, ownDocumentsFor } from '../documents.ts'
-import { noRoom, roomFor } from '../methods/room.ts'
 import { readHead } from '../records.ts'
+import { noRoom, roomFor } from '../room.ts'
 import { commitKey, commitPrefix, orderPrefix, revisionKey, type Space } from '../space.ts'
 
 // A page of a history that has mostly been erased ends here, however little it holds.
 const MAX_COMMITS = 5000
-
-async function* each(reader: Reader, range: Omit<Range, 'limit'>): AsyncGenerator<Entry, undefined> {
-  for await (const page of pages(reader, range)) yield* page
-}
 
 export class Page {
   readonly commits: string[] = []

@@ -52,6 +52,11 @@ export function findLapse({ core, peers, isTaskOpen }: Spaces, chain: Chain): Ob
   return undefined
 }
 
+export function checkUse(spaces: Spaces, chain: Chain, action: Action): void {
+  const objection = findLapse(spaces, chain) ?? findLack([action], chain[0].grant.actions)
+  if (objection !== undefined) throw new Refusal(objection.code, objection.reason)
+}
+
 /**
  * Holds each link's audience to its credential rules, with their status as it is now. What was shown is kept, so
  * that it need not travel again, and so that a link's credential is checked when only those below it call.
@@ -94,13 +99,9 @@ export async function admit(
   action: Action,
 ): Promise<{ space: Space; row: GrantRow }> {
   const chain = await requireChain(spaces, work, caller.did, input.grant)
-  const check = (): void => {
-    const objection = findLapse(spaces, chain) ?? findLack([action], chain[0].grant.actions)
-    if (objection !== undefined) throw new Refusal(objection.code, objection.reason)
-  }
-  check()
+  checkUse(spaces, chain, action)
   await proveChain(spaces, chain, input.credentials)
   // Fetching a status list takes time.
-  check()
+  checkUse(spaces, chain, action)
   return { space: spaceNamed(chain[0].grant.name), row: chain[0] }
 }

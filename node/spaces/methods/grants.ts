@@ -3,8 +3,8 @@ import type { JsonObject } from '../../../did/json.ts'
 import { MaxBytes, SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
 import { defineMethod } from '../../core/gate/method.ts'
 import { endingOf } from '../grants/book.ts'
+import { fitting } from '../room.ts'
 import type { Spaces } from '../spaces.ts'
-import { fitting } from './room.ts'
 
 /** The caller's own live grants, the latest first. To a stranger that is none, whatever the node keeps. */
 export const grants = defineMethod({

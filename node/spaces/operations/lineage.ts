@@ -3,24 +3,15 @@ import type { JsonObject } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
 import { AnyObject } from '../../../protocol/shape.ts'
 import { LineageRecord, signHead } from '../../../protocol/spaces/lineage.ts'
-import type { SpaceState } from '../../../protocol/spaces/state.ts'
 import { defineOperation, listOf, Paging, PagingByNumber } from '../../core/api/operation.ts'
-import { type Entry, type Range, type Reader, readJson, seqOf } from '../../core/store/store.ts'
+import { type Entry, type Range, type Reader, seqOf } from '../../core/store/store.ts'
 import { readDocuments } from '../documents.ts'
 import { StoreCheck } from '../lineage-check.ts'
 import { type Revision, readHead } from '../records.ts'
-import {
-  commitKey,
-  commitPrefix,
-  contentPrefix,
-  InSpace,
-  isRevisionKey,
-  spaceNamed,
-  stateKey,
-} from '../space.ts'
+import { commitKey, commitPrefix, contentPrefix, InSpace, isRevisionKey, spaceNamed } from '../space.ts'
 import { noSuchSpace } from '../space-view.ts'
 import type { Spaces } from '../spaces.ts'
-import { requireWriter } from '../standing.ts'
+import { readState, requireWriter } from '../standing.ts'
 import { existingOrCopy, Whose } from './inputs.ts'
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20
@@ -94,7 +85,7 @@ export const lineageOperations = {
     }),
     output: z.object({ name: z.string(), seq: z.number(), documents: z.array(AnyObject), head: AnyObject }),
     async handle({ space: name, records }, { principal }, { core }: Spaces) {
-      const state = await readJson<SpaceState>(core.store, stateKey(spaceNamed(name)))
+      const state = await readState(core.store, spaceNamed(name))
       if (state === undefined) throw noSuchSpace(name)
       requireWriter(core, name, state, 'export it')
       const head = await signHead(name, state, core.self, core.clock.now())

@@ -6,12 +6,12 @@ import type { Signed } from '../../../did/proof.ts'
 import { AnyObject } from '../../../protocol/shape.ts'
 import type { Commit } from '../../../protocol/spaces/commit.ts'
 import { writerOf } from '../../../protocol/spaces/proposal.ts'
-import type { SpaceState } from '../../../protocol/spaces/state.ts'
 import { defineOperation, listOf, PagingByNumber } from '../../core/api/operation.ts'
-import { pages, readJson } from '../../core/store/store.ts'
+import { pages } from '../../core/store/store.ts'
 import { type Head, readRevision } from '../records.ts'
-import { commitKey, commitPrefix, headPrefix, stateKey } from '../space.ts'
+import { commitKey, commitPrefix, headPrefix } from '../space.ts'
 import type { Spaces } from '../spaces.ts'
+import { readState } from '../standing.ts'
 import { existingOrCopy, Whose } from './inputs.ts'
 import { MAX_PAGE_BYTES } from './read.ts'
 
@@ -109,7 +109,7 @@ export const stateOperations = {
         }
         const hash = createHash('sha256')
         for (const digest of digests.sort()) hash.update(`${digest}\n`)
-        const { head = null, seq = null } = (await readJson<SpaceState>(snapshot, stateKey(space))) ?? {}
+        const { head = null, seq = null } = (await readState(snapshot, space)) ?? {}
         return {
           space: space.name,
           hash: `sha-256:${hash.digest('base64url')}`,

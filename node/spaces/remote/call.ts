@@ -43,7 +43,7 @@ export async function noteEnd(
   await spaces.core.transact((work) => end(spaces, work, id, { code, reason }))
 }
 
-/** The same under a grant that this node holds. */
+/** Calls a grant's owner under it, and notes it if the owner says that it has ended. */
 export async function callUnder<Answer extends z.ZodType>(
   spaces: Spaces,
   { id, grant }: GrantRow,

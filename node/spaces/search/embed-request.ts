@@ -1,11 +1,11 @@
 import { request as httpRequest, type IncomingMessage } from 'node:http'
 import { request as httpsRequest } from 'node:https'
 import { resolve } from 'node:path'
-import { rootCertificates } from 'node:tls'
 import { z } from 'zod'
 import { readTextFile } from '../../../config/text-file.ts'
 import { codeOf } from '../../../did/refusal.ts'
 import type { Core } from '../../core/core.ts'
+import { trustedRoots } from '../../core/egress/create.ts'
 
 const TIMEOUT_MS = 30_000
 const MAX_DIMENSIONS = 8192
@@ -50,9 +50,8 @@ function post(core: Core, base: string, body: string, signal: AbortSignal): Prom
   const url = new URL(base)
   url.pathname = `${url.pathname.replace(/\/+$/, '').replace(/\/embeddings$/, '')}/embeddings`
   const headers = { 'content-type': 'application/json', ...authorization(core) }
-  const { ca } = core.settings.network
   const isSecure = url.protocol === 'https:'
-  const trust = isSecure && ca ? { ca: [...rootCertificates, readTextFile(resolve(core.home.path, ca))] } : {}
+  const trust = isSecure ? { ca: trustedRoots(core.settings, core.home) } : {}
   return new Promise((answer, reject) => {
     const send = (isRepeat: boolean): void => {
       const options = { method: 'POST', headers, signal, ...trust }

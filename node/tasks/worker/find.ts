@@ -26,7 +26,8 @@ export async function findTask(
   wireId: string,
 ): Promise<Found> {
   const plain = await work.get<TaskRecord>(taskKey(wireId))
-  if (plain?.role === 'worker' && lineage.same(plain.peer, caller)) return { task: plain, id: wireId }
+  if (plain?.role === 'worker' && plain.bridge === undefined && lineage.same(plain.peer, caller))
+    return { task: plain, id: wireId }
   // To call it unknown would have its requester send it again, and it would run twice.
   if (plain?.role === 'worker' && lineage.same(plain.peer, documents.claimOf(caller) ?? '')) {
     const message = `${caller} is not proven to succeed ${plain.peer}, whose address must serve the handover`

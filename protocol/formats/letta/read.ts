@@ -1,18 +1,9 @@
-import { isObject, type Json, type JsonObject } from '../../../did/json.ts'
+import { isObject, type Json, type JsonObject, listOf, objectOf } from '../../../did/json.ts'
 import { skillEntry } from '../agent-skills.ts'
 import { roleNaming } from '../definition.ts'
 import { toContent } from '../fields.ts'
 import { type Loss, under } from '../loss.ts'
-import {
-  type Bundle,
-  type Entry,
-  keyFor,
-  listOf,
-  numbering,
-  objectOf,
-  opaqueEntry,
-  textOf,
-} from '../model.ts'
+import { type Bundle, type Entry, keyFor, numbering, opaqueEntry, textOf } from '../model.ts'
 import { noteReasoning, withoutReasoning } from '../reasoning.ts'
 import { objectsIn, type Source } from '../source.ts'
 import {

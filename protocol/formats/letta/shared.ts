@@ -1,6 +1,6 @@
-import { isObject, type Json, type JsonObject } from '../../../did/json.ts'
+import { isObject, type Json, type JsonObject, listOf, objectOf } from '../../../did/json.ts'
 import { CREATED, field, rare, text, time, UPDATED } from '../fields.ts'
-import { listOf, objectOf, textOf } from '../model.ts'
+import { textOf } from '../model.ts'
 import { parsed } from '../reasoning.ts'
 
 export const VENDOR = 'letta'

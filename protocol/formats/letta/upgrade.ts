@@ -1,7 +1,8 @@
 // Version 1 of Letta's Agent File, which is one agent, as version 2.
 import type { Json, JsonObject } from '../../../did/json.ts'
+import { listOf, objectOf } from '../../../did/json.ts'
 import { type Loss, under } from '../loss.ts'
-import { listOf, objectOf, textOf } from '../model.ts'
+import { textOf } from '../model.ts'
 import { without } from './shared.ts'
 
 /** Version 2 refuses a tool with any other member. */

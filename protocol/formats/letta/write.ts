@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from '../../../did/json.ts'
+import { listOf, objectOf } from '../../../did/json.ts'
 import { parseTime } from '../../../did/time.ts'
 import { readSkill, toFolder } from '../../skill.ts'
 import { isSkill } from '../agent-skills.ts'
@@ -9,9 +10,7 @@ import {
   type Bundle,
   type Entry,
   isMemory,
-  listOf,
   type OutFile,
-  objectOf,
   slug,
   textOf,
   vendorOf,

@@ -53,6 +53,10 @@ test("the settings page's example is in force from the start, and each change wi
   }
   expect((await node.client.node.status()).troubles).toEqual([expect.stringContaining('not reloaded')])
 
+  declare(node, first.replace('  messages: [partner]\n', ''))
+  await node.must('reload')
+  expect((await node.client.allow.list()).items).toHaveLength(2)
+
   // What left the file while the node was down goes at its start.
   await node.kill()
   declare(node, '')

@@ -1,7 +1,7 @@
-import { formatSize } from '../../../config/units.ts'
-import { Refusal } from '../../../did/refusal.ts'
-import { SPACE_RESERVE_BYTES } from '../../../protocol/spaces/wire.ts'
-import type { Core } from '../../core/core.ts'
+import { formatSize } from '../../config/units.ts'
+import { Refusal } from '../../did/refusal.ts'
+import { SPACE_RESERVE_BYTES } from '../../protocol/spaces/wire.ts'
+import type { Core } from '../core/core.ts'
 
 /** How many bytes of contents an answer may have, by the limits of both nodes. */
 export function roomFor({ settings: { limits } }: Core, maxBytes: number = limits.envelope): number {
