@@ -128,7 +128,6 @@ export function fromRpcError(error: Json | undefined, retryAfterMs?: number): Wi
 
 export const INVALID_REQUEST: RpcCode = [-32600, 'anpnode.invalid_request']
 export const NO_SUCH_METHOD: RpcCode = [-32601, 'anpnode.method_not_found']
-export const INVALID_PARAMS: RpcCode = [-32602, 'anpnode.invalid_params']
 
 const UNADMITTED = ['forbidden', 'credential_required', 'credential_invalid', 'credential_revoked']
 

@@ -1,4 +1,5 @@
 // A2A, inward: who is calling, in which version, and which method.
+
 import { z } from 'zod'
 import type { JsonObject } from '../../../did/json.ts'
 import { quote, Refusal } from '../../../did/refusal.ts'
@@ -10,13 +11,7 @@ import {
   type Version,
   versionOf,
 } from '../../../protocol/a2a/objects.ts'
-import {
-  INVALID_PARAMS,
-  INVALID_REQUEST,
-  NO_SUCH_METHOD,
-  toRpcError,
-  WireRefusal,
-} from '../../../protocol/errors.ts'
+import { INVALID_REQUEST, NO_SUCH_METHOD, toRpcError, WireRefusal } from '../../../protocol/errors.ts'
 import { TOKEN_RULE } from '../../../protocol/rules.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import { isFinal } from '../../../protocol/task.ts'
@@ -27,6 +22,7 @@ import type { Bridges } from '../bridges.ts'
 import {
   bodyOf,
   decide,
+  INVALID_PARAMS,
   JSON_TYPE,
   type RpcId,
   type RpcRequest,

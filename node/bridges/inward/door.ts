@@ -2,12 +2,14 @@
 import { formatSize } from '../../../config/units.ts'
 import { isObject, type JsonObject, parseJson } from '../../../did/json.ts'
 import { Refusal } from '../../../did/refusal.ts'
-import { INVALID_PARAMS, INVALID_REQUEST, WireRefusal } from '../../../protocol/errors.ts'
+import { INVALID_REQUEST, type RpcCode, WireRefusal } from '../../../protocol/errors.ts'
 import type { Core } from '../../core/core.ts'
 import type { Answer, Knock } from '../../core/endpoint.ts'
 import { checkNonce } from '../../core/gate/nonces.ts'
 import type { Work } from '../../core/work.ts'
 import type { Caller } from '../../tasks/index.ts'
+
+export const INVALID_PARAMS: RpcCode = [-32602, 'anpnode.invalid_params']
 
 export interface Visitor extends Caller {
   /** Given where it signed the request. */

@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import type { JsonObject } from '../../../did/json.ts'
 import { quote, Refusal } from '../../../did/refusal.ts'
-import { INVALID_PARAMS, NO_SUCH_METHOD, toRpcError } from '../../../protocol/errors.ts'
+import { NO_SUCH_METHOD, toRpcError } from '../../../protocol/errors.ts'
 import { inputOf, openRpcDocument, UNFINISHED, WAIT_METHOD } from '../../../protocol/openrpc.ts'
 import { AnyJson, readShape } from '../../../protocol/shape.ts'
 import type { Answer, Knock } from '../../core/endpoint.ts'
@@ -20,6 +20,7 @@ import type { Bridges } from '../bridges.ts'
 import {
   bodyOf,
   decide,
+  INVALID_PARAMS,
   JSON_TYPE,
   type RpcId,
   type RpcRequest,
