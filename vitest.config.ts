@@ -14,7 +14,7 @@ const patience = { testTimeout: 60_000, hookTimeout: 60_000 }
 
 // One of these that started last would leave the other workers idle for minutes.
 const isLong = ({ moduleId }: TestSpecification): boolean =>
-  /system\/(install|nat|kill|recall|operations\/(chaos|deployment))\.test\.ts$/.test(moduleId)
+  /system\/(install|simulation|nat|kill|recall|operations\/(chaos|deployment))\.test\.ts$/.test(moduleId)
 
 class LongFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

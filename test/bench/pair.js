@@ -47,7 +47,13 @@ export class Pair {
     }
   }
 
+  /** Stops both processes where they are, or lets them go on. */
+  freeze(isFrozen) {
+    for (const side of Object.values(this.#sides)) side.signal(isFrozen ? 'SIGSTOP' : 'SIGCONT')
+  }
+
   close() {
+    this.freeze(false)
     return Promise.all(Object.values(this.#sides).map((side) => side.ask('stop').finally(() => side.close())))
   }
 }

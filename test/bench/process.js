@@ -19,6 +19,7 @@ export function startSide(script, name, profileDir) {
       if (answer.error !== undefined) throw new Error(answer.error)
       return answer
     },
+    signal: (name) => child.kill(name),
     async close() {
       if (child.connected) child.disconnect()
       await ended
