@@ -78,7 +78,7 @@ export function wishesOf(core: Core, { peers = {}, block = [], allow, offers = {
       throw new ConfigError('invalid_setting', message, 'Correct it. docs/settings.md has an example.')
     }
   }
-  const rules = Object.entries(allow).flatMap(([what, all]) =>
+  const rules = Object.entries<(string | object)[] | undefined>(allow).flatMap(([what, all = []]) =>
     all.map((one) => (typeof one === 'string' ? { what, who: one } : { ...one, what })),
   ) as { what: string; who?: string; space?: string }[]
   return [

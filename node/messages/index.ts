@@ -17,7 +17,7 @@ export async function addMessages(
   trust: Trust,
   attachments: Attachments,
 ): Promise<{ start(): void }> {
-  const messages: Messages = { core, peers, trust, attachments }
+  const messages: Messages = { core, peers, trust, attachments, serial: 0 }
   addCourier(messages)
   core.gate.add(receive, messages)
   core.api.add(messagesOperations, messages)

@@ -9,4 +9,6 @@ export interface Messages {
   peers: Peers
   trust: Trust
   attachments: Attachments
+  /** Keeps the order of messages that are sent within one millisecond. */
+  serial: number
 }

@@ -31,9 +31,6 @@ interface KeyUse {
   meaning: string
 }
 
-// Keeps the order of messages that are sent within one millisecond.
-let serial = 0
-
 /** Stores a message for the outbox to deliver. */
 export async function send(messages: Messages, draft: Draft, by: Principal): Promise<MessageRecord> {
   const { core, peers, attachments } = messages
@@ -49,7 +46,7 @@ export async function send(messages: Messages, draft: Draft, by: Principal): Pro
   // One stream to a peer, so that its messages arrive in the order of their sending.
   const place = {
     stream: `message-${hashText(core.lineage.first(peer)).slice(0, 20)}`,
-    order: `${sortable(core.clock.now())}-${sortable(++serial)}-${id}`,
+    order: `${sortable(core.clock.now())}-${sortable(++messages.serial)}-${id}`,
   }
 
   return core.transact(async (work) => {

@@ -13,6 +13,9 @@ const { values: flags } = parseArgs({
   },
 })
 
+// Long work yields by real time, which would give one seed several courses.
+performance.now = () => -1
+
 const [from, seeds] =
   flags.replay === undefined ? [Number(flags.from), Number(flags.seeds)] : [Number(flags.replay), 1]
 const totals: Record<string, number> = { seeds: 0, failed: 0, 'simulated seconds': 0 }
