@@ -3,7 +3,7 @@ import { createServer } from 'node:http'
 import { expect, onTestFinished, test } from 'vitest'
 import { csvRecord, jsonCell } from '../../cli/csv.ts'
 import { logKey, readJson, type Store } from '../../node/core/store/store.ts'
-import { createSandbox, listenOnLoopback } from '../support/processes.ts'
+import { createSandbox, listenOnLoopback, ON_POSTGRES } from '../support/processes.ts'
 
 test("an edit to a stopped node's store is found, also when its seals go with it", async () => {
   const sandbox = createSandbox()
@@ -37,7 +37,9 @@ test("an edit to a stopped node's store is found, also when its seals go with it
     node.run(['audit', 'verify']),
     node.run(['audit', 'verify', '--head', head]),
   ])
-  expect(resealed).toMatchObject({ status: 0, stdout: expect.stringContaining('late: entries 1 to') })
+  expect(resealed.status).toBe(0)
+  // Other replicas may write on past one's stop, so there only a seal's age makes it late.
+  expect(resealed.stdout.includes('late: entries 1 to')).toBe(!ON_POSTGRES)
   expect(noted).toMatchObject({ status: 1, stderr: expect.stringContaining('cut off or rewritten') })
 })
 

@@ -119,10 +119,16 @@ test('a setting that the file spells in two ways is refused, not chosen between'
 test('a changed port cannot change a DID, and a newer store is left alone', async () => {
   const sandbox = createSandbox()
   const { did, url, home } = (await sandbox.run(['init', '--json', '--home', 'a', '--port', '0'])).json
-  expect(refusal(await start(sandbox, ['--port', String(await freePort())]))).toMatchObject({
-    message: expect.stringContaining(did),
-    hint: expect.stringContaining(`Keep ${url}`),
-  })
+  const moved = await start(sandbox, ['--port', String(await freePort())])
+  if (ON_POSTGRES) {
+    // Each replica has a port of its own, behind the one URL.
+    expect(moved.json).toMatchObject({ did, url })
+    await sandbox.run(['stop', '--home', 'a'])
+  } else
+    expect(refusal(moved)).toMatchObject({
+      message: expect.stringContaining(did),
+      hint: expect.stringContaining(`Keep ${url}`),
+    })
 
   const everything = () => sandbox.withStore(home, (store) => store.scan({ prefix: '', limit: 1000 }))
   await sandbox.withStore(home, (store) => store.commit({ put: [['format', '999']] }))

@@ -54,10 +54,18 @@ test('a seed replays exactly, in another process and after other seeds', async (
   expect(second).toEqual(first.slice(3))
 })
 
+// Few seeds meet these, so the search begins at one that did. If a change gives that another course, it goes on from there.
+const FIRST_SEEDS: Record<string, number> = {
+  'an answer before its sync': 197,
+  'a budget that does not bind': 92,
+}
+
 test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
   const [promise, ...change] = FAULTS[name]!
   const { stdout } = await run(
     await bundle('simulation', 'faulty', change),
+    '--from',
+    `${FIRST_SEEDS[name] ?? 1}`,
     '--seeds',
     '500',
     '--until',
