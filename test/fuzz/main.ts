@@ -3,6 +3,7 @@ import { parseArgs } from 'node:util'
 import { Refusal } from '../../did/refusal.ts'
 import { IMPORTERS } from './importers.ts'
 import { Mutator } from './mutate.ts'
+import { startWatchdog } from './watchdog.ts'
 import { WIRE } from './wire.ts'
 
 // No input is over a megabyte or two, so only work that grows faster than its input comes near this.
@@ -18,6 +19,7 @@ const { values: flags } = parseArgs({
   },
 })
 
+const begin = startWatchdog(20 * MOST_CPU_MS)
 const faults = new Set<string>()
 for (const [name, target] of Object.entries({ ...WIRE, ...IMPORTERS })) {
   if (flags.only !== undefined && name !== flags.only) continue
@@ -28,6 +30,7 @@ for (const [name, target] of Object.entries({ ...WIRE, ...IMPORTERS })) {
     const fail = (what: string) =>
       faults.size < faults.add(`${name} ${what}`).size &&
       console.log(`FAULT in ${name}, case ${seed}: ${what}`)
+    begin(`${name}, case ${seed}`)
     const before = process.cpuUsage()
     try {
       await target.read(input)

@@ -318,3 +318,15 @@ test('a task that a full worker has refused is canceled at once, since no copy o
   expect((await requester.api.tasks.cancel({ id })).state).toBe('canceled')
   expect(net.trips({ method: CANCEL })).toEqual([])
 })
+
+test("a task that waits on a wrong clock says to set the clocks, not to raise the peer's limit", async () => {
+  await using net = createTestNetwork({ seed: 3 })
+  const { requester, worker, delegate } = await pair(net)
+  await delegate()
+  await net.settle()
+  worker.skewMs = 10 * MINUTE
+  const id = await delegate()
+  await net.clock.advance(100)
+
+  expect(JSON.stringify(await requester.task(id))).toMatch(/clock_skew.*Set both by NTP/)
+})

@@ -12,6 +12,18 @@ export const FAULTS: Record<string, [Promised, file: string, text: string, inste
       return decided
     }).then(early, fail))`,
   ],
+  'a task that is accepted before its sync': [
+    'stored',
+    'node/core/gate/gate.ts',
+    'await this.#core.transact((work) => this.#decide(work, call, claim, served))',
+    `await new Promise((early, fail) => this.#core.transact(async (work) => {
+      const decided = await this.#decide(work, call, claim, served)
+      if (name === 'anpnode.task.submit' && decided.result && !call.brief) early({ isEarly: true })
+      return decided
+    }).then(early, fail))
+    if (outcome.isEarly)
+      return reply(id, { result: { task_id: call.input.task_id, state: 'accepted', seq: '1', attempt: '0' } })`,
+  ],
   'an outbox that a restart forgets': [
     'stored',
     'node/core/outbox/outbox.ts',
