@@ -1,4 +1,4 @@
-const PER_TURN = 4
+const PER_TURN = 2
 // Under a flood nothing more is held back, so that what is to be refused is refused at once.
 const MAX_WAITING = 128
 

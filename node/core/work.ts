@@ -30,8 +30,10 @@ export class Work {
 
   async getText(key: string): Promise<string | undefined> {
     if (this.#written.has(key)) return this.#written.get(key)
-    if (!this.#read.has(key)) this.#read.set(key, await this.#store.get(key))
-    return this.#read.get(key)
+    if (this.#read.has(key)) return this.#read.get(key)
+    const text = await this.#store.get(key)
+    this.#read.set(key, text)
+    return text
   }
 
   async get<T>(key: string): Promise<T | undefined> {

@@ -91,6 +91,26 @@ describe('writes', () => {
     expect(ended).toEqual(ended.map(() => ({ sync: true })))
   })
 
+  test('commits that come in one turn after another share one, and cannot put it off for ever', async () => {
+    const store = await open()
+    const commits: Promise<boolean>[] = []
+    let shared: number | undefined
+    interceptWrites((write) => {
+      shared ??= commits.length
+      return write()
+    })
+    const addEachTurn = (): void => {
+      if (shared !== undefined) return
+      setImmediate(addEachTurn)
+      commits.push(store.commit({ put: [[`k${commits.length}`, '']] }))
+    }
+    addEachTurn()
+    await commits[0]
+
+    expect(shared).toBeGreaterThan(2)
+    await Promise.all(commits)
+  })
+
   test.each([
     ['did not reach', false],
     ['did reach', true],

@@ -1,6 +1,7 @@
 import { Refusal } from '../../did/refusal.ts'
 import { Group } from '../../node/core/store/group.ts'
 import type { Change, Entry, Range, Reader, Snapshot, Store, Watcher } from '../../node/core/store/store.ts'
+import { Watchers } from '../../node/core/store/watchers.ts'
 
 function readerOf(data: Map<string, string>): Reader {
   return {
@@ -22,7 +23,7 @@ export class MemoryStore implements Store {
   readonly #data: Map<string, string>
   readonly #reader: Reader
   readonly #sync: () => Promise<void>
-  readonly #watchers = new Set<{ prefix: string; watcher: Watcher }>()
+  readonly #watchers = new Watchers()
   #failure: { lands: boolean } | undefined
   #doubtful: Group['writes'] = new Map()
 
@@ -46,9 +47,7 @@ export class MemoryStore implements Store {
   }
 
   watch(prefix: string, watcher: Watcher): () => void {
-    const entry = { prefix, watcher }
-    this.#watchers.add(entry)
-    return () => this.#watchers.delete(entry)
+    return this.#watchers.add(prefix, watcher)
   }
 
   async commit(change: Change): Promise<boolean> {
@@ -91,7 +90,6 @@ export class MemoryStore implements Store {
       else this.#data.set(key, value)
     }
     if (writes.size > 0) this.onWrite?.()
-    for (const [key, value] of writes)
-      for (const { prefix, watcher } of this.#watchers) if (key.startsWith(prefix)) watcher(key, value)
+    for (const [key, value] of writes) this.#watchers.tell(key, value)
   }
 }

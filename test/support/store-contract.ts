@@ -217,6 +217,19 @@ export function storeContract(name: string, newDatabase: NewDatabase) {
       expect(told).toEqual([])
     })
 
+    test('a prefix may end before a slash, at one, or after one', async () => {
+      const { store } = await fresh()
+      const keys = ['ab', 'ab/c', 'ab/cd/e', 'ab/d', 'abc/d', 'b/ab/c']
+      const prefixes = ['a', 'ab', 'ab/', 'ab/c', 'ab/cd/', 'b/']
+      const told = prefixes.map((prefix) => {
+        const heard: string[] = []
+        store.watch(prefix, (key) => heard.push(key))
+        return heard
+      })
+      await store.commit({ put: entriesOf(...keys) })
+      expect(told).toEqual(prefixes.map((prefix) => keys.filter((key) => key.startsWith(prefix))))
+    })
+
     test('a watcher can read what it is told of, and ends on the last value', async () => {
       const { store } = await fresh()
       const told: number[] = []

@@ -1,4 +1,5 @@
 import { KeyFilter } from './key-filter.ts'
+import { familyOf } from './store.ts'
 
 // Only a prefix that is often asked for absent keys is worth the scan.
 const MISSES_BEFORE_SCAN = 500
@@ -26,13 +27,13 @@ export class Absences {
   }
 
   isAbsent(key: string): boolean {
-    const known = this.#prefixes.get(prefixOf(key))
+    const known = this.#prefixes.get(familyOf(key))
     return known?.limit !== undefined && known.filter?.mayHave(key) === false
   }
 
   /** Called before any reader can know of the write, so that the filter is never behind. */
   noteWrite(key: string): void {
-    const prefix = prefixOf(key)
+    const prefix = familyOf(key)
     const known = this.#prefixes.get(prefix)
     if (known?.filter === undefined) return
     known.filter.add(key)
@@ -40,7 +41,7 @@ export class Absences {
   }
 
   noteMiss(key: string): void {
-    const prefix = prefixOf(key)
+    const prefix = familyOf(key)
     if (prefix === '') return
     const known = this.#prefixes.get(prefix) ?? { misses: 0 }
     this.#prefixes.set(prefix, known)
@@ -52,5 +53,3 @@ export class Absences {
     )
   }
 }
-
-const prefixOf = (key: string): string => key.slice(0, key.indexOf('/') + 1)

@@ -7,18 +7,19 @@ import { bounds } from './level-files.ts'
 import { type Compactable, Purger } from './purge.ts'
 import { Recent } from './recent.ts'
 import { type Entry, LOG_PREFIX, type Range, type Snapshot, type Store, type Watcher } from './store.ts'
+import { Watchers } from './watchers.ts'
 
 interface Pending {
   change: GroupChange
   resolve: (committed: boolean) => void
   reject: (error: unknown) => void
-  jumped: boolean
 }
 
 type Database = Level<string, string>
 
 // With no cap, all concurrent requests fall into step, and each side idles while the other works.
 const MAX_GROUP = 16
+const ENOUGH_FOR_GROUP = 12
 // Every table spans all prefixes, so each flush of the buffer makes LevelDB rewrite a file for each of them
 // in the level below. Rare flushes and small files keep that down.
 const TUNING = { writeBufferSize: 32 * 2 ** 20, blockSize: 16 * 2 ** 10, maxFileSize: 2 ** 20 }
@@ -60,7 +61,7 @@ class LevelStore implements Store {
   fault: string | undefined
   readonly #db: Database
   readonly #path: string
-  readonly #watchers = new Set<{ prefix: string; watcher: Watcher }>()
+  readonly #watchers = new Watchers()
   readonly #queue: Pending[] = []
   // These two are sound because this process alone has the database open.
   readonly #recent = new Recent()
@@ -100,15 +101,13 @@ class LevelStore implements Store {
   }
 
   watch(prefix: string, watcher: Watcher): () => void {
-    const entry = { prefix, watcher }
-    this.#watchers.add(entry)
-    return () => this.#watchers.delete(entry)
+    return this.#watchers.add(prefix, watcher)
   }
 
   commit(change: GroupChange): Promise<boolean> {
     if (this.fault !== undefined || this.#closed) return Promise.reject(this.#refusal())
     return new Promise((resolve, reject) => {
-      this.#queue.push({ change, resolve, reject, jumped: false })
+      this.#queue.push({ change, resolve, reject })
       this.#flushing ??= this.#flush()
     })
   }
@@ -144,9 +143,8 @@ class LevelStore implements Store {
   }
 
   async #flush(): Promise<void> {
-    // Lets the other commits of this turn join the first group.
-    await Promise.resolve()
     while (this.#queue.length > 0) {
+      await this.#gather()
       const taken = this.#queue.splice(0, MAX_GROUP)
       const group = new Group((key) => this.#read(key))
       let verdicts: boolean[]
@@ -158,27 +156,20 @@ class LevelStore implements Store {
         for (const { reject } of [...taken, ...this.#queue.splice(0)]) reject(this.#refusal())
         break
       }
-      for (const [key, value] of group.writes) if (!key.startsWith(LOG_PREFIX)) this.#recent.set(key, value)
-      for (const [key, value] of group.writes) this.#notify(key, value)
+      group.writes.forEach((value, key) => key.startsWith(LOG_PREFIX) || this.#recent.set(key, value))
+      group.writes.forEach((value, key) => this.#watchers.tell(key, value))
       // A loser is told only now, so that its next try reads what beat it.
       taken.forEach(({ resolve }, at) => resolve(verdicts[at] === true))
-      await this.#letSequelsIn(taken)
     }
     this.#flushing = undefined
   }
 
-  /**
-   * Puts the commits that follow from a group ahead of those that wait, so that some requests finish and
-   * keep the peer busy. First come, first served would move all of them through each step together.
-   */
-  async #letSequelsIn(done: Pending[]): Promise<void> {
-    const waiting = this.#queue.length
-    await new Promise((resolve) => process.nextTick(resolve))
-    // Only one step may jump the queue, or a loop of commits could hold it up for ever.
-    if (done.some(({ jumped }) => jumped) || waiting === 0) return
-    const sequels = this.#queue.splice(waiting)
-    for (const pending of sequels) pending.jumped = true
-    this.#queue.unshift(...sequels)
+  /** Waits for as long as each turn of the event loop brings more commits, so that a busy node syncs less often. */
+  async #gather(): Promise<void> {
+    for (let seen = 0; seen < this.#queue.length && this.#queue.length < ENOUGH_FOR_GROUP; ) {
+      seen = this.#queue.length
+      await new Promise((resolve) => setImmediate(resolve))
+    }
   }
 
   async #write(writes: Group['writes']): Promise<void> {
@@ -207,10 +198,6 @@ class LevelStore implements Store {
     }
   }
 
-  #notify(key: string, value: string | undefined): void {
-    for (const { prefix, watcher } of this.#watchers) if (key.startsWith(prefix)) watcher(key, value)
-  }
-
   /**
    * After one failed write LevelDB acknowledges later ones and then loses them, since they follow a torn
    * record in its log. So nothing more is written until it has been opened afresh.
@@ -231,7 +218,7 @@ class LevelStore implements Store {
     await this.#db.open()
     this.#recent.clear()
     this.fault = undefined
-    for (const key of doubtful) this.#notify(key, this.#db.getSync(key))
+    for (const key of doubtful) this.#watchers.tell(key, this.#db.getSync(key))
   }
 
   async #untilOpen(): Promise<void> {

@@ -1,4 +1,5 @@
 import type { Bucket } from '../buckets/bucket.ts'
+import { memoize } from '../memo.ts'
 
 export type Entry = [key: string, value: string]
 
@@ -97,6 +98,9 @@ export interface Shared {
   readonly bucket: Bucket
 }
 
+/** The start of a key, up to and with its first slash. */
+export const familyOf = (key: string): string => key.slice(0, key.indexOf('/') + 1)
+
 /** A number as part of a key, so that keys sort as the numbers do. */
 export function sortable(number: number): string {
   return String(Math.max(0, Math.floor(number))).padStart(16, '0')
@@ -106,7 +110,7 @@ export const LOG_PREFIX = 'log/'
 export const logPrefix = (log: string): string => `${LOG_PREFIX}${log}/`
 export const logKey = (log: string, seq: number): string => logPrefix(log) + sortable(seq)
 /** Holds the number of the log's last entry. */
-export const logHeadKey = (log: string): string => `log-head/${log}`
+export const logHeadKey = memoize((log) => `log-head/${log}`)
 export const seqOf = (key: string): number => Number(key.slice(-16))
 
 export async function readJson<T>(reader: Pick<Reader, 'get'>, key: string): Promise<T | undefined> {

@@ -1,4 +1,5 @@
 import { hashText } from '../../../did/digest.ts'
+import { memoize } from '../memo.ts'
 import { pages, type Store } from './store.ts'
 
 /**
@@ -7,11 +8,13 @@ import { pages, type Store } from './store.ts'
  */
 export class Table<Row> {
   readonly #prefix: string
+  readonly #keyOf: (name: string) => string
   readonly #rows = new Map<string, Row>()
   readonly #listeners: ((row: Row | undefined) => void)[] = []
 
   constructor(prefix: string) {
     this.#prefix = prefix
+    this.#keyOf = memoize((name) => this.keyOf(name))
   }
 
   async load(store: Store): Promise<void> {
@@ -26,7 +29,7 @@ export class Table<Row> {
   }
 
   get(name: string): Row | undefined {
-    return this.#rows.get(this.keyOf(name))
+    return this.#rows.size === 0 ? undefined : this.#rows.get(this.#keyOf(name))
   }
 
   all(): Row[] {

@@ -88,10 +88,7 @@ class PostgresStore implements Store {
   }
 
   watch(prefix: string, watcher: Watcher): () => void {
-    const { watchers } = this.#writer.view
-    const entry = { prefix, watcher }
-    watchers.add(entry)
-    return () => watchers.delete(entry)
+    return this.#writer.view.watchers.add(prefix, watcher)
   }
 
   async commit(given: Change): Promise<boolean> {

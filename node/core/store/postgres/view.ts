@@ -1,6 +1,7 @@
 import { Absences } from '../absences.ts'
 import { Recent } from '../recent.ts'
-import { type Entry, LOG_PREFIX, type Range, type Watcher } from '../store.ts'
+import { type Entry, LOG_PREFIX, type Range } from '../store.ts'
+import { Watchers } from '../watchers.ts'
 import type { Write } from './batch.ts'
 import type { Queries } from './database.ts'
 import { readKeys, readRange } from './rows.ts'
@@ -21,7 +22,7 @@ const KEY_PAGE = 10_000
  */
 export class View {
   version: number
-  readonly watchers = new Set<{ prefix: string; watcher: Watcher }>()
+  readonly watchers = new Watchers()
   readonly #database: Queries
   readonly #reach: (version: number) => Promise<void> | undefined
   readonly #recent = new Recent(RECENT_CHARS)
@@ -97,8 +98,7 @@ export class View {
       if (!key.startsWith(LOG_PREFIX)) this.#recent.set(key, value)
       for (const scan of this.#scans) if (key.startsWith(scan.prefix)) scan.writes.set(key, value)
     }
-    for (const [key, value] of valued)
-      for (const { prefix, watcher } of this.watchers) if (key.startsWith(prefix)) watcher(key, value)
+    for (const [key, value] of valued) this.watchers.tell(key, value)
   }
 
   forgetAll(): void {

@@ -149,9 +149,7 @@ export class Writer {
 
   async #catchUp(session: Session): Promise<void> {
     const { view } = this
-    const watched = (): string[] => [
-      ...new Set([...view.watchers].map(({ prefix }) => prefix).concat(this.fence ?? [])),
-    ]
+    const watched = (): string[] => [...new Set(view.watchers.prefixes.concat(this.fence ?? []))]
     for (;;) {
       const prefixes = watched()
       const { version, isWhole, writes } = await readNews(session, view.version, prefixes)
