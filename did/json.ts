@@ -165,12 +165,38 @@ function write(value: unknown, maxDepth: number, depth: number): string {
   if (prototype !== Object.prototype && prototype !== null) {
     throw new Refusal('invalid_json', `JSON cannot carry a ${value.constructor.name}; use plain values`)
   }
-  for (const key of Object.keys(value).sort()) {
+  for (const key of sortedKeys(value)) {
     const member = (value as Record<string, unknown>)[key]
-    if (member !== undefined)
-      text += `${text && ','}${writeString(key)}:${write(member, maxDepth, depth + 1)}`
+    if (member !== undefined) text += (text && ',') + writeKey(key) + write(member, maxDepth, depth + 1)
   }
   return `{${text}}`
+}
+
+const FEW_KEYS = 24
+
+/** `sort` takes longer to set itself up than insertion takes for a few keys. Both compare UTF-16 code units. */
+function sortedKeys(value: object): string[] {
+  const keys = Object.keys(value)
+  if (keys.length > FEW_KEYS) return keys.sort()
+  for (let next = 1; next < keys.length; next++) {
+    const key = keys[next] as string
+    let at = next
+    for (; at > 0 && (keys[at - 1] as string) > key; at--) keys[at] = keys[at - 1] as string
+    keys[at] = key
+  }
+  return keys
+}
+
+const [MAX_KNOWN_KEYS, MAX_KNOWN_KEY_LENGTH] = [1000, 32]
+const knownKeys = new Map<string, string>()
+
+function writeKey(key: string): string {
+  let text = knownKeys.get(key)
+  if (text !== undefined) return text
+  text = `${writeString(key)}:`
+  if (knownKeys.size >= MAX_KNOWN_KEYS) knownKeys.clear()
+  if (key.length <= MAX_KNOWN_KEY_LENGTH) knownKeys.set(key, text)
+  return text
 }
 
 // Most strings need no escape, and testing for that is quicker than JSON.stringify.

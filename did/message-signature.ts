@@ -28,7 +28,25 @@ const PARAMETER =
 const unescaped = (text: string | undefined): string | undefined =>
   text?.includes('\\') ? text.replace(/\\(.)/g, '$1') : text
 
+// What every node and SDK writes on an envelope. One match reads it several times as fast as the loop below.
+const USUAL =
+  /^sig1=(\("@method" "@target-uri" "content-digest"\);created=(\d{1,15});expires=(\d{1,15});nonce="([\w-]*)";keyid="([!#-[\]-~]*)")$/
+
 export function parseSignatureInput(header: string): SignatureInput {
+  const usual = header.length <= MAX_INPUT_LENGTH ? USUAL.exec(header) : null
+  if (usual === null) return parseAny(header)
+  return {
+    text: usual[1] as string,
+    components: ['@method', '@target-uri', 'content-digest'],
+    created: Number(usual[2]),
+    expires: Number(usual[3]),
+    nonce: usual[4],
+    keyId: usual[5] as string,
+    algorithm: undefined,
+  }
+}
+
+function parseAny(header: string): SignatureInput {
   const start = header.length <= MAX_INPUT_LENGTH ? COMPONENTS.exec(header) : null
   if (start === null) throw malformed('it does not begin with sig1=(…)')
   const values = new Map<string, string | number | undefined>()

@@ -13,7 +13,7 @@ import type { Signer } from '../did/signer.ts'
 import { type Auth, type Envelope, ORIGIN_PROOF_SCHEME } from './envelope.ts'
 
 const COMPONENTS = '"@method" "@target-uri" "content-digest"'
-const SIGNATURE = /^sig1=:([A-Za-z0-9+/]{85}[AQgw]==):$/
+const COVERED = `(${COMPONENTS})`
 
 /** What an envelope says of where it comes from. None of it is proven until `verifyOrigin` returns. */
 export interface OriginClaim {
@@ -40,6 +40,8 @@ function baseOf(method: string, target: OriginClaim['target'], digest: string, i
   )
 }
 
+const spell = (signature: Buffer): string => `sig1=:${signature.toString('base64')}:`
+
 /** Times are Unix seconds. */
 export async function signOrigin(
   envelope: Envelope,
@@ -49,14 +51,14 @@ export async function signOrigin(
   const { target } = envelope.meta
   if (target === undefined) throw new Error('an origin proof needs meta.target')
   const digest = digestOfEnvelope(envelope)
-  const input = `(${COMPONENTS});created=${created};expires=${expires};nonce="${nonce}";keyid="${signer.keyId}"`
+  const input = `${COVERED};created=${created};expires=${expires};nonce="${nonce}";keyid="${signer.keyId}"`
   const signature = Buffer.from(await signer.sign(baseOf(envelope.method, target, digest, input)))
   return {
     scheme: ORIGIN_PROOF_SCHEME,
     origin_proof: {
       contentDigest: digest,
       signatureInput: `sig1=${input}`,
-      signature: `sig1=:${signature.toString('base64')}:`,
+      signature: spell(signature),
     },
   }
 }
@@ -67,7 +69,7 @@ export function readOriginClaim({ method, meta, auth }: Envelope): OriginClaim {
     throw new Refusal('unauthorized', `${method} needs an origin proof, meta.sender_did and meta.target`)
   }
   const input = parseSignatureInput(auth.origin_proof.signatureInput)
-  if (!input.text.startsWith(`(${COMPONENTS})`)) throw invalid(`it must cover exactly ${COMPONENTS}`)
+  if (!input.text.startsWith(COVERED)) throw invalid(`it must cover exactly ${COMPONENTS}`)
   if (!input.nonce) throw invalid('it has no nonce')
   if (!input.keyId.startsWith(`${sender}#`)) throw invalid('its key does not belong to meta.sender_did')
   return { sender, target, input, nonce: input.nonce, proof: auth.origin_proof }
@@ -83,9 +85,11 @@ export function checkContent(envelope: Envelope, claim: OriginClaim): void {
 /** Checks the signature, which covers the content only once `checkContent` has passed too. */
 export function verifyOrigin(envelope: Envelope, claim: OriginClaim, sender: DidDocument): void {
   const key = signingKeyOf(sender, claim.input)
-  const [, signature = ''] = SIGNATURE.exec(claim.proof.signature) ?? []
+  const signature = Buffer.from(claim.proof.signature.slice('sig1=:'.length, -1), 'base64')
   const base = baseOf(envelope.method, claim.target, claim.proof.contentDigest, claim.input.text)
-  if (!key.verify(Buffer.from(signature, 'base64'), base)) throw invalid('its signature does not match')
+  // Buffer skips what it cannot read, so only a text that comes back the same is accepted.
+  const isSpelled = signature.length === 64 && spell(signature) === claim.proof.signature
+  if (!isSpelled || !key.verify(signature, base)) throw invalid('its signature does not match')
 }
 
 /** What a request means. A retry may wait for another time or bring newer credentials, and mean the same. */

@@ -180,6 +180,17 @@ describe('canonicalize', () => {
     expect(canonicalize(value)).toBe('{"B":1e+21,"b":[{"10":0,"2":0}],"😀":0,"\uff21":1}')
   })
 
+  test('sorts few keys and many alike, and writes a key as it writes a string', () => {
+    const keys = fc.uniqueArray(fc.string({ unit: 'binary', maxLength: 40 }), { maxLength: 40, size: 'max' })
+    fc.assert(
+      fc.property(keys, (all) => {
+        const members = all.toSorted().map((key) => `${JSON.stringify(key)}:0`)
+        expect(canonicalize(Object.fromEntries(all.map((key) => [key, 0])))).toBe(`{${members.join()}}`)
+      }),
+      { seed: 3, numRuns: 300 },
+    )
+  })
+
   test('writes every character as JSON.stringify does', () => {
     const characters = Array.from({ length: 0x10000 }, (_, unit) => String.fromCharCode(unit))
 

@@ -1,3 +1,4 @@
+import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { checkTime, parseSignatureInput } from '../../did/message-signature.ts'
 import { refusalOf } from './fixtures.ts'
@@ -13,6 +14,25 @@ test('parameters are read in any order, and unknown ones stay in the signed text
     nonce: 'a"b\\',
     keyId: 'k',
   })
+})
+
+test('the usual form reads as it does with one more parameter, which no short cut takes', () => {
+  const read = (header: string) => {
+    try {
+      return { ...parseSignatureInput(header), text: undefined }
+    } catch {
+      return 'refused'
+    }
+  }
+  const text = fc.string({ unit: fc.constantFrom(...'aZ0aZ0_-#:%"\\ ;é\n'.split('')), maxLength: 4 })
+  const time = fc.stringMatching(/^\d{0,16}$/)
+  fc.assert(
+    fc.property(time, time, text, text, (created, expires, nonce, key) => {
+      const header = `sig1=("@method" "@target-uri" "content-digest");created=${created};expires=${expires};nonce="${nonce}";keyid="${key}"`
+      expect(read(header)).toEqual(read(`${header};more`))
+    }),
+    { seed: 1, numRuns: 3000 },
+  )
 })
 
 test('an empty list covers no component', () => {

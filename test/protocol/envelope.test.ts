@@ -132,6 +132,19 @@ describe('the origin proof', () => {
     expect(refusalOf(() => authenticate(json, alice.document)).message).toContain('signature does not match')
   })
 
+  test.each([
+    ['another label', /^sig1/, 'sig2'],
+    ['no padding', '==:', ':'],
+    ['a space inside', '=:', '=: '],
+    ['another end', /:$/, ';'],
+    ['spare bits set', /[AQgw](?===:$)/, (last: string) => String.fromCharCode(last.charCodeAt(0) + 1)],
+  ])('is refused when its signature is spelled with %s', (_, from, to) => {
+    const signature = auth.origin_proof.signature.replace(from, to as string)
+    const json = withParams({ auth: { ...auth, origin_proof: { ...auth.origin_proof, signature } } })
+
+    expect(refusalOf(() => authenticate(json, alice.document)).message).toContain('signature does not match')
+  })
+
   test("is refused when made with another DID's key", async () => {
     const json = frame({ ...envelope, auth: await signOrigin(envelope, mallory.signer, TIMES) }, 'r')
 
