@@ -4,7 +4,7 @@ import { isIP, type LookupFunction } from 'node:net'
 import type { Readable } from 'node:stream'
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls'
 import { LRUCache } from 'lru-cache'
-import { Pool } from 'undici'
+import type { Pool } from 'undici'
 import { codeOf, messageOf, quote } from '../../../did/refusal.ts'
 import { memoize } from '../memo.ts'
 import { chunksOf, flatHeaders, type Transfer, type TransferAnswer } from '../transfer.ts'
@@ -40,6 +40,9 @@ const GET_HEADERS = { accept: 'application/json' }
 const POST_HEADERS = { 'content-type': 'application/json' }
 const NO_BYTES = new Uint8Array()
 
+// Loaded at the first request, since it takes 8 MB and a node may go long without calling anyone.
+let undici: typeof import('undici') | undefined
+
 export class HttpEgress implements Egress {
   readonly #policy: EgressPolicy
   readonly #secureContext: SecureContext | undefined
@@ -61,10 +64,12 @@ export class HttpEgress implements Egress {
   }
 
   async request(request: EgressRequest): Promise<EgressResponse> {
+    undici ??= await import('undici')
     return exchange(...this.#open(request), request)
   }
 
   async transfer(transfer: Transfer, source: string): Promise<TransferAnswer> {
+    undici ??= await import('undici')
     return stream(...this.#open({ url: transfer.uri, source }), transfer)
   }
 
@@ -113,6 +118,7 @@ export class HttpEgress implements Egress {
         // Node 20 abandons an address after 250 ms, which a busy event loop or a distant host takes up.
         autoSelectFamilyAttemptTimeout: 2000,
       }
+      const { Pool } = undici as typeof import('undici')
       pool = new Pool(origin, { connect, keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: 0, bodyTimeout: 0 })
       this.#pools.set(key, pool)
     }
