@@ -1,3 +1,5 @@
+import { pauseFor } from './pace.ts'
+
 const PER_TURN = 2
 // Under a flood nothing more is held back, so that what is to be refused is refused at once.
 const MAX_WAITING = 128
@@ -14,7 +16,7 @@ export class Turnstile {
   enter(): Promise<void> | undefined {
     if (this.#passed === 0) setImmediate(() => this.#turn())
     if (this.#passed++ < PER_TURN || this.#waiting.length >= MAX_WAITING) return undefined
-    return new Promise((resolve) => this.#waiting.push(resolve))
+    return pauseFor(new Promise<void>((resolve) => this.#waiting.push(resolve)))
   }
 
   #turn(): void {
