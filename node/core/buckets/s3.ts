@@ -16,7 +16,14 @@ interface Ask {
 
 const STALL_MS = 60_000
 
-const tagOf = (xml: string, tag: string): string | undefined => new RegExp(`<${tag}>([^<]*)<`).exec(xml)?.[1]
+const ENTITIES: Record<string, string> = { amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" }
+
+const tagOf = (xml: string, tag: string): string | undefined =>
+  new RegExp(`<${tag}>([^<]*)<`)
+    .exec(xml)?.[1]
+    ?.replace(/&(?:#(\d{1,5})|(amp|lt|gt|quot|apos));/g, (_whole, code: string | undefined, name: string) =>
+      code === undefined ? (ENTITIES[name] as string) : String.fromCharCode(Number(code)),
+    )
 
 /** Five calls of the S3 API, by path. The operator chose the URL, so the egress guard has no say. */
 export class S3Bucket implements Bucket {
@@ -37,7 +44,19 @@ export class S3Bucket implements Bucket {
 
   async put(name: string, size: number, chunks: AsyncIterable<Uint8Array>): Promise<void> {
     const headers = { 'content-length': String(size) }
-    const { body } = await this.#ask({ method: 'PUT', name, headers, body: Readable.from(chunks) })
+    // A source that refuses breaks the request too, and that is no fault of the bucket's.
+    let fault: Refusal | undefined
+    async function* watched(): AsyncGenerator<Uint8Array> {
+      try {
+        yield* chunks
+      } catch (error) {
+        if (error instanceof Refusal) fault = error
+        throw error
+      }
+    }
+    const { body } = await this.#ask({ method: 'PUT', name, headers, body: Readable.from(watched()) }).catch(
+      (error: unknown) => Promise.reject(fault ?? error),
+    )
     await body.dump()
   }
 
@@ -62,21 +81,19 @@ export class S3Bucket implements Bucket {
   }
 
   async *list(prefix: string): AsyncGenerator<Kept> {
-    for (let after = '', hasMore = true; hasMore; ) {
-      const query = {
-        'list-type': '2',
-        prefix: this.#prefix + prefix,
-        ...(after && { 'start-after': after }),
-      }
+    const query: Record<string, string> = { 'list-type': '2', prefix: this.#prefix + prefix }
+    for (;;) {
       const xml = await (await this.#ask({ method: 'GET', query })).body.text()
-      // Our names have no character that XML escapes.
       for (const [item] of xml.matchAll(/<Contents>.*?<\/Contents>/gs)) {
-        after = tagOf(item, 'Key') as string
-        const name = after.slice(this.#prefix.length)
+        const name = (tagOf(item, 'Key') ?? '').slice(this.#prefix.length)
         if (/^(?:attachments|pieces|[0-9a-f]+)\/[0-9a-f/]+$/.test(name))
           yield { name, size: Number(tagOf(item, 'Size')) }
       }
-      hasMore = tagOf(xml, 'IsTruncated') === 'true'
+      if (tagOf(xml, 'IsTruncated') !== 'true') return
+      // A page may be empty and not the last, so only the token says where the next begins.
+      const token = tagOf(xml, 'NextContinuationToken')
+      if (!token || token === query['continuation-token']) throw this.#refusal('its listing does not go on')
+      query['continuation-token'] = token
     }
   }
 

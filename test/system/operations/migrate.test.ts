@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto'
 import { cpSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { Readable } from 'node:stream'
 import { expect, test } from 'vitest'
+import { S3Bucket } from '../../../node/core/buckets/s3.ts'
 import { finalTask, offerCommand, refusal } from '../../e2e/fixtures.ts'
 import { query } from '../../support/postgres.js'
 import { createSandbox, Daemon, until } from '../../support/processes.ts'
@@ -120,4 +122,19 @@ test('replicas keep their files in S3, wait out its outage, and erase what is fo
   await expect(sandbox.start('intruder', [], env)).rejects.toThrow('holds the blobs of another node')
   const wrong = { ...env, ANP_NODE_BLOBS_URL: `${s3.url}/theirs`, ANP_NODE_BLOBS_SECRET: 'hunter2' }
   await expect(sandbox.start('mistaken', [], wrong)).rejects.toThrow(/blobs\.secret.*403/)
+})
+
+test('a bucket is listed past its first page', async (context) => {
+  const { url, keys } = await startS3(context)
+  const [keyId, secret] = Object.values(keys)
+  const bucket = new S3Bucket({ url: `${url}/ours`, keyId, secret, region: 'us-east-1' }, undefined)
+  const names = Array.from({ length: 1010 }, (_, at) => `pieces/${1000 + at}`)
+  for (let at = 0; at < names.length; at += 50)
+    await Promise.all(
+      names.slice(at, at + 50).map((name) => bucket.put(name, 1, Readable.from([Buffer.from('x')]))),
+    )
+  const listed = []
+  for await (const { name } of bucket.list('pieces/')) listed.push(name)
+
+  expect(listed).toEqual(names)
 })
