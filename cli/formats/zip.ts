@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer'
 import { buffer } from 'node:stream/consumers'
 import { promisify } from 'node:util'
 import { crc32 } from 'node:zlib'
@@ -36,6 +37,16 @@ function listEntries(zip: yauzl.ZipFile): Promise<yauzl.Entry[]> {
   })
 }
 
+const UTF8_FLAG = 0x800
+
+/** Without its flag a name is CP437 by the standard, but zip and macOS write UTF-8 and leave the flag off. */
+function nameOf({ fileName, fileNameRaw, extraFields }: yauzl.Entry): string {
+  // Both agree on dots and slashes, so the library's check of the one holds for the other.
+  return isUtf8(fileNameRaw)
+    ? yauzl.getFileNameLowLevel(UTF8_FLAG, fileNameRaw, extraFields, false)
+    : fileName
+}
+
 /** Nothing is unpacked to the disk. The library refuses a name that leaves the folder, and an entry larger than it says. */
 export async function readZip(
   bytes: Buffer,
@@ -53,7 +64,7 @@ export async function readZip(
     const files = new Map<string, InFile>()
     const open = promisify<yauzl.Entry, NodeJS.ReadableStream>(zip.openReadStream.bind(zip))
     for (const entry of entries) {
-      const { fileName: path, externalFileAttributes: attributes } = entry
+      const [path, attributes] = [nameOf(entry), entry.externalFileAttributes]
       if (path.endsWith('/') || /(^|\/)(__MACOSX\/|\.DS_Store$)/.test(path)) continue
       if (files.has(path)) throw new Error(`it holds ${path} twice`)
       if (((attributes >>> 16) & 0o170000) === 0o120000) onLink(path)
