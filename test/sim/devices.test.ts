@@ -352,7 +352,10 @@ test('a secret is refused in an edit, also where only the history has it', async
   const withLong = A.change(A.clone(start), (doc) =>
     Object.assign(doc, { n: 2n ** 60n, note: `a ${SECRET} b` }),
   )
+  const blank = A.change(A.clone(start), (doc) => (doc.note = `my key: ${SECRET.slice(0, 4)}...`))
+  const pasted = A.change(blank, (doc) => A.updateText(doc, ['note'], `my key: ${SECRET}`))
   const attempts: Said[] = [
+    { changes: [base64(A.save(pasted))], edits: [unset('note')] },
     { edits: [set('note', SECRET)] },
     { edits: [set('note', SECRET), unset('note')] },
     { edits: [add('list', SECRET), unset('list')] },
