@@ -32,8 +32,9 @@ export class Work {
     if (this.#written.has(key)) return this.#written.get(key)
     if (this.#read.has(key)) return this.#read.get(key)
     const text = await this.#store.get(key)
-    this.#read.set(key, text)
-    return text
+    // Of two reads at once the first stands, or the commit would not check what its caller saw.
+    if (!this.#read.has(key)) this.#read.set(key, text)
+    return this.#read.get(key)
   }
 
   async get<T>(key: string): Promise<T | undefined> {

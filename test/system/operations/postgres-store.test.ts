@@ -157,6 +157,17 @@ describe('several that share a store', () => {
   })
 })
 
+test('closing does not wait for a read that the server never answers', async () => {
+  const { state, through } = await wire()
+  const store = await open(through)
+  await store.get('first')
+  state.holding = 'down'
+  const read = store.get('second').catch((error) => error.code)
+  await until(() => state.held.length > 0)
+  await store.close()
+  expect(await read).toBe('unavailable')
+}, 20_000)
+
 describe('a connection that breaks', () => {
   test('after the server has committed: the watchers are told, once it is back', async () => {
     const { state, cut, through } = await wire()

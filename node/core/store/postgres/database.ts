@@ -19,6 +19,7 @@ const CONNECT_TIMEOUT_MS = 10_000
 const KEEP_ALIVE_MS = 5000
 // Long enough for the largest import. It ends a wait on a server that is reachable and says nothing.
 const QUERY_TIMEOUT_MS = 300_000
+const CLOSE_GRACE_MS = 1000
 const OLDEST_VERSION = 13
 
 const CURES: Record<string, string> = {
@@ -36,6 +37,7 @@ export class Database implements Queries {
   readonly #config: pg.ClientConfig
   readonly #pool: pg.Pool
   readonly #prepared = new WeakSet<pg.ClientBase>()
+  readonly #busy = new Set<pg.Client>()
   readonly #sessions = new Set<Session>()
 
   constructor(url: string) {
@@ -54,6 +56,8 @@ export class Database implements Queries {
     this.#pool = new pg.Pool({ ...this.#config, max: POOL_SIZE })
     // A connection that breaks says so to its next statement too.
     this.#pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}))
+    this.#pool.on('acquire', (client) => this.#busy.add(client as unknown as pg.Client))
+    this.#pool.on('release', (_error, client) => this.#busy.delete(client as unknown as pg.Client))
   }
 
   /** Makes the tables, unless they are there. */
@@ -128,7 +132,12 @@ export class Database implements Queries {
 
   async close(): Promise<void> {
     await Promise.all([...this.#sessions].map((session) => session.end()))
-    await this.#pool.end()
+    // The pool waits for each statement, which a silent server would never answer.
+    const cutOff = setTimeout(
+      () => this.#busy.forEach((client) => client.connection.stream.destroy()),
+      CLOSE_GRACE_MS,
+    )
+    await this.#pool.end().finally(() => clearTimeout(cutOff))
   }
 
   refusal(reason: string, cause?: unknown): Refusal {
