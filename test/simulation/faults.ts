@@ -52,8 +52,8 @@ export const FAULTS: Record<string, [Promised, file: string, text: string, inste
   'a signature that is not checked': [
     'closed',
     'protocol/origin-proof.ts',
-    "if (!key.verify(Buffer.from(signature, 'base64'), base))",
-    'if (false)',
+    '!key.verify(signature, base)',
+    'false',
   ],
   'a budget that does not bind': [
     'closed',
