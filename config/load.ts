@@ -48,7 +48,8 @@ export function loadSettings(home: Home, given: SettingsInput, env: NodeJS.Proce
  */
 export function saveSettings(home: Home, values: SettingsInput, without: string[] = []): boolean {
   const { document } = readSettingsFile(home)
-  if (document.contents === null) document.commentBefore ??= ' Settings of this node; see docs/settings.md.'
+  if (document.contents === null)
+    document.commentBefore ??= ' Settings of this node; see docs/reference/settings.md.'
   document.contents = asSection(document, document.contents)
   for (const name of without) {
     document.delete(name)
@@ -124,7 +125,10 @@ function flatten(values: unknown, place: string, prefix = ''): Layer {
   if (values === null || values === undefined) return layer
   if (typeof values !== 'object' || Array.isArray(values)) {
     const what = prefix === '' ? 'the settings' : `the section ${prefix.slice(0, -1)}`
-    throw invalid(`${what} ${place} must hold "name: value" lines`, 'See docs/settings.md for an example.')
+    throw invalid(
+      `${what} ${place} must hold "name: value" lines`,
+      'See docs/reference/settings.md for an example.',
+    )
   }
   const set = (name: string, value: unknown): void => {
     if (layer.has(name) && !isDeepStrictEqual(layer.get(name)?.value, value))

@@ -32,7 +32,7 @@ const networkList = z
   })
   .refine((all) => all.every(isNetworkEntry), 'must list host names, addresses or ranges such as 10.0.0.0/8')
 
-/** Durations come out as milliseconds, sizes as bytes. docs/settings.md says what each one does. */
+/** Durations come out as milliseconds, sizes as bytes. docs/reference/settings.md says what each one does. */
 export const SettingsSchema = z.strictObject({
   name: text.max(200, 'must be at most 200 characters').default('anp-node'),
   description: text.max(2000, 'must be at most 2000 characters').default('An agent served by anp-node'),

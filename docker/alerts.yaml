@@ -1,4 +1,4 @@
-# Prometheus rules for nodes that are scraped under the job anp-node. docs/monitoring.md says what to do about each.
+# Prometheus rules for nodes that are scraped under the job anp-node. docs/guides/operating.md#alerts says what to do about each.
 groups:
   - name: anp-node
     rules:

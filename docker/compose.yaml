@@ -1,4 +1,4 @@
-# Two agents, a hub and a directory, to try things on: docs/containers.md has the commands.
+# Two agents, a hub and a directory, to try things on: docs/guides/operating.md#containers has the commands.
 # All four share one network and call each other at localhost, so they need no domain and no certificate.
 name: anp
 

@@ -1,5 +1,5 @@
 # An agent with its node as a sidecar, in three pods that share one DID. It needs Kubernetes 1.29, a PostgreSQL
-# database, the Secret that docs/containers.md makes, and an Ingress that leads the URL below to the Service.
+# database, the Secret that docs/guides/operating.md#containers makes, and an Ingress that leads the URL below to the Service.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -7,9 +7,25 @@ import { SETTING_NAMES, SettingsSchema } from '../config/settings.ts'
 import { read, runScript, shellBlocks } from './support/manual.ts'
 import { createSandbox, finished, ROOT } from './support/processes.ts'
 
-const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter((path) =>
-  path.endsWith('.md'),
-)
+const filesUnder = (folder: string) =>
+  readdirSync(join(ROOT, folder), { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`)
+
+const PAGES = ['README.md', ...filesUnder('docs').filter((path) => path.endsWith('.md'))]
+
+function anchorsOf(page: string) {
+  const prose = read(page).replace(/```.*?```/gs, '')
+  return (prose.match(/^#+ .*/gm) ?? []).map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/^#+ |[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  )
+}
+
+function exists(target: string) {
+  const [path = '', anchor] = target.split('#')
+  return existsSync(join(ROOT, path)) && (anchor === undefined || anchorsOf(path).includes(anchor))
+}
 
 test('the anp-node commands of the README and the tour run as shown', { timeout: 180_000 }, async () => {
   const sandbox = createSandbox()
@@ -40,7 +56,7 @@ test('the embedding example runs', async () => {
 })
 
 test('the settings page lists every setting, with its real default', () => {
-  const rows = [...read('docs/settings.md').matchAll(/^\| (`.*?`) \| (?:`(.*?)` )?\|/gm)]
+  const rows = [...read('docs/reference/settings.md').matchAll(/^\| (`.*?`) \| (?:`(.*?)` )?\|/gm)]
   const names = rows.flatMap(([, cell]) => (cell as string).replaceAll('`', '').split(', '))
   expect(names.toSorted()).toEqual(SETTING_NAMES.toSorted())
   const documented: Record<string, any> = {}
@@ -51,14 +67,26 @@ test('the settings page lists every setting, with its real default', () => {
   expect(SettingsSchema.parse(documented)).toEqual(SettingsSchema.parse({}))
 })
 
-test.each(PAGES)('the links and test files that %s names exist', (page) => {
-  const links = [...read(page).matchAll(/\]\((?!http|#)([^)#]+)/g)].map(([, link]) =>
-    join(dirname(page), link as string),
+test.each(PAGES)('the links, headings and test files that %s names exist', (page) => {
+  const links = [...read(page).matchAll(/\]\((?!http)([^)]+)/g)].map(([, link = '']) =>
+    link.startsWith('#') ? `${page}${link}` : join(dirname(page), link),
   )
   const tests = [...read(page).matchAll(/`(test\/[\w./-]+)`/g)].map(([, path]) => path as string)
-  expect([...links, ...tests].filter((path) => !existsSync(join(ROOT, path)))).toEqual([])
+  expect([...links, ...tests].filter((target) => !exists(target))).toEqual([])
+})
+
+test('the pages and headings that the source names exist', () => {
+  const named = ['cli', 'config', 'docker', 'node', 'protocol']
+    .flatMap(filesUnder)
+    .filter((path) => /\.(ts|yaml|service)$/.test(path))
+    .flatMap((path) => [...read(path).matchAll(/(?:docs\/|anp-node )([a-z/-]+\.md(?:#[\w-]+)?)/g)])
+    .map(([, target]) => `docs/${target}`)
+  expect(named).not.toEqual([])
+  expect(named.filter((target) => !exists(target))).toEqual([])
 })
 
 test('the README leads to every page', () => {
-  expect(PAGES.slice(1).filter((page) => !read('README.md').includes(`(${page})`))).toEqual([])
+  const unlisted = PAGES.slice(1).filter((page) => !read('README.md').includes(`(${page})`))
+  // That one is reached through the page on performance.
+  expect(unlisted.filter((page) => page !== 'docs/directory-scale.md')).toEqual([])
 })

@@ -34,7 +34,7 @@ This page is made from the definitions by \`test/reference.test.ts\`.
 |---|---|---|
 ${program.commands.flatMap((command) => rowsOf(command)).join('\n')}
 `
-  await expect(page).toMatchFileSnapshot('../docs/reference-commands.md')
+  await expect(page).toMatchFileSnapshot('../docs/reference/commands.md')
 })
 
 test('each command is found by its name alone', async () => {
@@ -68,5 +68,5 @@ This page is made from the definitions by \`test/reference.test.ts\`.
 |---|---|---|---|
 ${rows.join('\n')}
 `
-  await expect(page).toMatchFileSnapshot('../docs/reference-routes.md')
+  await expect(page).toMatchFileSnapshot('../docs/reference/routes.md')
 })

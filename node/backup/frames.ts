@@ -1,4 +1,4 @@
-// A backup before it is compressed and encrypted. docs/backup.md gives the format.
+// A backup before it is compressed and encrypted. docs/reference/api.md#a-backup gives the format.
 import { z } from 'zod'
 import { Refusal } from '../../did/refusal.ts'
 import type { Entry } from '../core/store/store.ts'

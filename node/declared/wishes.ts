@@ -75,7 +75,11 @@ export function wishesOf(core: Core, { peers = {}, block = [], allow, offers = {
       return { section, name, input }
     } catch (error) {
       const message = `${name} in ${core.home.settings} cannot be used: ${messageOf(error)}`
-      throw new ConfigError('invalid_setting', message, 'Correct it. docs/settings.md has an example.')
+      throw new ConfigError(
+        'invalid_setting',
+        message,
+        'Correct it. docs/reference/settings.md has an example.',
+      )
     }
   }
   const rules = Object.entries<(string | object)[] | undefined>(allow).flatMap(([what, all = []]) =>

@@ -1,4 +1,4 @@
-// The rule by which a worker is picked, which docs/finding.md gives in words.
+// The rule by which a worker is picked, which docs/guides/hiring.md#hiring gives in words.
 import { formatDuration } from '../../config/units.ts'
 import { quote } from '../../did/refusal.ts'
 import { FREE, readPrice } from '../../protocol/price.ts'

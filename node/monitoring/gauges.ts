@@ -1,4 +1,4 @@
-// docs/monitoring.md says which question each of these answers.
+// docs/guides/operating.md#metrics says which question each of these answers.
 import { X509Certificate } from 'node:crypto'
 import { resolve } from 'node:path'
 import { performance } from 'node:perf_hooks'

@@ -1,4 +1,4 @@
-// The bodies and answers of anpnode.space.v1. docs/protocol-spaces.md says what each member means.
+// The bodies and answers of anpnode.space.v1. docs/protocol/spaces.md says what each member means.
 import { z } from 'zod'
 import { WireId } from '../attachment.ts'
 import { Asks, Shown } from '../credential-rule.ts'

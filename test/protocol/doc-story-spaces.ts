@@ -43,7 +43,7 @@ function docRandom() {
   return { random, rewind: () => draws.clear() }
 }
 
-/** Takes one grant from its request to its end at a real node, and gives the vectors of docs/protocol-spaces.md. */
+/** Takes one grant from its request to its end at a real node, and gives the vectors of docs/protocol/spaces.md. */
 export async function playSharing(): Promise<Record<string, any>> {
   const folder = mkdtempSync(join(tmpdir(), 'anp-vectors-'))
   const { random, rewind } = docRandom()

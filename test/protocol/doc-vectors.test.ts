@@ -25,7 +25,7 @@ import { KEYS, playStory } from './doc-story.ts'
 import { playSharing } from './doc-story-spaces.ts'
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8')
-const DOC = ['docs/protocol.md', 'docs/protocol-spaces.md'].map(read).join('\n')
+const DOC = ['docs/protocol.md', 'docs/protocol/spaces.md'].map(read).join('\n')
 const BLOCKS = new Map(
   [...DOC.matchAll(/^\*\*Vector `(.+)`\*\*\n\n```(json|text)\n([^`]*)\n```$/gm)].map(
     ([, name = '', kind, text = '']) => [name, { kind, text }],
@@ -205,7 +205,7 @@ describe('the tables', () => {
   })
 
   test("of the kernel's page name every member of its statements and operations", () => {
-    const page = read('docs/kernel.md')
+    const page = read('docs/protocol/kernel.md')
     const rows = [...table('`type`', page), ...table('`op`', page)]
     const shapes = [
       ...[Proposal, Commit, KernelReceipt].map(({ shape }) => [shape.type.value, shape] as const),

@@ -249,7 +249,7 @@ async function vector() {
 }
 
 test("the manual's vector is what its key gives, and verifies", async () => {
-  const page = readFileSync(new URL('../../docs/kernel.md', import.meta.url), 'utf8')
+  const page = readFileSync(new URL('../../docs/protocol/kernel.md', import.meta.url), 'utf8')
   const text = /```json\n(\{"type":"Lineage".*?)```/s.exec(page)?.[1] as string
   expect(JSON.parse(text)).toEqual(await vector())
   expect(await verifyLineage(readLineage(text.split('\n'), 64), { pins: [] })).toMatchObject({ valid: true })

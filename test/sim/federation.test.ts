@@ -1,8 +1,8 @@
-import { readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { documentUrl } from '../../did/did.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { CHANGES } from '../../protocol/listing.ts'
+import { section } from '../support/manual.ts'
 import { createTestNetwork, delay, type TestNode } from '../support/network.ts'
 import { directoryAt, federate, listedAt, memberOf, ring, rowAt, untilListed } from './directory-support.ts'
 import {
@@ -190,7 +190,7 @@ test("the protocol's examples are taken, and the withdrawal then stands against 
   await using net = createTestNetwork({ seed: 10 })
   const [source, follower] = [await directoryAt(net, 'source'), await directoryAt(net, 'follower')]
   await federate(follower, source)
-  const page = readFileSync(new URL('../../docs/protocol-directory.md', import.meta.url), 'utf8')
+  const page = section('docs/protocol/profiles.md', '## Directories')
   const [listing, withdrawal] = [...page.matchAll(/```json\n(.*?)```/gs)].map(([, json]) =>
     JSON.parse(json as string),
   )

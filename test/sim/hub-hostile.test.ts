@@ -172,7 +172,7 @@ test("other hosts' paths under tenants are not places", () => {
 })
 
 test("the protocol's example gives its place", () => {
-  const page = readFileSync(new URL('../../docs/protocol-hubs.md', import.meta.url), 'utf8')
+  const page = readFileSync(new URL('../../docs/protocol/profiles.md', import.meta.url), 'utf8')
   const [, root = '', id] = /`(z6Mk\w+)` \| `[\w-]{43}` \| `(\w+)`/.exec(page) ?? []
   expect(tenantUrl('https://hub.test', root)).toBe(`https://hub.test/tenants/${id}`)
 })

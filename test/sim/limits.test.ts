@@ -271,7 +271,7 @@ test.for(Object.keys(DEEDS))(
 )
 
 test('every limit of the manual is tried', () => {
-  const table = readFileSync(new URL('../../docs/settings.md', import.meta.url), 'utf8').split(
+  const table = readFileSync(new URL('../../docs/reference/settings.md', import.meta.url), 'utf8').split(
     '## Limits',
   )[1] as string
   const stated = [...table.matchAll(/^\| `([\w.]+)`/gm)].map(([, name]) => name)

@@ -5,6 +5,13 @@ import { finished, freePort, MAIN, ROOT, type Sandbox } from './processes.ts'
 
 export const read = (path: string) => readFileSync(join(ROOT, path), 'utf8')
 
+/** What stands under a heading such as `## Ratings`, up to the next one of its rank. */
+export function section(page: string, heading: string) {
+  const [, text] = read(page).split(`\n${heading}\n`)
+  if (text === undefined) throw new Error(`${page} has no heading "${heading}"`)
+  return text.split(new RegExp(`^#{1,${heading.indexOf(' ')}} `, 'm'))[0] as string
+}
+
 export function shellBlocks(page: string) {
   return [...read(page).matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block as string)
 }

@@ -262,7 +262,7 @@ describe.skipIf(PYTHONS.length === 0).each(PYTHONS.length > 0 ? PYTHONS : ['none
       ])
       const { json: report } = await checker.run(['conformance', `${url}/hotel/ad.json`, '--json'])
       const version = /python-([\d.]+)/.exec(python)?.[1]
-      const row = readFileSync(join(ROOT, 'docs/conformance.md'), 'utf8')
+      const row = readFileSync(join(ROOT, 'docs/guides/bridges.md'), 'utf8')
         .split('\n')
         .find((line) => line.startsWith(`| OpenANP ${version}`))
       const failed = idsOf(report, 'failed')

@@ -92,7 +92,7 @@ export const credentials: Checks = {
   },
   revocation: {
     title: 'A revoked credential stops admitting',
-    clause: 'anp-node trust.md#how-status-is-checked',
+    clause: 'anp-node guides/trust.md#how-status-is-checked',
     async run(subject) {
       const { core, bridges, by, patienceMs, signal } = subject
       const { holder, id, credential } = await given(admitted(subject), 'credentials.valid')

@@ -22,9 +22,9 @@ import { fresh, impostor, type Subject, stranger } from '../subject.ts'
 const RIVALS = 4
 const BRIEF_MS = 3000
 const A_WHILE_MS = 60_000
-const WRITING = 'anp-node protocol-spaces.md#anpnodespacepropose'
-const EVERY_USE = 'anp-node protocol-spaces.md#every-use'
-const DECISION = 'anp-node kernel.md#the-decision'
+const WRITING = 'anp-node protocol/spaces.md#anpnodespacepropose'
+const EVERY_USE = 'anp-node protocol/spaces.md#every-use'
+const DECISION = 'anp-node protocol/kernel.md#the-decision'
 
 const firstWrite = once(async (subject) => {
   const holder = await holding(subject)
@@ -145,7 +145,7 @@ export const spaces: Checks = {
   },
   revocation: {
     title: 'A grant allows only its actions, and nothing once it is revoked',
-    clause: 'anp-node protocol-spaces.md#anpnodespacerevoke',
+    clause: 'anp-node protocol/spaces.md#anpnodespacerevoke',
     async run(subject) {
       const { holder, key } = await written(subject)
       const reader = await passOn(subject, A_WHILE_MS)

@@ -95,7 +95,7 @@ export class Replicas {
     return this.#members.all().sort((a, b) => a.number - b.number)
   }
 
-  /** The one that does what only one may: see docs/replicas.md. It stays so for as long as it lives. */
+  /** The one that does what only one may: see docs/guides/operating.md#replicas. It stays so for as long as it lives. */
   get keeper(): string | undefined {
     return this.#keeper
   }

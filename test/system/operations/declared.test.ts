@@ -17,7 +17,7 @@ test("the settings page's example is in force from the start, and each change wi
   const sandbox = createSandbox()
   const peer = await sandbox.start('peer')
   const example = /```yaml\n(peers:.*?)```/s.exec(
-    readFileSync(join(ROOT, 'docs/settings.md'), 'utf8'),
+    readFileSync(join(ROOT, 'docs/reference/settings.md'), 'utf8'),
   )?.[1] as string
   const first = example.replace('https://agent.partner.example', peer.url)
   const home = join(sandbox.folder, 'node')

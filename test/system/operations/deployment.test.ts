@@ -164,7 +164,7 @@ test("the image's commands build a node, on which the compose file and the manif
     'the hub',
   )
   let said = ''
-  for (const [, name = '', line = ''] of read('docs/containers.md').matchAll(
+  for (const [, name = '', line = ''] of read('docs/guides/operating.md').matchAll(
     /^docker compose exec (\w+) (.*)/gm,
   ))
     said = (await containers.get(name)?.exec(moved(line))) as string
@@ -201,7 +201,9 @@ test("the image's commands build a node, on which the compose file and the manif
       url,
     )
   }
-  const token = await pod.exec(/kubectl exec .* -- (.*)\)/.exec(read('docs/containers.md'))?.[1] as string)
+  const token = await pod.exec(
+    /kubectl exec .* -- (.*)\)/.exec(read('docs/guides/operating.md'))?.[1] as string,
+  )
   const agent = createClient({ url: `http://127.0.0.1:${apiPort}`, token: token.trim() })
   expect(await agent.work.claim({ capabilities: ['shout'] })).toEqual({ items: [] })
   writeFileSync(pod.settings, `${settings}  second: { pull: true, allow: [anyone] }\n`)
@@ -218,7 +220,7 @@ test("the operator's page leads to a public node: its unit's commands, behind it
   const sandbox = createSandbox()
   const { folder } = sandbox
   const [tlsPort, { certFile, keyFile }] = [await freePort(), await createCertificate(folder)]
-  const [install = '', check = ''] = blocksOf('docs/operating.md', 'sh')
+  const [install = '', check = ''] = blocksOf('docs/guides/operating.md', 'sh')
   const ports = await movePorts('7400 7401')
   const moved = (text: string) =>
     ports(text)
@@ -248,7 +250,7 @@ test("the operator's page leads to a public node: its unit's commands, behind it
   const child = spawn('/bin/sh', ['-c', `${unit('Environment')} exec ${unit('ExecStart')}`], options)
   const ended = finished(child)
   context.onTestFinished(() => void child.kill('SIGKILL'))
-  await startNginx(context, moved(blocksOf('docs/operating.md', 'nginx')[0] as string), tlsPort)
+  await startNginx(context, moved(blocksOf('docs/guides/operating.md', 'nginx')[0] as string), tlsPort)
   await until(() =>
     fetch(`http://127.0.0.1:${here.ANP_NODE_API_PORT}/readyz`).then(
       ({ ok }) => ok,

@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { expect, onTestFinished, test } from 'vitest'
 import { CLI, http, offerCommand, tryTask, vouch } from '../../e2e/fixtures.ts'
+import { section } from '../../support/manual.ts'
 import { createSandbox, finished, freePort, listenOnLoopback, ROOT, until } from '../../support/processes.ts'
 import { httpsFlags } from '../../support/tls.ts'
 import { requireThat } from '../support.ts'
@@ -77,9 +78,8 @@ test('Prometheus reads every documented metric, and the shipped alerts fire', as
     [...new Set([...all.matchAll(pattern)].map(([, name]) => name as string))].sort()
   const served = namesIn(page, /^# TYPE anp_node_(\w+)/gm)
   const table =
-    read('docs/monitoring.md')
-      .split('## Alerts')[0]
-      ?.match(/^\| `.*? \|/gm)
+    section('docs/guides/operating.md', '### Metrics')
+      .match(/^\| `.*? \|/gm)
       ?.join('') ?? ''
   expect(namesIn(table, /`(\w+)[`{]/g)).toEqual(served)
   expect(served).toEqual(expect.arrayContaining(namesIn(rules, /anp_node_(\w+?)(?:_bucket)?\b/g)))
