@@ -115,7 +115,9 @@ export function frame({ method, meta, auth, body }: Envelope, id: string): JsonO
 }
 
 function hasOnly(value: Json | undefined, fields: string[]): value is JsonObject {
-  return isObject(value) && Object.keys(value).every((field) => fields.includes(field))
+  if (!isObject(value)) return false
+  for (const field in value) if (!fields.includes(field)) return false
+  return true
 }
 
 function misshapen(message: string): Refusal {

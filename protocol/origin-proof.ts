@@ -40,7 +40,8 @@ function baseOf(method: string, target: OriginClaim['target'], digest: string, i
   )
 }
 
-const spell = (signature: Buffer): string => `sig1=:${signature.toString('base64')}:`
+// Buffer skips what it cannot read, so only the one spelling of 64 bytes is accepted.
+const SIGNATURE = /^sig1=:[A-Za-z0-9+/]{85}[AQgw]==:$/
 
 /** Times are Unix seconds. */
 export async function signOrigin(
@@ -58,7 +59,7 @@ export async function signOrigin(
     origin_proof: {
       contentDigest: digest,
       signatureInput: `sig1=${input}`,
-      signature: spell(signature),
+      signature: `sig1=:${signature.toString('base64')}:`,
     },
   }
 }
@@ -69,9 +70,11 @@ export function readOriginClaim({ method, meta, auth }: Envelope): OriginClaim {
     throw new Refusal('unauthorized', `${method} needs an origin proof, meta.sender_did and meta.target`)
   }
   const input = parseSignatureInput(auth.origin_proof.signatureInput)
-  if (!input.text.startsWith(COVERED)) throw invalid(`it must cover exactly ${COMPONENTS}`)
+  // A slice is compared in one step, where startsWith goes by characters.
+  if (input.text.slice(0, COVERED.length) !== COVERED) throw invalid(`it must cover exactly ${COMPONENTS}`)
   if (!input.nonce) throw invalid('it has no nonce')
-  if (!input.keyId.startsWith(`${sender}#`)) throw invalid('its key does not belong to meta.sender_did')
+  if (input.keyId.slice(0, sender.length) !== sender || input.keyId[sender.length] !== '#')
+    throw invalid('its key does not belong to meta.sender_did')
   return { sender, target, input, nonce: input.nonce, proof: auth.origin_proof }
 }
 
@@ -87,9 +90,8 @@ export function verifyOrigin(envelope: Envelope, claim: OriginClaim, sender: Did
   const key = signingKeyOf(sender, claim.input)
   const signature = Buffer.from(claim.proof.signature.slice('sig1=:'.length, -1), 'base64')
   const base = baseOf(envelope.method, claim.target, claim.proof.contentDigest, claim.input.text)
-  // Buffer skips what it cannot read, so only a text that comes back the same is accepted.
-  const isSpelled = signature.length === 64 && spell(signature) === claim.proof.signature
-  if (!isSpelled || !key.verify(signature, base)) throw invalid('its signature does not match')
+  if (!SIGNATURE.test(claim.proof.signature) || !key.verify(signature, base))
+    throw invalid('its signature does not match')
 }
 
 /** What a request means. A retry may wait for another time or bring newer credentials, and mean the same. */

@@ -120,7 +120,8 @@ export class Documents {
     try {
       if (cached === undefined) return await verify(await this.resolve(did))
       try {
-        return await verify(cached)
+        const verified = verify(cached)
+        return verified instanceof Promise ? await verified : verified
       } catch (error) {
         if (!(error instanceof Refusal) || error.code !== 'bad_signature') throw error
         const isRunning = this.#lookups.running(did) !== undefined

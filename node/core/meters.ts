@@ -1,4 +1,5 @@
-import { Counter, Gauge, Histogram, Registry } from 'prom-client'
+import { Counter, Gauge, type Metric, Registry } from 'prom-client'
+import { Histogram } from './histogram.ts'
 
 export type Reading = [value: number, ...labels: string[]]
 
@@ -27,8 +28,15 @@ export class Meters {
     return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.#registry] })
   }
 
-  histogram(name: string, help: string, labelNames: string[], buckets: number[] = SECONDS): Histogram {
-    return new Histogram({ name: PREFIX + name, help, labelNames, buckets, registers: [this.#registry] })
+  histogram(
+    name: string,
+    help: string,
+    labelNames: [] | [string, string],
+    bounds: number[] = SECONDS,
+  ): Histogram {
+    const histogram = new Histogram(PREFIX + name, help, labelNames, bounds)
+    this.#registry.registerMetric(histogram as unknown as Metric)
+    return histogram
   }
 
   /** A value that is read at each scrape. Readings with the same labels are added up. */

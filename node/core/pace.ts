@@ -10,9 +10,17 @@ let loads = 0
 /** Whether work is waiting for its turn or its libraries. A simulated clock stands still until it goes on. */
 export const isPaused = (): boolean => turn !== undefined || loads > 0
 
-export function pauseFor<T>(loading: Promise<T>): Promise<T> {
+export function pause(): void {
   loads++
-  return loading.finally(() => loads--)
+}
+
+export function resume(): void {
+  loads--
+}
+
+export function pauseFor<T>(loading: Promise<T>): Promise<T> {
+  pause()
+  return loading.finally(resume)
 }
 
 /** Await this often in long work. All such work shares one slice, so many spaces hold the loop no longer than one. */

@@ -1,6 +1,6 @@
-import { pauseFor } from './pace.ts'
+import { pause, resume } from './pace.ts'
 
-const PER_TURN = 2
+const PER_TURN = 4
 // Under a flood nothing more is held back, so that what is to be refused is refused at once.
 const MAX_WAITING = 128
 
@@ -16,13 +16,17 @@ export class Turnstile {
   enter(): Promise<void> | undefined {
     if (this.#passed === 0) setImmediate(() => this.#turn())
     if (this.#passed++ < PER_TURN || this.#waiting.length >= MAX_WAITING) return undefined
-    return pauseFor(new Promise<void>((resolve) => this.#waiting.push(resolve)))
+    pause()
+    return new Promise((resolve) => this.#waiting.push(resolve))
   }
 
   #turn(): void {
     const next = this.#waiting.splice(0, PER_TURN)
     this.#passed = this.#waiting.length > 0 ? PER_TURN : next.length
     if (this.#passed > 0) setImmediate(() => this.#turn())
-    for (const resolve of next) resolve()
+    for (const resolve of next) {
+      resume()
+      resolve()
+    }
   }
 }

@@ -29,8 +29,8 @@ export class Work {
   }
 
   async getText(key: string): Promise<string | undefined> {
-    if (this.#written.has(key)) return this.#written.get(key)
-    if (this.#read.has(key)) return this.#read.get(key)
+    const known = this.#peek(key)
+    if (known !== undefined) return known ?? undefined
     const text = await this.#store.get(key)
     // Of two reads at once the first stands, or the commit would not check what its caller saw.
     if (!this.#read.has(key)) this.#read.set(key, text)
@@ -38,8 +38,18 @@ export class Work {
   }
 
   async get<T>(key: string): Promise<T | undefined> {
-    const text = await this.getText(key)
-    return text === undefined ? undefined : (JSON.parse(text) as T)
+    const known = this.#peek(key)
+    const text = known === undefined ? await this.getText(key) : known
+    return typeof text === 'string' ? (JSON.parse(text) as T) : undefined
+  }
+
+  /** As the store's `peek`. */
+  #peek(key: string): string | null | undefined {
+    if (this.#written.has(key)) return this.#written.get(key) ?? null
+    if (this.#read.has(key)) return this.#read.get(key) ?? null
+    const text = this.#store.peek?.(key)
+    if (text !== undefined) this.#read.set(key, text ?? undefined)
+    return text
   }
 
   putText(key: string, text: string): void {
@@ -121,10 +131,7 @@ export class Work {
     if (!tally && this.#written.size + this.#added.length + this.#appended.length === 0) return undefined
     const put: Entry[] = []
     const removed: string[] = []
-    for (const [key, value] of this.#written) {
-      if (value === undefined) removed.push(key)
-      else put.push([key, value])
-    }
+    this.#written.forEach((value, key) => (value === undefined ? removed.push(key) : put.push([key, value])))
     return { expect: this.#read, put, delete: removed, add: this.#added, tally, append: this.#appended }
   }
 }

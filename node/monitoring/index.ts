@@ -20,7 +20,7 @@ export function addMonitoring(tasks: Tasks, version: string): { flush: () => Pro
   tasks.onEnd.push((work, { task }) =>
     work.onEnd((committed) => {
       if (!committed) return
-      durations.observe({ role: task.role, state: task.state }, Math.max(0, work.now - task.createdAt) / 1000)
+      durations.observe(Math.max(0, work.now - task.createdAt) / 1000, task.role, task.state)
       spans?.add(task, work.now)
     }),
   )

@@ -38,5 +38,9 @@ export async function announceEnd({ onEnd }: Tasks, work: Work, task: TaskRecord
   let receipt: Promise<JsonObject | undefined> | undefined
   const readReceipt = (): Promise<JsonObject | undefined> =>
     (receipt ??= work.get<{ receipt: JsonObject }>(partKey(task.id, 'result')).then((one) => one?.receipt))
-  for (const hook of onEnd) await hook(work, { task, readReceipt })
+  const ended = { task, readReceipt }
+  for (const hook of onEnd) {
+    const running = hook(work, ended)
+    if (running !== undefined) await running
+  }
 }

@@ -51,7 +51,7 @@ async function serve(answer) {
   const server = createServer((request, response) => {
     let body = ''
     request.on('data', (chunk) => (body += chunk))
-    request.on('end', async () => response.end(await answer(body)))
+    request.on('end', () => void Promise.resolve(answer(body)).then((text) => response.end(text)))
   })
   await once(server.listen(0, '127.0.0.1'), 'listening')
   return `http://127.0.0.1:${server.address().port}`
@@ -97,7 +97,11 @@ export async function worker({ home, hasSidecar, webhook }) {
 export async function requester({ home, hasSidecar }) {
   if (hasSidecar) {
     const side = await sidecar({ role: 'requester', home })
-    return { ...side, connect: (address) => side.daemon.ask('connect', { address }), echo: caller(side.address) }
+    return {
+      ...side,
+      connect: (address) => side.daemon.ask('connect', { address }),
+      echo: caller(side.address),
+    }
   }
   const put = await openStore(home)
   let call

@@ -33,7 +33,7 @@ async function open(home) {
 function skipSyncs() {
   Level.prototype.batch = function () {
     const made = Object.getPrototypeOf(Level.prototype).batch.call(this)
-    return Object.assign(made, { write: made.write.bind(made, { sync: false }) })
+    return Object.assign(made, { _write: made._write.bind(made, { sync: false }) })
   }
 }
 

@@ -1,6 +1,15 @@
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { expect, test } from 'vitest'
+import { Level } from 'level'
+import { Histogram, Registry } from 'prom-client'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { Meters } from '../../node/core/meters.ts'
 import { Decoder } from '../../node/core/store/decoder.ts'
+import { LevelWriter } from '../../node/core/store/level-writer.ts'
+import { Recent } from '../../node/core/store/recent.ts'
+import { familyOf } from '../../node/core/store/store.ts'
 import { Turnstile } from '../../node/core/turnstile.ts'
 import { Work } from '../../node/core/work.ts'
 
@@ -39,4 +48,73 @@ test('two reads of one key at once agree, and the commit expects what they saw',
   expect(await Promise.all([work.getText('key'), work.getText('key')])).toEqual(['1', '1'])
   work.putText('other', '')
   expect([...(work.toChange()?.expect ?? [])]).toEqual([['key', '1']])
+})
+
+test("a histogram is scraped exactly as the library's own", async () => {
+  const meters = new Meters()
+  const bounds = [0.1, 1, 10]
+  const ours = [
+    meters.histogram('plain', 'Plain', [], bounds),
+    meters.histogram('two', 'Two', ['a', 'b'], bounds),
+  ]
+  const registers = [new Registry()]
+  const theirs = [
+    new Histogram({ name: 'anp_node_plain', help: 'Plain', buckets: bounds, registers }),
+    new Histogram({ name: 'anp_node_two', help: 'Two', labelNames: ['a', 'b'], buckets: bounds, registers }),
+  ]
+  const linesOf = (text: string) => text.split('\n').filter((line) => /plain|two/.test(line))
+  const expectAlike = async () =>
+    expect(linesOf(await meters.text()).sort()).toEqual(linesOf(await registers[0].metrics()).sort())
+
+  await expectAlike()
+  for (const [at, value] of [0, 0.1, 0.11, 1, 5, 10, 10.5, 1e9].entries()) {
+    const [a, b] = [`"${at % 2}`, `\\${at % 3}`]
+    ours[0].observe(value)
+    theirs[0].observe(value)
+    ours[1].observe(value, a, b)
+    theirs[1].observe({ a, b }, value)
+  }
+  await expectAlike()
+})
+
+test('a key has its own family, however many others have come before', () => {
+  const keys = ['', '/', 'format', '/a/b', ...Array.from({ length: 5000 }, (_none, at) => `f${at}/x/y`)]
+
+  for (const key of [...keys, ...keys]) expect(familyOf(key)).toBe(key.slice(0, key.indexOf('/') + 1))
+})
+
+test('a short write, or a deletion, replaces what was lately read, in either generation', () => {
+  const recent = new Recent(250)
+  for (const key of ['old', 'gone', 'third', 'young']) recent.set(key, 'before')
+  recent.note('old', 'after')
+  recent.note('gone', undefined)
+  recent.note('young', 'after')
+  recent.note('unread', 'after')
+
+  expect(['old', 'gone', 'young', 'unread'].map((key) => recent.get(key))).toEqual([
+    'after',
+    null,
+    'after',
+    undefined,
+  ])
+})
+
+test('writes share one batch, unless a large one has stretched it, and a closed database is refused', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'anp-store-'))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  const db = new Level(folder)
+  await db.open()
+  const batches = vi.spyOn(db, 'batch')
+  const writer = new LevelWriter(db)
+  const write = (key: string, value: string) => writer.write(new Map([[key, value]]))
+
+  await write('a', 'é')
+  await db.del('a')
+  await write('b', 'x'.repeat(2 ** 21))
+  expect(batches).toHaveBeenCalledTimes(1)
+  await write('c', 'é')
+  expect(batches).toHaveBeenCalledTimes(2)
+  expect(await db.getMany(['a', 'c'])).toEqual([undefined, 'é'])
+  await db.close()
+  await expect(write('d', '')).rejects.toThrow('not open')
 })

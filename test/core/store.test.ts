@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process'
 import { mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
+import { createRequire } from 'node:module'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -38,15 +39,12 @@ async function openInAnotherProcess(path: string) {
 
 /** Stands between the store and each of LevelDB's writes. */
 function interceptWrites(around: (write: () => Promise<void>, options: unknown) => Promise<void>) {
-  const prototype = Level.prototype as any
-  const { batch } = prototype
-  const spy = vi.spyOn(prototype, 'batch').mockImplementation(function (this: unknown) {
-    const chained = batch.call(this)
-    const write = chained.write.bind(chained)
-    chained.write = (options: unknown) => around(() => write(options), options)
-    return chained
-  })
-  onTestFinished(() => spy.mockRestore())
+  const { prototype } = createRequire(import.meta.url)('classic-level/chained-batch.js').ChainedBatch
+  const { _write: write } = prototype
+  prototype._write = function (options: unknown) {
+    return around(() => write.call(this, options), options)
+  }
+  onTestFinished(() => void (prototype._write = write))
 }
 
 storeContract('level', () => {

@@ -177,6 +177,7 @@ describe('the origin proof', () => {
   test.each([
     [';nonce="n-1"', '', 'no nonce'],
     ['"n-1"', '""', 'no nonce'],
+    ['#', 'x#', 'meta.sender_did'],
     [' "content-digest"', '', 'exactly'],
     ['"content-digest"', '"content-digest" "date"', 'exactly'],
   ])('is refused before any look-up with %s replaced by %j', (from, to, reason) => {

@@ -42,10 +42,7 @@ export function createApiApp(core: Core, version: string): Hono<Env> {
       const startedMs = core.clock.monotonic()
       await api.catchUp(name)
       const response = await handle(context)
-      core.meters.requests.observe(
-        { listener: 'local', method: name },
-        (core.clock.monotonic() - startedMs) / 1000,
-      )
+      core.meters.requests.observe((core.clock.monotonic() - startedMs) / 1000, 'local', name)
       return response
     })
   }

@@ -105,8 +105,8 @@ export class Gate {
       return { ...reply(id, { error: toRpcError(refusal) }), refusal, isUnproven: !proven }
     } finally {
       this.lobby.leave()
-      if (name !== undefined)
-        meters.requests.observe({ listener: 'public', method: name }, (clock.monotonic() - startedMs) / 1000)
+      const seconds = (clock.monotonic() - startedMs) / 1000
+      if (name !== undefined) meters.requests.observe(seconds, 'public', name)
     }
   }
 

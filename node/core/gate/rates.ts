@@ -8,11 +8,16 @@ const MAX_BUCKETS = 10_000
 
 type RateName = 'rate' | 'peerRate' | 'strangerRate' | 'lookupRate'
 
+interface Bucket {
+  tokens: number
+  atMs: number
+}
+
 /** Token buckets, each named by the setting that sizes it and by whose it is. */
 export class Rates {
   readonly #limits: Limits
   readonly #clock: Clock
-  readonly #buckets = new LRUCache<string, { tokens: number; atMs: number }>({ max: MAX_BUCKETS })
+  readonly #buckets = new Map<RateName, LRUCache<string, Bucket>>()
 
   constructor(limits: Limits, clock: Clock) {
     this.#limits = limits
@@ -24,12 +29,10 @@ export class Rates {
     const perSecond = this.#limits[name]
     const full = perSecond * BURST_SECONDS
     const atMs = this.#clock.monotonic()
-    const key = name + owner
-    let bucket = this.#buckets.get(key)
-    if (bucket === undefined) {
-      bucket = { tokens: full, atMs }
-      this.#buckets.set(key, bucket)
-    }
+    let buckets = this.#buckets.get(name)
+    if (buckets === undefined) this.#buckets.set(name, (buckets = new LRUCache({ max: MAX_BUCKETS })))
+    let bucket = buckets.get(owner)
+    if (bucket === undefined) buckets.set(owner, (bucket = { tokens: full, atMs }))
     bucket.tokens = Math.min(full, bucket.tokens + ((atMs - bucket.atMs) / 1000) * perSecond)
     bucket.atMs = atMs
     if (bucket.tokens < 1) return false

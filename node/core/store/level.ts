@@ -4,6 +4,7 @@ import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { Absences } from './absences.ts'
 import { Group, type GroupChange } from './group.ts'
 import { bounds } from './level-files.ts'
+import { LevelWriter } from './level-writer.ts'
 import { type Compactable, Purger } from './purge.ts'
 import { Recent } from './recent.ts'
 import { type Entry, LOG_PREFIX, type Range, type Snapshot, type Store, type Watcher } from './store.ts'
@@ -67,6 +68,7 @@ class LevelStore implements Store {
   readonly #recent = new Recent()
   readonly #absences = new Absences((prefix, take) => this.#scanKeys(prefix, take))
   readonly #purger: Purger
+  #writer: LevelWriter
   #writing: Promise<void> | undefined
   #flushing: Promise<void> | undefined
   #reopening: Promise<void> | undefined
@@ -76,12 +78,17 @@ class LevelStore implements Store {
   constructor(db: Database, path: string) {
     this.#db = db
     this.#path = path
+    this.#writer = new LevelWriter(db)
     this.#purger = new Purger(db as Database & Compactable, path, (rewrite) => this.commit({ rewrite }))
   }
 
   async get(key: string): Promise<string | undefined> {
     if (this.#db.status !== 'open') await this.#untilOpen()
     return this.#read(key)
+  }
+
+  peek(key: string): string | null | undefined {
+    return this.#db.status === 'open' ? (this.#read(key) ?? null) : undefined
   }
 
   async scan(range: Range): Promise<Entry[]> {
@@ -156,7 +163,7 @@ class LevelStore implements Store {
         for (const { reject } of [...taken, ...this.#queue.splice(0)]) reject(this.#refusal())
         break
       }
-      group.writes.forEach((value, key) => key.startsWith(LOG_PREFIX) || this.#recent.set(key, value))
+      group.writes.forEach((value, key) => key.startsWith(LOG_PREFIX) || this.#recent.note(key, value))
       group.writes.forEach((value, key) => this.#watchers.tell(key, value))
       // A loser is told only now, so that its next try reads what beat it.
       taken.forEach(({ resolve }, at) => resolve(verdicts[at] === true))
@@ -172,17 +179,10 @@ class LevelStore implements Store {
     }
   }
 
-  async #write(writes: Group['writes']): Promise<void> {
-    if (writes.size === 0) return
-    const batch = this.#db.batch()
-    for (const [key, value] of writes) {
-      if (value === undefined) batch.del(key)
-      else {
-        this.#absences.noteWrite(key)
-        batch.put(key, value)
-      }
-    }
-    await (this.#writing = batch.write({ sync: true }))
+  #write(writes: Group['writes']): Promise<void> | undefined {
+    if (writes.size === 0) return undefined
+    writes.forEach((value, key) => value === undefined || this.#absences.noteWrite(key))
+    return (this.#writing = this.#writer.write(writes))
   }
 
   async #scanKeys(prefix: string, take: (key: string) => void): Promise<void> {
@@ -216,6 +216,7 @@ class LevelStore implements Store {
     if (bavail * bsize < REOPEN_ROOM_BYTES) throw new Error('its disk is full')
     await this.#db.close()
     await this.#db.open()
+    this.#writer = new LevelWriter(this.#db)
     this.#recent.clear()
     this.fault = undefined
     for (const key of doubtful) this.#watchers.tell(key, this.#db.getSync(key))

@@ -2,6 +2,7 @@
 const GENERATION_CHARS = 2 ** 18
 const MAX_VALUE_CHARS = 16 * 1024
 const ENTRY_CHARS = 100
+const MIN_RECORD_CHARS = 128
 
 /**
  * The values that were lately read or written, absent ones too. A request reads most keys twice, once to
@@ -33,6 +34,11 @@ export class Recent {
     this.#old = this.#young
     this.#young = new Map()
     this.#chars = 0
+  }
+
+  /** Takes a write. What is short and was not read before is an index entry or a nonce, and is not read after. */
+  note(key: string, value: string | undefined): void {
+    if ((value?.length ?? 0) >= MIN_RECORD_CHARS || this.get(key) !== undefined) this.set(key, value)
   }
 
   forget(key: string): void {

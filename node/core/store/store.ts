@@ -47,6 +47,8 @@ export interface Store extends Reader {
    * are told which.
    */
   commit(change: Change): Promise<boolean>
+  /** As `get`, where that needs no waiting: `null` is an absent key, and `undefined` one that must be waited for. */
+  peek?(key: string): string | null | undefined
   snapshot(): Promise<Snapshot>
   /** Tells of each committed write under the prefix, in order, before its `commit` resolves. */
   watch(prefix: string, watcher: Watcher): () => void
@@ -98,8 +100,21 @@ export interface Shared {
   readonly bucket: Bucket
 }
 
-/** The start of a key, up to and with its first slash. */
-export const familyOf = (key: string): string => key.slice(0, key.indexOf('/') + 1)
+const SLASH = 0x2f
+const FAMILY_SLOTS = 1024
+const families = Array.from({ length: FAMILY_SLOTS }, () => '/')
+
+/** The start of a key, up to and with its first slash. The same string is given again, so that maps need not hash it. */
+export function familyOf(key: string): string {
+  let slot = 0
+  for (let at = 0; at < key.length; at++) {
+    const char = key.charCodeAt(at)
+    if (char !== SLASH) slot = (slot * 31 + char) & (FAMILY_SLOTS - 1)
+    else if (key.startsWith(families[slot] as string)) return families[slot] as string
+    else return (families[slot] = key.slice(0, at + 1))
+  }
+  return ''
+}
 
 /** A number as part of a key, so that keys sort as the numbers do. */
 export function sortable(number: number): string {
