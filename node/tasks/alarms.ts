@@ -1,3 +1,4 @@
+import { BusyMap } from '../core/busy-map.ts'
 import type { Core } from '../core/core.ts'
 import type { Cancel } from '../core/world.ts'
 
@@ -8,7 +9,7 @@ const LONGEST_SLEEP_MS = 60_000
 export class Alarms {
   readonly #core: Core
   readonly #ring: (id: string) => Promise<void>
-  readonly #set = new Map<string, { at: number | undefined; cancel: Cancel }>()
+  readonly #set = new BusyMap<{ at: number | undefined; cancel: Cancel }>()
   #stopped = false
 
   constructor(core: Core, ring: (id: string) => Promise<void>) {
@@ -46,6 +47,7 @@ export class Alarms {
 
   stop(): void {
     this.#stopped = true
-    for (const id of this.#set.keys()) this.clear(id)
+    for (const { cancel } of this.#set.values()) cancel()
+    this.#set.clear()
   }
 }

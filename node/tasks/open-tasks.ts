@@ -1,4 +1,5 @@
 import { isFinal } from '../../protocol/task.ts'
+import { BusyMap } from '../core/busy-map.ts'
 import type { Core } from '../core/core.ts'
 import { pages, readJson } from '../core/store/store.ts'
 import { OPEN_PREFIX, TASK_PREFIX, type TaskRecord, taskKey } from './record.ts'
@@ -8,7 +9,7 @@ type Listener = (task: TaskRecord, previous: TaskRecord | undefined) => void
 /** The unfinished tasks, mirrored from the store's change notices. Its records are for reading only. */
 export class OpenTasks {
   readonly #core: Core
-  readonly #tasks = new Map<string, TaskRecord>()
+  readonly #tasks = new BusyMap<TaskRecord>()
   readonly #counts = new Map<string, number>()
   readonly #listeners: Listener[] = []
   readonly #waiters = new Map<string, Set<(task?: TaskRecord) => void>>()

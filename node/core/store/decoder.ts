@@ -1,9 +1,11 @@
+import { BusyMap } from '../busy-map.ts'
+
 const MAX_HELD = 256
 const MAX_TEXT_LENGTH = 16 * 1024
 
 /** Parses stored JSON, unless this process has only just written that very text and still has the value. */
 export class Decoder {
-  readonly #held = new Map<string, { text: string; value: unknown }>()
+  readonly #held = new BusyMap<{ text: string; value: unknown }>()
 
   /** The writer gives the value away, and must not change it once it is committed. */
   offer(key: string, text: string, value: unknown): void {

@@ -6,6 +6,7 @@ import { WireRefusal } from '../../../protocol/errors.ts'
 import { meaningDigest } from '../../../protocol/origin-proof.ts'
 import { TASK_PROFILE } from '../../../protocol/task.ts'
 import type { Terms } from '../../../protocol/terms.ts'
+import { BusyMap } from '../../core/busy-map.ts'
 import { attributed } from '../../core/limit-text.ts'
 import type { Letter } from '../../core/outbox/outbox.ts'
 import { mayHaveArrived, type Sealed } from '../../core/wire.ts'
@@ -38,7 +39,7 @@ const RENEGOTIABLE = /^(terms_required|wrong_recipient|not_found|credential_\w+)
  */
 export class Submitter {
   readonly #tasks: Tasks
-  readonly #presigned = new Map<string, { envelope: Sealed; atMs: number }>()
+  readonly #presigned = new BusyMap<{ envelope: Sealed; atMs: number }>()
 
   constructor(tasks: Tasks) {
     this.#tasks = tasks

@@ -1,5 +1,6 @@
 import { hashText } from '../../../did/digest.ts'
 import { isFinal } from '../../../protocol/task.ts'
+import { BusyMap } from '../../core/busy-map.ts'
 import type { Work } from '../../core/work.ts'
 import { randomHex, sleep } from '../../core/world.ts'
 import { Alarms } from '../alarms.ts'
@@ -23,7 +24,7 @@ export class Runner {
   readonly #tasks: Tasks
   readonly #slots = new Slots()
   /** The attempts of this process, by lease. A claimed task is here only while its lease is being stored. */
-  readonly #attempts = new Map<string, Attempt | undefined>()
+  readonly #attempts = new BusyMap<Attempt | undefined>()
   readonly #alarms: Alarms
   #news = new AbortController()
   #startedAt: number | undefined
