@@ -23,7 +23,8 @@ import {
   sayingsAsText,
   type Writer,
 } from './model.ts'
-import { omp, ompFolder } from './omp.ts'
+import { ompFolder } from './omp/folder-form.ts'
+import { omp } from './omp/json-form.ts'
 import { pack } from './pack.ts'
 import { pam } from './pam.ts'
 import { withoutReasoning } from './reasoning.ts'
