@@ -1,4 +1,5 @@
 import { createTestNetwork } from '../support/network.ts'
+import { closeFiles, watchFiles } from './open-files.ts'
 import { handoff } from './stories/handoff.ts'
 import { DOCUMENT_AGE_MS, keys } from './stories/keys.ts'
 import { ledger } from './stories/ledger.ts'
@@ -55,6 +56,7 @@ export async function simulate(seed: number, tell?: (line: string) => void) {
   const world = new World(net, tell)
   try {
     await world.populate()
+    const checkFiles = watchFiles(world)
     const notes = await memory(world)
     const stories = [
       await tasks(world),
@@ -72,6 +74,7 @@ export async function simulate(seed: number, tell?: (line: string) => void) {
     await weather.calm()
     await rest(world, stories)
     for (const story of stories) await story.check?.()
+    await checkFiles()
   } catch (error) {
     world.require('no fault of its own', false, String((error as Error).stack))
   }
@@ -79,5 +82,6 @@ export async function simulate(seed: number, tell?: (line: string) => void) {
   await net[Symbol.asyncDispose]().catch((error: Error) =>
     world.require('no fault of its own', false, error.message),
   )
+  await closeFiles()
   return { seed, broken: [...new Set(world.broken)], counts: world.counts, digest, simulatedMs: world.nowMs }
 }
