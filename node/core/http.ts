@@ -36,7 +36,7 @@ export async function listen(
   const timeouts = {
     headersTimeout: headersMs,
     requestTimeout: requestTime,
-    connectionsCheckingInterval: headersMs / 5,
+    connectionsCheckingInterval: Math.ceil(headersMs / 5),
   }
   let handle: RequestListener = (_request, response) =>
     void response.writeHead(503, { 'retry-after': '1' }).end()

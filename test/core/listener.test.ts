@@ -1,0 +1,66 @@
+// The limits of a listener, at their edges, on real sockets.
+import { once } from 'node:events'
+import type { Server } from 'node:http'
+import { connect } from 'node:net'
+import { expect, onTestFinished, test } from 'vitest'
+import { type SettingsInput, SettingsSchema } from '../../config/settings.ts'
+import { Bodies } from '../../node/core/gate/bodies.ts'
+import { type Fetch, listen } from '../../node/core/http.ts'
+
+const limitsOf = (limits: SettingsInput['limits']) => SettingsSchema.parse({ limits }).limits
+
+async function serve(limits: SettingsInput['limits'], fetch: Fetch) {
+  const listener = await listen({ host: '127.0.0.1', port: 0 }, '', limitsOf(limits))
+  listener.serve(fetch)
+  onTestFinished(() => listener.close())
+  return listener.port
+}
+
+/** Posts on a connection of its own, which stays open. It gives the answer, which is empty if the listener hung up. */
+async function post(port: number, bytes = 0) {
+  const socket = connect(port, '127.0.0.1').on('error', () => {})
+  onTestFinished(() => void socket.destroy())
+  socket.write(`POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${bytes}\r\n\r\n${' '.repeat(bytes)}`)
+  return Promise.race([once(socket, 'data'), once(socket, 'close').then(() => '')]).then(String, () => '')
+}
+
+const answer = (text: string) => new Response(null, { headers: { 'x-said': text } })
+
+test('as many connections as limits.connections are served, and the next is closed', async () => {
+  const port = await serve({ connections: 3 }, () => answer('served'))
+  for (let count = 0; count < 3; count++) expect(await post(port)).toContain('served')
+  expect(await post(port)).toBe('')
+})
+
+test('open bodies may just fill limits.openBytes, and those up to 16 KiB are not counted', async () => {
+  const limits = { envelope: '70000', openBytes: '100000' }
+  const bodies = new Bodies(limitsOf(limits))
+  const port = await serve(limits, async (request, bindings) => {
+    const said = await bodies.read(request, bindings).then(
+      () => 'taken',
+      ({ message }: Error) => message,
+    )
+    // Its head is sent and its body never ends, so the request stays open.
+    return new Response(new ReadableStream(), { headers: { 'x-said': said } })
+  })
+  expect(await post(port, 70_000)).toContain('taken')
+  expect(await post(port, 30_001)).toContain('limits.openBytes')
+  expect(await post(port, 30_000)).toContain('taken')
+  expect(await post(port, 16_384)).toContain('taken')
+  expect(await post(port, 16_385)).toContain('limits.openBytes')
+})
+
+// Node keeps these by a clock of its own, so the edge is what it is told. system/operations/overload sees it act.
+test.for([
+  [9999, 9999],
+  [10_000, 10_000],
+  [10_001, 10_000],
+])('of a limits.requestTime of %i ms, the headers get %i', async ([requestTimeout, headersTimeout]) => {
+  let server: Server | undefined
+  const port = await serve({ requestTime: `${requestTimeout}ms` }, (_request, { incoming }) => {
+    server = (incoming.socket as { server?: Server }).server
+    return answer('served')
+  })
+  await post(port)
+  expect(server).toMatchObject({ requestTimeout, headersTimeout })
+})
