@@ -33,7 +33,8 @@ const USUAL =
   /^sig1=(\("@method" "@target-uri" "content-digest"\);created=(\d{1,15});expires=(\d{1,15});nonce="([\w-]*)";keyid="([!#-[\]-~]*)")$/
 
 export function parseSignatureInput(header: string): SignatureInput {
-  const usual = header.length <= MAX_INPUT_LENGTH ? USUAL.exec(header) : null
+  if (header.length > MAX_INPUT_LENGTH) throw malformed(`it has more than ${MAX_INPUT_LENGTH} characters`)
+  const usual = USUAL.exec(header)
   if (usual === null) return parseAny(header)
   return {
     text: usual[1] as string,
@@ -47,7 +48,7 @@ export function parseSignatureInput(header: string): SignatureInput {
 }
 
 function parseAny(header: string): SignatureInput {
-  const start = header.length <= MAX_INPUT_LENGTH ? COMPONENTS.exec(header) : null
+  const start = COMPONENTS.exec(header)
   if (start === null) throw malformed('it does not begin with sig1=(…)')
   const values = new Map<string, string | number | undefined>()
   for (PARAMETER.lastIndex = start[0].length; PARAMETER.lastIndex < header.length; ) {

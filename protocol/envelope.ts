@@ -81,7 +81,10 @@ function readMeta(meta: JsonObject): Meta {
     if (isValid === undefined && !field.startsWith('x_')) {
       throw misshapen(`meta has the unknown field ${quote(field)}; private fields begin with x_`)
     }
-    if (isValid?.(meta[field] as Json) === false) throw misshapen(`meta.${field} is malformed`)
+    if (isValid?.(meta[field] as Json) === false) {
+      const fault = isValid === isText ? 'must be a string of 1 to 256 characters' : 'is malformed'
+      throw misshapen(`meta.${field} ${fault}`)
+    }
   }
   if (meta.profile === undefined || meta.security_profile === undefined) {
     throw misshapen('meta needs profile and security_profile')

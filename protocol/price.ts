@@ -6,7 +6,12 @@ export const FREE = '0'
 const PRICE = /^(0|[1-9]\d{0,17})(?:\.(\d{1,18}))? ([A-Z][A-Z0-9]{2,11})$/
 
 /** A price as statements hold it. */
-export const Price = z.string().refine((text) => text === FREE || PRICE.test(text), 'must be a price')
+export const Price = z
+  .string()
+  .refine(
+    (text) => text === FREE || PRICE.test(text),
+    'must be a price: 0, or as in "0.05 USD", with at most 18 digits each side of the point and 3 to 12 characters of currency',
+  )
 
 /** A price as people type it. */
 export const TypedPrice = z

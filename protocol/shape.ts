@@ -8,12 +8,19 @@ import { parseTime } from '../did/time.ts'
 export const AnyJson = z.custom<Json>((value) => value !== undefined, 'is required')
 export const AnyObject = z.custom<JsonObject>(isObject, 'must be an object').meta({ type: 'object' })
 
-export const Did = z.string().refine(isDid, 'must be a DID')
+export const Did = z.string().refine(isDid, 'must be a DID, of at most 512 characters')
 export const Digest = z
   .string()
   .regex(/^sha-256:[\w-]{43}$/, 'must be sha-256: and 43 characters of base64url')
-export const Decimal = z.string().regex(/^(?:0|[1-9]\d{0,14})$/, 'must be a whole number in a string')
-export const Time = z.string().refine((text) => parseTime(text) !== undefined, 'must be an RFC 3339 time')
+export const Decimal = z
+  .string()
+  .regex(/^(?:0|[1-9]\d{0,14})$/, 'must be a whole number in a string, of at most 15 digits')
+export const Time = z
+  .string()
+  .refine(
+    (text) => parseTime(text) !== undefined,
+    'must be an RFC 3339 time, with at most 9 digits after the seconds',
+  )
 export const Name = z
   .string()
   .regex(

@@ -8,7 +8,7 @@ import { Price } from './price.ts'
 import { AnyJson, AnyObject, Did, Digest, Name, readShape, Time } from './shape.ts'
 
 /** A length of time in a statement: ISO 8601, in whole seconds. */
-export const Span = z.string().regex(/^PT[1-9]\d{0,8}S$/, 'must be a number of seconds, as in PT60S')
+export const Span = z.string().regex(/^PT[1-9]\d{0,8}S$/, 'must be 1 to 999999999 seconds, as in PT60S')
 
 export function toSpan(ms: number): string {
   return `PT${Math.ceil(ms / 1000)}S`
