@@ -169,5 +169,7 @@ export async function requireVisible(tasks: Tasks, principal: Principal, id: str
   }
   const task = await tasks.open.read(id)
   if (task !== undefined && maySee(tasks, principal, task)) return task
-  throw new Refusal('not_found', `there is no task ${quote(id)}`, { hint: 'See "anp-node task list".' })
+  throw new Refusal('not_found', `there is no task ${quote(id)}`, {
+    hint: 'See "anp-node task list". One that has ended is kept only for limits.retention.',
+  })
 }

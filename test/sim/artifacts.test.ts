@@ -46,6 +46,19 @@ const meanwhile = (act: () => unknown): Tap =>
     }
   }
 
+test('limits.artifact lets a node keep or fetch what just fits, and names itself for one byte more', async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const { add, get } = await setUp(net, ['read'], {
+    owner: { limits: { artifact: '5001' } },
+    holder: { limits: { artifact: '5000' } },
+  })
+  const refusal = { code: 'too_large', message: expect.stringContaining('limits.artifact') }
+  const fitting = await add(bytesOf(5000))
+  expect(await get(fitting)).toBe(fitting.digest)
+  await expect(get(await add(bytesOf(5001)))).rejects.toMatchObject(refusal)
+  await expect(add(bytesOf(5002))).rejects.toMatchObject(refusal)
+})
+
 describe('reading', () => {
   test('the bytes come under a grant, resume after a restart, and are not kept', async () => {
     await using net = createTestNetwork({ seed: 1 })

@@ -1,10 +1,14 @@
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { statfs } from 'node:fs/promises'
 import { PassThrough } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import type { SettingsInput } from '../../config/settings.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { type FileFailure, STRANGERS, type StoredFile } from '../../node/attachments/index.ts'
+import { Places } from '../../node/attachments/places.ts'
+import { costOf } from '../../node/attachments/quota.ts'
+import type { Core } from '../../node/core/core.ts'
 import type { Work } from '../../node/core/work.ts'
 import { ATTACHMENT_PROFILE, type Manifest } from '../../protocol/attachment.ts'
 import {
@@ -18,6 +22,11 @@ import {
 } from '../support/network.ts'
 import { bytesCarried, bytesOf, digestOf, filesOn, KIB, MIB, openUp } from './files-support.ts'
 import { callerOf, keyCaller, MINUTE } from './support.ts'
+
+vi.mock('node:fs/promises', async (original) => {
+  const real = await original<typeof import('node:fs/promises')>()
+  return { ...real, statfs: vi.fn(real.statfs) }
+})
 
 const WAYS = [
   { way: 'push', method: 'UPLOAD' },
@@ -450,6 +459,50 @@ describe('bounds', () => {
     await expect(run(of(receiver).receive([bytesOf(1)]))).rejects.toMatchObject(
       refusal('unavailable', 'limits.freeSpace'),
     )
+  })
+
+  test('a file may leave just limits.freeSpace, and work is taken with just that free', async () => {
+    await using net = createTestNetwork({ seed: 15 })
+    const { receiver, run, of, share, expecting } = await setUp(net, {
+      receiver: { limits: { freeSpace: '10000' } },
+    })
+    const { manifest } = await share(bytesOf(5000))
+    onTestFinished(() => void vi.mocked(statfs).mockReset())
+    const withFree = (bavail: number) => {
+      vi.mocked(statfs).mockResolvedValue({ bavail, bsize: 1 } as never)
+      return receiver.restart()
+    }
+    const full = { code: 'unavailable', message: expect.stringContaining('limits.freeSpace') }
+    const delegate = () => receiver.delegate('did:web:nobody.test', 'echo', 'hi')
+    await withFree(9999)
+    await expect(delegate()).rejects.toMatchObject(full)
+    await withFree(10_000)
+    expect(await delegate()).toMatchObject({ state: 'queued' })
+    await withFree(15_000)
+    await expect(run(of(receiver).receive([bytesOf(5001)]))).rejects.toMatchObject(full)
+    expect(await run(of(receiver).receive([bytesOf(5000)]))).toMatchObject({ size: 5000 })
+    // A file that is only announced is reckoned with its overhead.
+    await withFree(10_000 + costOf([5000]) - 1)
+    await expect(expecting([manifest])).rejects.toMatchObject(full)
+    await withFree(10_000 + costOf([5000]))
+    expect(await expecting([manifest])).toHaveLength(1)
+  })
+
+  test.for([
+    ['one peer', 2, () => 'known'],
+    ['strangers', 4, (at: number) => `stranger ${at}`],
+    ['all peers', 8, (at: number) => `known ${at}`],
+  ] as const)('of 8 attachments.transfers, %s may have %i open', ([, most, peerAt]) => {
+    const places = new Places({
+      settings: { attachments: { transfers: 8 } },
+      standing: (peer: string) => (peer.startsWith('known') ? peer : undefined),
+    } as Core)
+    const ends = Array.from({ length: most }, () => new AbortController())
+    for (const [at, { signal }] of ends.entries()) places.take(peerAt(at), signal)
+    const oneMore = () => places.take(peerAt(most), new AbortController().signal)
+    expect(oneMore).toThrow('attachments.transfers')
+    ends[0]!.abort()
+    expect(oneMore).not.toThrow()
   })
 
   test('a file of which nothing more comes is given up, by both sides', async () => {

@@ -266,11 +266,16 @@ describe('a replica', () => {
     )
   })
 
-  test('stops at limits.replica', async () => {
+  test('stops at limits.replica, and goes on once that is raised', async () => {
     await using net = createTestNetwork({ seed: 11 })
-    const { owner, follow } = await followers(net, { holder: { limits: { replica: '20KiB' } } })
+    const { owner, holder, follow } = await followers(net, { holder: { limits: { replica: '20KiB' } } })
     await fill(net, owner, 40)
-    expect((await follow()).copy).toMatchObject({ state: 'failed', error: { code: 'too_large' } })
+    expect((await follow()).copy).toMatchObject({
+      state: 'failed',
+      error: { code: 'too_large', hint: expect.stringContaining('Raise the limit') },
+    })
+    await holder.restart({ limits: { replica: '1MiB' } })
+    expect((await follow()).copy).toMatchObject({ state: 'current' })
   })
 })
 

@@ -23,7 +23,9 @@ export function watchFiles(world: World) {
   const leaked = () =>
     lives
       .filter(({ node, process }) => node.process === process)
-      .flatMap(({ node }) => [...opened].filter(([{ fd }, path]) => fd >= 0 && path.startsWith(node.home + sep)))
+      .flatMap(({ node }) =>
+        [...opened].filter(([{ fd }, path]) => fd >= 0 && path.startsWith(node.home + sep)),
+      )
       .map(([, path]) => path)
   return async () => {
     if (leaked().length > 0) await world.net.clock.advance(GIVE_UP_MS)

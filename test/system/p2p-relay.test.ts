@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { HttpEgress } from '../../node/core/egress/http.ts'
 import { EgressPolicy } from '../../node/core/egress/policy.ts'
+import { Traffic } from '../../node/core/p2p/relay/traffic.ts'
 import { failureOf, folder, IMPATIENT, type Live, start, startKey, startWired } from '../p2p/fixtures.ts'
 import { freePort, until } from '../support/processes.ts'
 import { createCertificate } from '../support/tls.ts'
@@ -89,6 +90,21 @@ describe.concurrent('a relay', () => {
     await until(() => tenant.core.p2p.relayTrouble?.includes('does not count it among its tenants'))
     expect(hub.core.p2p.usageOf(peerId)).toMatchObject({ isConnected: false, circuits: 0 })
   })
+})
+
+test("a relay passes a tenant's last byte for the day, and not one more", async () => {
+  const hub = await startHub({ tenantTraffic: '16KiB' })
+  const [tenant, a, b] = await Promise.all([startTenant(hub), start(), start()])
+  // The bytes of a handshake cannot be foreseen, so the sums before and after each chunk are given.
+  const [before, after] = [vi.spyOn(Traffic.prototype, 'of'), vi.spyOn(Traffic.prototype, 'add')]
+  onTestFinished(() => [before, after].forEach((spy) => spy.mockRestore()))
+  before.mockReturnValue(16_383)
+  after.mockReturnValue(16_384)
+  await a.ask(tenant.did)
+  before.mockReturnValue(16_384)
+  expect((await failureOf(b.ask(tenant.did))).message).toContain('hub.tenantTraffic')
+  after.mockReturnValue(16_385)
+  expect((await failureOf(a.ask(tenant.did))).code).toBe('unreachable')
 })
 
 test('a relay frees the places and circuits of peers that reconnect 50 times', async () => {

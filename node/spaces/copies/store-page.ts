@@ -63,6 +63,7 @@ export function storePage(
       throw new Refusal(
         'too_large',
         `the copy has taken in ${formatSize(core.settings.limits.replica)} (limits.replica)`,
+        { hint: 'Raise the limit, and start the node again.' },
       )
     if (history !== undefined) await history.save(turn, nextOf(page))
     else checkEnd(core, copy, turn.state, page.mark, signers)
