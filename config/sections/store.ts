@@ -4,7 +4,8 @@ import { duration, endpoint, flag, text } from '../fields.ts'
 export const LEVEL = 'level'
 
 export function withoutPassword(url: string): string {
-  return url.replace(/(:\/\/[^:/@]*):.*@/, '$1:…@').replace(/(password=)[^&]*/gi, '$1…')
+  // A user's name may have an @, as some hosts demand, and so may a password in the query, which therefore goes first.
+  return url.replace(/((?:^|[?&;\s"])\w*password\s*=)[^&]*/gi, '$1…').replace(/(:\/\/[^:/]*):.*@/, '$1:…@')
 }
 
 const StoreUrl = text.superRefine((given, context) => {
