@@ -1,7 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs'
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { delimiter, join } from 'node:path'
@@ -42,6 +42,12 @@ export class Postgres {
     if (user.uid) chownSync(this.folder, NOBODY, NOBODY)
     const flags = ['--username=anp', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync']
     execFileSync(join(POSTGRES_BIN, 'initdb'), [...flags, this.folder], { ...user, cwd: this.folder })
+  }
+
+  /** Puts a file among the server's own, such as its key or its pg_hba.conf. */
+  write(name, text) {
+    writeFileSync(join(this.folder, name), text, { mode: 0o600 })
+    if (user.uid) chownSync(join(this.folder, name), NOBODY, NOBODY)
   }
 
   get pid() {

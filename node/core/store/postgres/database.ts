@@ -2,7 +2,9 @@ import pg from 'pg'
 import { ConfigError } from '../../../../config/error.ts'
 import { withoutPassword } from '../../../../config/sections/store.ts'
 import { codeOf, messageOf, Refusal } from '../../../../did/refusal.ts'
+import { cureFor } from './cures.ts'
 import { SESSION, TABLES } from './schema.ts'
+import { TLS_PARAMETERS, tlsFor } from './tls.ts'
 
 export interface Queries {
   /** A statement with a name is planned once for each connection. */
@@ -22,19 +24,12 @@ const QUERY_TIMEOUT_MS = 300_000
 const CLOSE_GRACE_MS = 1000
 const OLDEST_VERSION = 13
 
-const CURES: Record<string, string> = {
-  '28P01': 'Correct the password in store.url, or in PGPASSWORD.',
-  '28000': "Correct the user in store.url, or admit it in the server's pg_hba.conf.",
-  '3D000': 'Make that database with createdb, or name another in store.url.',
-  '42501': 'Let the user create a schema in that database, or make it the owner of this one.',
-}
-
 /** The connections to one schema. Each failure of a statement comes out as `unavailable`. */
 export class Database implements Queries {
   /** The URL, fit to be shown. */
   readonly name: string
   readonly schema: string
-  readonly #config: pg.ClientConfig
+  readonly #Client: new () => pg.Client
   readonly #pool: pg.Pool
   readonly #prepared = new WeakSet<pg.ClientBase>()
   readonly #busy = new Set<pg.Client>()
@@ -44,16 +39,29 @@ export class Database implements Queries {
     const parsed = new URL(url)
     this.name = withoutPassword(url)
     this.schema = parsed.searchParams.get('schema') ?? DEFAULT_SCHEMA
-    parsed.searchParams.delete('schema')
-    this.#config = {
+    const given = Object.fromEntries(parsed.searchParams)
+    const tls = tlsFor(given, process.env)
+    for (const name of ['schema', ...TLS_PARAMETERS]) parsed.searchParams.delete(name)
+    const config = {
       connectionString: parsed.href,
+      sslnegotiation: given.sslnegotiation as pg.ClientConfig['sslnegotiation'],
       fallback_application_name: 'anp-node',
       connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
       query_timeout: QUERY_TIMEOUT_MS,
       keepAlive: true,
       keepAliveInitialDelayMillis: KEEP_ALIVE_MS,
     }
-    this.#pool = new pg.Pool({ ...this.#config, max: POOL_SIZE })
+    // The pool would give every client the options that it began with.
+    this.#Client = class extends pg.Client {
+      constructor() {
+        super({ ...config, ssl: tls() })
+      }
+    }
+    this.#pool = new pg.Pool({
+      Client: this.#Client,
+      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+      max: POOL_SIZE,
+    })
     // A connection that breaks says so to its next statement too.
     this.#pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}))
     this.#pool.on('acquire', (client) => this.#busy.add(client as unknown as pg.Client))
@@ -81,7 +89,7 @@ export class Database implements Queries {
       throw new ConfigError(
         'unavailable',
         `the store at ${this.name} cannot be opened: ${reasonOf(cause)}`,
-        CURES[codeOf(cause) ?? ''] ?? 'Check that the server runs, and that store.url names it.',
+        cureFor(cause),
       )
     } finally {
       await session?.end()
@@ -106,7 +114,7 @@ export class Database implements Queries {
     onCommit(version: number): void
     onBreak(error: unknown): void
   }): Promise<Session> {
-    const client = new pg.Client(this.#config)
+    const client = new this.#Client()
     client.on('error', (error) => listener?.onBreak(error))
     client.on('notification', ({ payload }) => listener?.onCommit(Number(payload)))
     const session: Session = {
