@@ -56,7 +56,8 @@ export async function createWorkspace(
   const path = await mkdtemp(
     account === undefined ? join(home.work, 'task-') : join(tmpdir(), sharedPrefix(home)),
   )
-  const remove = (): Promise<void> => removeTree(path)
+  let stdin: FileHandle | undefined
+  const remove = (): Promise<void> => Promise.resolve(stdin?.close()).finally(() => removeTree(path))
   try {
     // A pipe would end early if the node died, and the command would take that for the end of its input.
     const file = join(path, 'input')
@@ -64,13 +65,13 @@ export async function createWorkspace(
     const folders = [join(path, 'in'), join(path, 'out')]
     for (const folder of folders) await mkdir(folder)
     await fill(path)
-    const stdin = await open(file)
+    stdin = await open(file)
     await unlink(file)
     if (account !== undefined) {
       await stdin.chown(account.uid, account.gid)
       for (const folder of [...folders, path]) await chown(folder, account.uid, account.gid)
     }
-    return { path, stdin, remove: () => stdin.close().finally(remove) }
+    return { path, stdin, remove }
   } catch (error) {
     await remove()
     throw error
