@@ -26,7 +26,7 @@ export const RecordKey = z
   .string()
   .regex(
     new RegExp(`^${KIND}/[\\p{L}\\p{N}][\\p{L}\\p{M}\\p{N}_.:@+=/-]{0,199}$`, 'u'),
-    `must be <kind>/<id>, such as profile/name. A kind is one of ${KINDS.join(', ')}, or x-<vendor>; an id has letters, digits and _ . : @ + = / -`,
+    `must be <kind>/<id>, such as profile/name. A kind is one of ${KINDS.join(', ')}, or x-<vendor>; an id has up to 200 letters, digits and _ . : @ + = / -`,
   )
   .refine((key) => key === key.normalize('NFC'), 'must be in Unicode form NFC')
 

@@ -2,7 +2,8 @@
 import { describe, expect, test } from 'vitest'
 import { z } from 'zod'
 import { parseSignatureInput } from '../../did/message-signature.ts'
-import { FileInputs } from '../../node/tasks/files.ts'
+import { headerOf, Kind, readHead } from '../../node/core/p2p/frames.ts'
+import type { Pipe } from '../../node/core/p2p/pipe.ts'
 import { Manifests } from '../../protocol/attachment.ts'
 import { Ask } from '../../protocol/credential-rule.ts'
 import { SearchRequest } from '../../protocol/directory-search.ts'
@@ -17,6 +18,7 @@ import { compileSchema } from '../../protocol/schema/index.ts'
 import { Decimal, Did, Name, readShape, Time } from '../../protocol/shape.ts'
 import { findFileFault, type Skill } from '../../protocol/skill.ts'
 import { Grant } from '../../protocol/spaces/grant.ts'
+import { RecordKey } from '../../protocol/spaces/record.ts'
 import {
   FenceAnswer,
   HandoffBody,
@@ -91,7 +93,6 @@ const MEMBERS: Record<string, [z.ZodObject, ...Bound[]]> = {
   'a question': [Question, ['text', 4000, text]],
   "a task's error": [TaskError, ['code', 40, text], ['message', 2000, text]],
   'a task or message': [z.object({ attachments: Manifests }), ['attachments', 256, manifests]],
-  'a task to send': [z.object({ files: FileInputs }), ['files', 255, list({ id: 'a', name: 'a' })]],
   'a listing': [
     Listing,
     ['offers', 64, list(OFFER)],
@@ -119,7 +120,13 @@ const MEMBERS: Record<string, [z.ZodObject, ...Bound[]]> = {
   'a payment': [Payment, ['reference', 200, text]],
   'a waiver': [Waiver, ['reason', 200, text]],
   'a page of a paper': [Part, ['lines', 500, list({})]],
-  'a grant': [Grant, ['purpose', 500, text], ['require', 8, list('anyone')], ['nonce', 64, text]],
+  'a grant': [
+    Grant,
+    ['purpose', 500, text],
+    ['require', 8, list('anyone')],
+    ['require', 2048, (size) => [`credential:T@${DID},`.padEnd(size - 3) + 'a=b']],
+    ['nonce', 64, text],
+  ],
   'a request for a grant': [RequestBody, ['purpose', 500, text], ['seconds', 1_000_000_000, Number]],
   'a search of a space': [
     SearchBody,
@@ -171,6 +178,7 @@ test.for<[what: string, most: number, read: (size: number) => unknown]>([
   ['seconds of a Span', 999_999_999, as(Span, (size) => `PT${size}S`)],
   ['characters of a Name', 64, as(Name, text)],
   ['characters of a TaskId', 128, as(TaskId, text)],
+  ["characters of a record's id", 200, as(RecordKey, (size) => `memory/${text(size)}`)],
   ['whole digits of a Price', 18, as(Price, (size) => `${digits(size)} USD`)],
   ['decimals of a Price', 18, as(Price, (size) => `1.${digits(size)} USD`)],
   ['letters of a currency', 12, as(Price, (size) => `1 ${'A'.repeat(size)}`)],
@@ -187,6 +195,15 @@ test.for<[what: string, most: number, read: (size: number) => unknown]>([
 ])('the %s may be %i, and the refusal of one more says so', ([, most, read]) => {
   expect(() => read(most)).not.toThrow()
   expect(() => read(most + 1)).toThrow(new RegExp(`\\b${most}\\b`))
+})
+
+test('the head of a libp2p stream may have 16 KiB, and not a byte more', async () => {
+  const read = (size: number) => {
+    const parts = [headerOf(Kind.head, size), Buffer.from('{}'.padEnd(size))]
+    return readHead({ read: async () => parts.shift() } as Pipe, z.object({}))
+  }
+  expect(await read(16_384)).toEqual({})
+  await expect(read(16_385)).rejects.toThrow('does not begin as the protocol says')
 })
 
 test('a text in a body is measured in code points, and one in the envelope in UTF-16 code units', () => {

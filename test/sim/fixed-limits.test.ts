@@ -1,8 +1,11 @@
-// The limits that no setting changes, and that take a whole node to meet. The figures are those of the manual.
+// The limits that no setting changes, and that are the node's own or take a whole node to meet. The figures are those of the manual.
 import { expect, test } from 'vitest'
 import type { JsonObject } from '../../did/json.ts'
 import type { AnpNode } from '../../node/create-node.ts'
+import { FileInputs } from '../../node/tasks/files.ts'
+import { Shares } from '../../node/tasks/sharing.ts'
 import { REGISTER } from '../../protocol/listing.ts'
+import { readShape } from '../../protocol/shape.ts'
 import { createTestNetwork, type TestNetwork } from '../support/network.ts'
 import { taken, times } from './deeds/deed.ts'
 import { directoryAt } from './directory-support.ts'
@@ -19,13 +22,13 @@ type Make = (size: number, sign: Sign, nowMs: number) => Promise<JsonObject>
 const upTo = (length: number) => Array.from({ length }, (_, at) => at)
 
 async function ofBytes(size: number, sign: Sign) {
-  const lengthOf = (signed: JsonObject) => JSON.stringify(signed).length
-  // A signature in base58 is now and then a character shorter, so another padding may have to be tried.
-  for (const letter of 'abcdefgh') {
-    const signed = await sign({ x_pad: letter.repeat(size - lengthOf(await sign({ x_pad: '' }))) })
-    if (lengthOf(signed) === size) return signed
+  // A signature in base58 is now and then a character shorter, so the padding is corrected until all fits.
+  for (let [padding, round] = [0, 0]; ; round++) {
+    const signed = await sign({ x_pad: `${round}`.padEnd(padding) })
+    const missing = size - JSON.stringify(signed).length
+    if (missing === 0) return signed
+    padding += missing
   }
-  throw new Error('no padding fits')
 }
 const ofDepth: Make = (size, sign) =>
   sign({ x_deep: JSON.parse('['.repeat(size - 1) + ']'.repeat(size - 1)) })
@@ -59,6 +62,17 @@ const local =
     return (size) => net.clock.run(act(process as AnpNode, size, net))
   }
 
+/** Where the act itself would take seconds, it is the shape of its input that is tried. */
+const listOf =
+  (schema: typeof FileInputs | typeof Shares, item: (name: string) => unknown): Scene =>
+  async () =>
+  async (size) =>
+    readShape(
+      schema,
+      upTo(size).map((at) => item(`n${at}`)),
+      'it',
+    )
+
 const requests: Scene = async (net) => {
   const { owner, holder } = await lenders(net)
   let made = 0
@@ -78,12 +92,23 @@ test.for<[what: string, most: number, named: string, scene: Scene]>([
   ['bytes of a rating', 32_768, '32KiB', rating(ofBytes)],
   ['levels of a rating', 12, '12 levels', rating(ofDepth)],
   ['milliseconds that a rating lasts', 400 * DAY, '400 days', rating(lasting)],
+  ['files of a task', 255, '255', listOf(FileInputs, (name) => ({ id: name, name }))],
+  ['spaces that a task lends', 8, '8', listOf(Shares, String)],
   ['requests for a grant by one peer', 16, '16', requests],
   [
     'milliseconds that an invitation lasts',
     30 * DAY,
     '30d',
     local(({ api }, size) => api.invitations.create({ for: `${size}ms` })),
+  ],
+  [
+    'agents asked of find',
+    100,
+    '100',
+    async (net) => {
+      const [directory, { api }] = [await directoryAt(net, 'directory'), await net.join('asker')]
+      return (limit) => api.agents.find({ directories: [directory.did], limit })
+    },
   ],
   [
     'issuers in a set',
