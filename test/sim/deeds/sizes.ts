@@ -2,7 +2,7 @@
 import { documentUrl } from '../../../did/did.ts'
 import type { Fault } from '../../support/network.ts'
 import { pair, post } from '../support.ts'
-import { issue } from '../trust-support.ts'
+import { issue, outside } from '../trust-support.ts'
 import { type Deed, taken } from './deed.ts'
 
 const paddedTo =
@@ -54,8 +54,8 @@ export const SIZES: Record<string, Deed> = {
     )
   },
   async 'limits.statusList'(net, set) {
-    const issuer = await net.join('issuer')
-    const { credential } = await issue(issuer, issuer)
-    taken(await (await net.join('node', set(16_384))).api.credentials.verify({ credential }))
+    const [node, issuer] = [await net.join('node', set(20_000)), await outside(net)]
+    await issuer.publish({ length: 20_000 * 8 })
+    taken(await node.api.credentials.verify({ credential: await issuer.credential(node) }))
   },
 }
