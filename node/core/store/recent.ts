@@ -1,5 +1,5 @@
 // Enough for the requests in flight, and so little that most of it dies before the collector must copy it.
-const GENERATION_CHARS = 2 ** 18
+const GENERATION_CHARS = 2 ** 17
 const MAX_VALUE_CHARS = 16 * 1024
 const ENTRY_CHARS = 100
 const MIN_RECORD_CHARS = 128

@@ -17,6 +17,16 @@ import {
 const WAIT_MS = 3_600_000
 const MAX_LOGGED_LENGTH = 2000
 
+const SIGNAL_OF = Symbol('signal')
+// One getter for all tasks. V8 puts a new one straight into the old heap, where it would keep its whole task.
+const SIGNAL = {
+  enumerable: true,
+  configurable: true,
+  get(this: { [SIGNAL_OF]: Run['signal'] }): AbortSignal {
+    return this[SIGNAL_OF]()
+  },
+}
+
 export async function runFunction(handler: FunctionHandler, run: Run): Promise<Outcome> {
   const { tasks, assignment } = run
   const {
@@ -32,7 +42,7 @@ export async function runFunction(handler: FunctionHandler, run: Run): Promise<O
     tracestate,
   } = assignment
   let attached: Promise<void> = Promise.resolve()
-  const context: TaskContext = {
+  const members: Omit<TaskContext, 'signal'> & { [SIGNAL_OF]: Run['signal'] } = {
     id,
     caller,
     attempt,
@@ -40,9 +50,7 @@ export async function runFunction(handler: FunctionHandler, run: Run): Promise<O
     grants,
     traceparent,
     tracestate,
-    get signal() {
-      return run.signal()
-    },
+    [SIGNAL_OF]: run.signal,
     files: files.map((file) => inputFile(run, file)),
     attach(name, bytes, mediaType) {
       const chunks = typeof bytes === 'string' || bytes instanceof Uint8Array ? [Buffer.from(bytes)] : bytes
@@ -62,6 +70,7 @@ export async function runFunction(handler: FunctionHandler, run: Run): Promise<O
       }
     },
   }
+  const context = Object.defineProperty(members, 'signal', SIGNAL) as typeof members & TaskContext
   try {
     const value = (await handler(input, context)) ?? null
     await attached
