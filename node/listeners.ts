@@ -3,7 +3,7 @@ import type { Home } from '../config/home.ts'
 import type { Settings } from '../config/settings.ts'
 import { placeAt } from '../protocol/hub.ts'
 import { checkUrlPort, listenPublic, type PortSource, publicHost, publicPort } from './addresses.ts'
-import type { Certified, Fetch, Listener } from './core/http.ts'
+import type { Certified, Listener } from './core/http.ts'
 
 /** The public port, and after a move those of earlier URLs, where peers still look for the way to the new one. */
 export class PublicListeners {
@@ -13,7 +13,7 @@ export class PublicListeners {
   readonly #home: Home
   readonly #listens: boolean
   readonly #open = new Map<number, Listener>()
-  #fetch: Fetch | undefined
+  #served: Parameters<Listener['serve']> | undefined
 
   constructor(settings: Settings, home: Home, listens: boolean) {
     this.#listens = listens
@@ -37,7 +37,7 @@ export class PublicListeners {
     if (this.#open.has(port)) return port
     const listener = await listenPublic({ ...this.#settings, url }, this.#home, port, source)
     this.#open.set(listener.port, listener)
-    if (this.#fetch !== undefined) listener.serve(this.#fetch)
+    if (this.#served !== undefined) listener.serve(...this.#served)
     return listener.port
   }
 
@@ -88,9 +88,9 @@ export class PublicListeners {
     }
   }
 
-  serve(fetch: Fetch): void {
-    this.#fetch = fetch
-    for (const listener of this.#open.values()) listener.serve(fetch)
+  serve(...served: Parameters<Listener['serve']>): void {
+    this.#served = served
+    for (const listener of this.#open.values()) listener.serve(...served)
   }
 
   renew(tls: Certified): void {

@@ -40,8 +40,7 @@ function baseOf(method: string, target: OriginClaim['target'], digest: string, i
   )
 }
 
-// Buffer skips what it cannot read, so only the one spelling of 64 bytes is accepted.
-const SIGNATURE = /^sig1=:[A-Za-z0-9+/]{85}[AQgw]==:$/
+const spell = (signature: Buffer): string => `sig1=:${signature.toString('base64')}:`
 
 /** Times are Unix seconds. */
 export async function signOrigin(
@@ -59,7 +58,7 @@ export async function signOrigin(
     origin_proof: {
       contentDigest: digest,
       signatureInput: `sig1=${input}`,
-      signature: `sig1=:${signature.toString('base64')}:`,
+      signature: spell(signature),
     },
   }
 }
@@ -90,8 +89,9 @@ export function verifyOrigin(envelope: Envelope, claim: OriginClaim, sender: Did
   const key = signingKeyOf(sender, claim.input)
   const signature = Buffer.from(claim.proof.signature.slice('sig1=:'.length, -1), 'base64')
   const base = baseOf(envelope.method, claim.target, claim.proof.contentDigest, claim.input.text)
-  if (!SIGNATURE.test(claim.proof.signature) || !key.verify(signature, base))
-    throw invalid('its signature does not match')
+  // Buffer skips what it cannot read, so only a text that comes back the same is accepted.
+  const isSpelled = signature.length === 64 && spell(signature) === claim.proof.signature
+  if (!isSpelled || !key.verify(signature, base)) throw invalid('its signature does not match')
 }
 
 /** What a request means. A retry may wait for another time or bring newer credentials, and mean the same. */

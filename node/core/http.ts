@@ -6,13 +6,14 @@ import { getRequestListener, type HttpBindings } from '@hono/node-server'
 import { ConfigError } from '../../config/error.ts'
 import type { Limits } from '../../config/settings.ts'
 import { codeOf, messageOf } from '../../did/refusal.ts'
+import type { Log } from './log.ts'
 
 export type Fetch = (request: Request, bindings: HttpBindings) => Response | Promise<Response>
 
 /** A bound port. It answers 503 until it is given an app, so that ports are claimed before anything is written. */
 export interface Listener {
   readonly port: number
-  serve(fetch: Fetch): void
+  serve(fetch: Fetch, log: Pick<Log, 'warn'>): void
   /** New connections get this certificate. A listener without TLS ignores it. */
   renew(tls: Certified): void
   close(): Promise<void>
@@ -23,6 +24,7 @@ export type Certified = { cert: string; key: string }
 const HEADERS_MS = 10_000
 const KEEP_ALIVE_MS = 65_000
 const CLOSE_GRACE_MS = 500
+const FULL_WARNING_GAP_MS = 60_000
 const OVERRUN_BYTES = 8 * 2 ** 20
 
 export async function listen(
@@ -59,9 +61,17 @@ export async function listen(
     throw new ConfigError('invalid_setting', `cannot listen on ${place}: ${messageOf(error)}`, cure)
   }
   const address = server.address()
+  const port = typeof address === 'object' && address !== null ? address.port : 0
+  let quietUntilMs = 0
   return {
-    port: typeof address === 'object' && address !== null ? address.port : 0,
-    serve(fetch) {
+    port,
+    serve(fetch, log) {
+      server.on('drop', () => {
+        if (performance.now() < quietUntilMs) return
+        quietUntilMs = performance.now() + FULL_WARNING_GAP_MS
+        const effect = `more than ${connections} connections at once (limits.connections); the rest are closed`
+        log.warn('listener.full', { port, effect })
+      })
       // The default would replace the global Request and Response of a program that embeds the node.
       const listener = getRequestListener(fetch as Parameters<typeof getRequestListener>[0], {
         overrideGlobalObjects: false,

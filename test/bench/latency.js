@@ -17,10 +17,17 @@ function syncMicros(folder) {
 }
 
 export async function benchLatency(folder, flags) {
-  const contenders = { 'one a2a': { module: './a2a.js' }, sidecar: { module: './sidecar.js' } }
+  const contenders = {
+    'one a2a': { module: './a2a.js' },
+    sidecar: { module: './sidecar.js' },
+    'one floor': { module: './floor.js', hasSidecar: true },
+  }
   const { medians, ratioOf } = await race(folder, { ...flags, inFlight: 1 }, contenders)
   return {
-    ratios: { sidecarLatency: ratioOf('one a2a', 'sidecar') },
+    ratios: {
+      sidecarLatency: ratioOf('one a2a', 'sidecar'),
+      sidecarLatencyFloor: ratioOf('one a2a', 'one floor'),
+    },
     latencyMicros: {
       ...mapValues(medians, ({ perSecond }) => Math.round(1e6 / perSecond)),
       sync: syncMicros(folder),

@@ -9,8 +9,14 @@ const CONTENDERS = {
   anp: { module: './anp.js' },
   gated: { module: './anp.js', gated: true },
   libp2p: { module: './anp.js', p2p: ['/ip4/127.0.0.1/tcp/0'] },
+  floor: { module: './floor.js' },
 }
-const RATIOS = { delegation: ['anp', 'a2a'], gated: ['gated', 'anp'], libp2p: ['libp2p', 'anp'] }
+const RATIOS = {
+  delegation: ['anp', 'a2a'],
+  delegationFloor: ['floor', 'a2a'],
+  gated: ['gated', 'anp'],
+  libp2p: ['libp2p', 'anp'],
+}
 
 /** One certificate serves all, and every process that starts from now on trusts it. */
 async function certify(folder) {

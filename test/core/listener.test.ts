@@ -2,16 +2,16 @@
 import { once } from 'node:events'
 import type { Server } from 'node:http'
 import { connect } from 'node:net'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { type SettingsInput, SettingsSchema } from '../../config/settings.ts'
 import { Bodies } from '../../node/core/gate/bodies.ts'
 import { type Fetch, listen } from '../../node/core/http.ts'
 
 const limitsOf = (limits: SettingsInput['limits']) => SettingsSchema.parse({ limits }).limits
 
-async function serve(limits: SettingsInput['limits'], fetch: Fetch) {
+async function serve(limits: SettingsInput['limits'], fetch: Fetch, warn = vi.fn()) {
   const listener = await listen({ host: '127.0.0.1', port: 0 }, '', limitsOf(limits))
-  listener.serve(fetch)
+  listener.serve(fetch, { warn })
   onTestFinished(() => listener.close())
   return listener.port
 }
@@ -26,10 +26,15 @@ async function post(port: number, bytes = 0) {
 
 const answer = (text: string) => new Response(null, { headers: { 'x-said': text } })
 
-test('as many connections as limits.connections are served, and the next is closed', async () => {
-  const port = await serve({ connections: 3 }, () => answer('served'))
+test('as many connections as limits.connections are served, the next are closed, and the log says so once', async () => {
+  const warn = vi.fn()
+  const port = await serve({ connections: 3 }, () => answer('served'), warn)
   for (let count = 0; count < 3; count++) expect(await post(port)).toContain('served')
-  expect(await post(port)).toBe('')
+  expect(warn).not.toHaveBeenCalled()
+  expect([await post(port), await post(port)]).toEqual(['', ''])
+  expect(warn.mock.calls).toEqual([
+    ['listener.full', { port, effect: expect.stringContaining('limits.connections') }],
+  ])
 })
 
 test('open bodies may just fill limits.openBytes, and those up to 16 KiB are not counted', async () => {

@@ -92,10 +92,10 @@ export class Lobby {
     const { documents, lineage, outbox } = this.#core
     // Anyone can invent DIDs under a domain, so a domain rule counts only once the document is at hand.
     const standing = this.#core.standing(sender)
-    const atHand = sender.startsWith('did:key:') || documents.peek(sender) !== undefined
-    const trusted = standing === 'named' || (standing === 'grouped' && atHand)
+    const isAtHand = (): boolean => sender.startsWith('did:key:') || documents.peek(sender) !== undefined
+    const trusted = standing === 'named' || (standing === 'grouped' && isAtHand())
     this.admitLoad(trusted)
-    if (!trusted && !atHand) this.chargeLookup()
+    if (!trusted && !isAtHand()) this.chargeLookup()
     const caller = await documents.check(sender, (document) => {
       verify(document)
       return document

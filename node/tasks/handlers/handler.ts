@@ -37,7 +37,7 @@ export interface Run {
   /** Whether the task has an output schema. */
   wantsJson: boolean
   /** Aborts on cancel, timeout, deadline and shutdown. */
-  signal(): AbortSignal
+  signal: () => AbortSignal
   /** Stores a file that goes back with the output. */
   attach(name: string, bytes: Bytes, mediaType?: string): Promise<void>
 }
