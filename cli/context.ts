@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import type { Command } from 'commander'
 import { type Client, clientOf } from '../client/client.ts'
 import type { Connection } from '../client/http.ts'
@@ -48,8 +48,32 @@ export function readRun(home: Home): { pid: number; apiUrl: string } | undefined
   }
 }
 
+let isHomeTyped = false
+
+const isApiOf = (home: Home, url: string): boolean =>
+  url.replace('//localhost:', '//127.0.0.1:').replace(/\/$/, '') === readRun(home)?.apiUrl
+
+/** Whether the home is known to be another node's. One that runs in another container, or as another user, is not. */
+function isOtherNode(home: Home, url: string): boolean {
+  if (!existsSync(home.run)) return existsSync(home.adminToken)
+  try {
+    return readRun(home) !== undefined && !isApiOf(home, url)
+  } catch {
+    return false
+  }
+}
+
 export function locateApi(home: Home): string {
-  const url = process.env.ANP_API_URL || readRun(home)?.apiUrl
+  const { ANP_API_URL, ANP_TOKEN } = process.env
+  // Otherwise "stop --home b" would stop the node whose variables are still set.
+  if (isHomeTyped && ANP_API_URL && ANP_TOKEN && isOtherNode(home, ANP_API_URL)) {
+    throw new CliError(
+      readRun(home) === undefined ? 'node_unreachable' : 'invalid_input',
+      `--home names ${home.path}, whose node is not running at ANP_API_URL`,
+      'Unset ANP_API_URL and ANP_TOKEN to use that home, or leave out --home to use that URL.',
+    )
+  }
+  const url = ANP_API_URL || readRun(home)?.apiUrl
   if (url !== undefined) return url
   const hint = 'Start it with "anp-node start --detach", or choose another with --home.'
   throw new CliError('node_unreachable', `no node is running on the home ${home.path}`, hint)
@@ -60,10 +84,7 @@ export function connect(home: Home): Connection {
   const url = locateApi(home)
   const token = ANP_TOKEN?.trim()
   if (token) return { url, token }
-  if (
-    ANP_API_URL &&
-    ANP_API_URL.replace('//localhost:', '//127.0.0.1:').replace(/\/$/, '') !== readRun(home)?.apiUrl
-  ) {
+  if (ANP_API_URL && !isApiOf(home, ANP_API_URL)) {
     throw new CliError(
       'unauthorized',
       `ANP_API_URL is not the API of the home ${home.path}, so that home's token is not sent there`,
@@ -84,6 +105,7 @@ export function action<Rest extends unknown[]>(
     }>()
     const home = locateHome(given, process.env)
     adviseFor(given)
+    isHomeTyped = given !== undefined
     let connection: Connection | undefined
     const context: Context = {
       home,

@@ -74,3 +74,19 @@ test("the home's admin token goes to the home's own API only", async () => {
   expect(heard).toEqual([])
   expect((await status(`${node.apiUrl.replace('127.0.0.1', 'localhost')}/`)).json.did).toBe(node.did)
 })
+
+test("a typed home is never overruled by another node's URL and token", async () => {
+  const sandbox = createSandbox()
+  const [a, b] = await Promise.all([sandbox.start('a'), sandbox.start('b')])
+  const run = (...args: string[]) =>
+    sandbox.run([...args, '--json'], { env: { ANP_API_URL: a.apiUrl, ANP_TOKEN: a.token } })
+
+  expect(refusal(await run('stop', '--home', 'b'))).toMatchObject({
+    code: 'invalid_input',
+    hint: expect.stringContaining('Unset ANP_API_URL'),
+  })
+  await b.run(['stop'])
+  expect(refusal(await run('stop', '--home', 'b')).code).toBe('node_unreachable')
+  for (const home of [[], ['--home', 'a'], ['--home', 'none']])
+    expect((await run('status', ...home)).json.did).toBe(a.did)
+})
