@@ -5,7 +5,11 @@ export const LEVEL = 'level'
 
 export function withoutPassword(url: string): string {
   // A user's name may have an @, as some hosts demand, and so may a password in the query, which therefore goes first.
-  return url.replace(/((?:^|[?&;\s"])\w*password\s*=)[^&]*/gi, '$1…').replace(/(:\/\/[^:/]*):.*@/, '$1:…@')
+  // The last step is for a mistyped URL, which is the kind that errors show.
+  return url
+    .replace(/((?:^|[?&;\s"])\w*password\s*=)[^&]*/gi, '$1…')
+    .replace(/(:\/\/[^:/]*):.*@/, '$1:…@')
+    .replace(/(password\s*=)[^&]*/gi, '$1…')
 }
 
 const StoreUrl = text.superRefine((given, context) => {
