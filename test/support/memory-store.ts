@@ -20,6 +20,7 @@ export class MemoryStore implements Store {
   fault: string | undefined
   /** Told of each write once it is made, and before any watcher. */
   onWrite: (() => unknown) | undefined
+  peek: Store['peek']
   readonly #data: Map<string, string>
   readonly #reader: Reader
   readonly #sync: () => Promise<void>
@@ -36,6 +37,11 @@ export class MemoryStore implements Store {
 
   get(key: string): Promise<string | undefined> {
     return this.#reader.get(key)
+  }
+
+  /** Lets reads skip their wait, as they do on LevelDB and not on PostgreSQL. */
+  allowPeeking(): void {
+    this.peek = (key) => this.#data.get(key) ?? null
   }
 
   scan(range: Range): Promise<Entry[]> {

@@ -145,6 +145,7 @@ export class TestNode {
     this.store = new MemoryStore(this.disk, async () => {
       if (this.process !== undefined || life.over) await sleep(clock, 1)
     })
+    if (net.seed % 2 === 0) this.store.allowPeeking()
     const egress: Egress = {
       request: (request) => net.carry(this, clock, request),
       transfer: (transfer) => net.stream(this, clock, transfer),

@@ -7,7 +7,7 @@ import { finished } from '../support/processes.ts'
 const run = (...args: string[]) => finished(spawn(process.execPath, args))
 const totalsIn = (stdout: string) => JSON.parse(stdout.trim().split('\n').at(-1) as string)
 
-test('the six promises hold for 100 seeds, in which every feature is used and every fault happens', async () => {
+test('the six promises hold for 100 seeds, in which each kind of deed is done and each kind of fault happens', async () => {
   const { status, stdout } = await run(await bundle('simulation', 'sound'), '--seeds', '100')
   expect(status, stdout).toBe(0)
   const faults = [
