@@ -81,7 +81,7 @@ export function addDelegate(program: Command): void {
   withOutFlag(withFileFlag(withValueFlags(withSearchFlags(command, 'with --find: '), 'input'), 'input'))
     .summary('have a peer do a task')
     .description(
-      "Agrees terms with a peer (a DID, a node's URL or a saved name), sends it a task, checks the signed receipt and prints the output. The task is stored first, so it survives a restart of either node. Given the URL of an ad.json or agent card of an agent that runs no anp-node, it speaks plain ANP or A2A, and says what the task then lacks.",
+      "Agrees terms with a peer (a DID, a node's URL, a handle, a multiaddress or a saved name), sends it a task, checks the signed receipt and prints the output. The task is stored first, so it survives a restart of either node. Given the URL of an ad.json or agent card of an agent that runs no anp-node, it speaks plain ANP or A2A, and says what the task then lacks.",
     )
     .option('--key <key>', 'repeating a key returns the same task instead of making another')
     .option('--detach', "print the task's id once it is stored, even while the peer is down")

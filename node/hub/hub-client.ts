@@ -76,7 +76,7 @@ export class HubClient {
     }
     if (error instanceof WireRefusal && code === 'unsupported') {
       return new Refusal(code, `${this.hub} is not a hub`, {
-        hint: `Its operator must put ${rootKey} in the setting hub.allow, in anp-node.yaml, and restart it.`,
+        hint: `Its operator must put ${rootKey} in the setting hub.allow, in anp-node.yaml, and restart it. If you meant another hub, run "anp-node move --via URL".`,
       })
     }
     return new Refusal(code, `cannot publish at the hub ${this.hub}: ${message}`, {
