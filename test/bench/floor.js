@@ -3,7 +3,7 @@
 import { hash, randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer } from 'node:http'
-import { Level } from 'level'
+import { ClassicLevel } from 'classic-level'
 import sodium from 'sodium-native'
 import { Pool } from 'undici'
 import { startSide } from './process.js'
@@ -29,7 +29,7 @@ function unseal(text) {
 
 /** Writes that come during one sync share the next. */
 async function openStore(home) {
-  const db = new Level(home, { writeBufferSize: 32 * 2 ** 20 })
+  const db = new ClassicLevel(home, { writeBufferSize: 32 * 2 ** 20 })
   await db.open()
   let next
   let last = Promise.resolve()

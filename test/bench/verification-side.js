@@ -1,7 +1,7 @@
 // The real gate on the real store, whose writes alone are told not to wait for the disk.
 import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
-import { Level } from 'level'
+import { ClassicLevel } from 'classic-level'
 import sodium from 'sodium-native'
 import { z } from 'zod'
 import { openHome } from '../../dist/node/open-home.js'
@@ -31,8 +31,8 @@ async function open(home) {
 }
 
 function skipSyncs() {
-  Level.prototype.batch = function () {
-    const made = Object.getPrototypeOf(Level.prototype).batch.call(this)
+  ClassicLevel.prototype.batch = function () {
+    const made = Object.getPrototypeOf(ClassicLevel.prototype).batch.call(this)
     return Object.assign(made, { _write: made._write.bind(made, { sync: false }) })
   }
 }

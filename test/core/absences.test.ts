@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { Level } from 'level'
+import { ClassicLevel } from 'classic-level'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { Absences } from '../../node/core/store/absences.ts'
 import { KeyFilter } from '../../node/core/store/key-filter.ts'
@@ -45,7 +45,7 @@ test('nothing counts as absent until the scan has ended, or after one that faile
 test('the store stops asking for absent keys, and finds those written before, during and after the scan', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'anp-store-'))
   const store = await openLevelStore(folder)
-  const reads = vi.spyOn(Level.prototype, 'getSync')
+  const reads = vi.spyOn(ClassicLevel.prototype, 'getSync')
   onTestFinished(async () => {
     reads.mockRestore()
     await store.close()

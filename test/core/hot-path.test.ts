@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { Level } from 'level'
+import { ClassicLevel } from 'classic-level'
 import { Histogram, Registry } from 'prom-client'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { Meters } from '../../node/core/meters.ts'
@@ -102,7 +102,7 @@ test('a short write, or a deletion, replaces what was lately read, in either gen
 test('writes share one batch, unless a large one has stretched it, and a closed database is refused', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'anp-store-'))
   onTestFinished(() => rmSync(folder, { recursive: true }))
-  const db = new Level(folder)
+  const db = new ClassicLevel(folder)
   await db.open()
   const batches = vi.spyOn(db, 'batch')
   const writer = new LevelWriter(db)

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { pathToFileURL } from 'node:url'
-import { Level } from 'level'
+import { ClassicLevel } from 'classic-level'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { latestFormat, settleFormat } from '../../node/core/store/format.ts'
 import { openLevelStore } from '../../node/core/store/level.ts'
@@ -118,7 +118,7 @@ describe('writes', () => {
     await store.commit({ append: [['log', 'before']] })
     const told: unknown[] = []
     store.watch('doubtful', (_key, value) => told.push(value))
-    const opens = vi.spyOn(Level.prototype, 'open')
+    const opens = vi.spyOn(ClassicLevel.prototype, 'open')
     onTestFinished(() => opens.mockRestore())
     let writes = 0
     interceptWrites(async (write) => {
@@ -194,7 +194,7 @@ describe('purging', () => {
 
   /** Writes with LevelDB itself, to leave a history in the place that a trial wants it. */
   async function prepare(path: string, place: string, pick: (below: number) => number) {
-    const db: any = new Level(path, { compression: false, maxFileSize: 2 ** 20 })
+    const db: any = new ClassicLevel(path, { compression: false, maxFileSize: 2 ** 20 })
     await db.open()
     const live = new Map<string, string>()
     const write = (entries: Entry[]) => {
@@ -290,7 +290,7 @@ describe('purging', () => {
   test('a scan that begins during it does not keep an old file', async () => {
     const { path, store, snapshot } = await withDeleted()
     await snapshot.close()
-    const prototype = Level.prototype as any
+    const prototype = ClassicLevel.prototype as any
     const { compactRange, iterator } = prototype
     onTestFinished(() => void vi.restoreAllMocks())
     vi.spyOn(prototype, 'iterator').mockImplementation(function (this: unknown, options) {
@@ -308,7 +308,7 @@ describe('purging', () => {
   test('it fails if compaction does nothing, or the store closes first', async () => {
     const { store, snapshot } = await withDeleted()
     await snapshot.close()
-    const spy = vi.spyOn(Level.prototype as any, 'compactRange').mockResolvedValue(undefined)
+    const spy = vi.spyOn(ClassicLevel.prototype as any, 'compactRange').mockResolvedValue(undefined)
     onTestFinished(() => spy.mockRestore())
     await expect(store.purge(['c/'])).rejects.toMatchObject({ code: 'unavailable' })
     await store.snapshot()

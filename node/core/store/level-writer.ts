@@ -1,6 +1,6 @@
-import type { Level } from 'level'
+import type { ClassicLevel } from 'classic-level'
 
-/** What abstract-level documents for the makers of a database, beneath its checks and encodings. */
+/** What abstract-level documents for the makers of a database, beneath its checks. So package.json pins the version. */
 interface NativeBatch {
   _put(key: string, value: string): void
   _del(key: string): void
@@ -18,10 +18,10 @@ const SYNCED = { sync: true }
  * collection, which does not know its size, so with one for each write a busy node held all that it had lately written.
  */
 export class LevelWriter {
-  readonly #db: Level<string, string>
+  readonly #db: ClassicLevel<string, string>
   #batch: NativeBatch | undefined
 
-  constructor(db: Level<string, string>) {
+  constructor(db: ClassicLevel<string, string>) {
     this.#db = db
   }
 

@@ -1,11 +1,11 @@
 import { mkdir, realpath, statfs } from 'node:fs/promises'
-import { Level } from 'level'
+import { ClassicLevel } from 'classic-level'
 import { codeOf, messageOf, Refusal } from '../../../did/refusal.ts'
 import { Absences } from './absences.ts'
 import { Group, type GroupChange } from './group.ts'
 import { bounds } from './level-files.ts'
 import { LevelWriter } from './level-writer.ts'
-import { type Compactable, Purger } from './purge.ts'
+import { Purger } from './purge.ts'
 import { Recent } from './recent.ts'
 import { type Entry, LOG_PREFIX, type Range, type Snapshot, type Store, type Watcher } from './store.ts'
 import { Watchers } from './watchers.ts'
@@ -16,7 +16,7 @@ interface Pending {
   reject: (error: unknown) => void
 }
 
-type Database = Level<string, string>
+type Database = ClassicLevel<string, string>
 
 // With no cap, all concurrent requests fall into step, and each side idles while the other works.
 const MAX_GROUP = 16
@@ -37,7 +37,7 @@ export async function openLevelStore(folder: string, { compression = true } = {}
   const path = await realpath(folder)
   if (openPaths.has(path)) throw inUse(path)
   openPaths.add(path)
-  const db: Database = new Level(path, { ...TUNING, compression })
+  const db: Database = new ClassicLevel(path, { ...TUNING, compression })
   try {
     await db.open()
   } catch (error) {
@@ -79,7 +79,7 @@ class LevelStore implements Store {
     this.#db = db
     this.#path = path
     this.#writer = new LevelWriter(db)
-    this.#purger = new Purger(db as Database & Compactable, path, (rewrite) => this.commit({ rewrite }))
+    this.#purger = new Purger(db, path, (rewrite) => this.commit({ rewrite }))
   }
 
   async get(key: string): Promise<string | undefined> {

@@ -1,13 +1,8 @@
 import { readdir } from 'node:fs/promises'
+import type { ClassicLevel } from 'classic-level'
 import { messageOf, Refusal } from '../../../did/refusal.ts'
 import { overlaps, parseTables, type Span, type TableFile, toRuns } from './level-files.ts'
 import { Readers } from './readers.ts'
-
-/** What `level` has under Node.js, and leaves out of its types for the sake of browsers. */
-export interface Compactable {
-  compactRange(start: string, end: string): Promise<void>
-  getProperty(name: string): string
-}
 
 const MAX_PASSES = 10
 const AFTER_ALL_KEYS = '\x7f\x7f'
@@ -19,7 +14,7 @@ const AFTER_ALL_KEYS = '\x7f\x7f'
 export class Purger {
   readonly snapshots = new Readers()
   readonly iterators = new Readers()
-  readonly #db: Compactable
+  readonly #db: ClassicLevel
   readonly #path: string
   readonly #rewrite: (keys: string[]) => Promise<unknown>
   readonly #waits = new Set<() => void>()
@@ -27,7 +22,7 @@ export class Purger {
   #stopped = false
 
   /** `rewrite` writes each key again just as it is, present or absent, in turn with the commits. */
-  constructor(db: Compactable, path: string, rewrite: (keys: string[]) => Promise<unknown>) {
+  constructor(db: ClassicLevel, path: string, rewrite: (keys: string[]) => Promise<unknown>) {
     this.#db = db
     this.#path = path
     this.#rewrite = rewrite
