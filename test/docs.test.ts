@@ -87,6 +87,5 @@ test('the pages and headings that the source names exist', () => {
 
 test('the README leads to every page', () => {
   const unlisted = PAGES.slice(1).filter((page) => !read('README.md').includes(`(${page})`))
-  // That one is reached through the page on performance.
-  expect(unlisted.filter((page) => page !== 'docs/directory-scale.md')).toEqual([])
+  expect(unlisted).toEqual([])
 })

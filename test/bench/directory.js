@@ -1,4 +1,4 @@
-// docs/directory-scale.md gives the method.
+// docs/performance.md gives the method.
 import { join } from 'node:path'
 import { mapValues, median, twoPlaces } from './figures.js'
 import { startSide } from './process.js'
