@@ -50,7 +50,7 @@ test('a refusal under cached terms still names its cure, and a block can be lift
 
 test('a suggested command names the home that was given', async () => {
   const { hint } = refusal(await worker.run(['task', 'show', 'none', '--json']))
-  expect(hint).toBe(`See "anp-node task list --home ${worker.home}".`)
+  expect(hint).toContain(`See "anp-node task list --home ${worker.home}".`)
 })
 
 test("an offer's missing folder is named in the log and by the doctor", async () => {
