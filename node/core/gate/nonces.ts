@@ -20,13 +20,10 @@ export async function checkNonce(
   const { proofAge, clockAhead } = base.settings.limits
   const name = hashText(`${sender} ${nonce}`)
   const createdMs = input.created * 1000
-  const own = bucketOf(createdMs)
-  let ownKey = ''
+  const keyIn = (bucket: number): string => `${PREFIX}${sortable(bucket)}/${name}`
   const last = bucketOf(Math.max(createdMs, work.now + clockAhead))
   for (let bucket = bucketOf(Math.min(createdMs, work.now - proofAge)); bucket <= last; bucket++) {
-    const key = `${PREFIX}${sortable(bucket)}/${name}`
-    if (bucket === own) ownKey = key
-    if ((await work.getText(key)) !== undefined) {
+    if ((await work.getText(keyIn(bucket))) !== undefined) {
       throw new Refusal('replayed', 'this nonce has been used; sign each attempt afresh')
     }
   }
@@ -34,7 +31,7 @@ export async function checkNonce(
   if (await mayBePruned(base.store, createdMs)) {
     throw new Refusal('clock_skew', 'the signature is older than the nonces that are kept; check both clocks')
   }
-  return () => work.putText(ownKey, String(createdMs))
+  return () => work.putText(keyIn(bucketOf(createdMs)), String(createdMs))
 }
 
 export async function pruneNonces({ store, settings, transact, jobs }: Base, nowMs: number): Promise<void> {
