@@ -5,7 +5,7 @@ import { directoryAt, federate, listedAt, memberOf, untilListed } from './direct
 import { hubIn } from './hub-support.ts'
 import { move } from './keys-support.ts'
 import { listingAt, RETRY_MS, stateAt, statesOf, troublesOf } from './listing-support.ts'
-import { DAY, rewrite } from './support.ts'
+import { DAY, MINUTE, rewrite } from './support.ts'
 import { audited, carried, grant, TYPE } from './trust-support.ts'
 
 const offersAt = (host: TestNode, agent: TestNode) => listingAt(host, agent).offers.map(({ id }: any) => id)
@@ -124,6 +124,17 @@ test('leaving a directory that is down survives a restart, and its late withdraw
   agent.crash()
   await net.clock.advance(RETRY_MS)
   expect(stateAt(kept, agent)).toBe('listed')
+})
+
+test('a node that leaves while its clock is far behind is withdrawn once the clock is right', async () => {
+  await using net = createTestNetwork({ seed: 5 })
+  const host = await directoryAt(net, 'host')
+  const agent = await memberOf(net, 'agent', [host])
+  agent.skewMs = -15 * MINUTE
+  expect(await agent.api.directory.leave({ peer: host.did })).toMatchObject({ state: 'leaving' })
+  agent.skewMs = 0
+  await net.clock.advance(RETRY_MS)
+  expect([stateAt(host, agent), await statesOf(agent)]).toEqual(['withdrawn', []])
 })
 
 test('whichever node crashes after whichever of its writes, a join or a leave is carried through', async () => {

@@ -56,6 +56,8 @@ export class Memberships {
   readonly held = new Map<string, { seq: string; validUntil: string; doubts: number; atTick: number }>()
   readonly author: Author
   readonly #directory: Directory
+  /** When each directory first answered a withdrawal by saying that it holds a later statement. */
+  readonly #outbidAtTick = new Map<string, number>()
   #isWatching = false
   #doubts = 0
 
@@ -136,6 +138,7 @@ export class Memberships {
     }
     if (row?.listedAs === undefined || jobs.signal.aborted) return undefined
     if (row.use === 'listed') {
+      this.#outbidAtTick.delete(did)
       await this.#register(did)
       return Math.min(LOOK_MS, settings.directory.lifetime / 4)
     }
@@ -168,12 +171,20 @@ export class Memberships {
     if (row === undefined || row.use === 'listed' || (isLive && withdrawal === undefined)) return
     try {
       const isOutbid = withdrawal !== undefined && (await this.#isOutbidBy(did, WITHDRAW, { withdrawal }))
-      if (isOutbid && ageMs < OUTBID_FOR_MS) throw outbid()
+      if (isOutbid && this.#outbidForMs(did) < OUTBID_FOR_MS) throw outbid()
     } catch (error) {
       // Only one of whom it holds nothing is asked for admission.
       if (!isUnadmitted(error)) throw error
     }
+    this.#outbidAtTick.delete(did)
     await this.#update(row, undefined)
+  }
+
+  /** Not counted from the leaving, since a wall clock that was behind then is the usual reason to be outbid. */
+  #outbidForMs(did: string): number {
+    const tick = this.#directory.core.clock.monotonic()
+    if (!this.#outbidAtTick.has(did)) this.#outbidAtTick.set(did, tick)
+    return tick - (this.#outbidAtTick.get(did) as number)
   }
 
   /** Sends a statement. The directory may hold a later one from before this node's clock or store was set back. */
