@@ -41,13 +41,14 @@ export interface Features {
 
 export function createWorld(
   opened: Omit<World, 'log' | 'policy' | 'egress'>,
-  options: Pick<NodeOptions, 'log' | 'egress'>,
+  options: Pick<NodeOptions, 'log' | 'egress' | 'serviceEgress'>,
 ): World {
   const { home, settings, self, clock, random, store, replicas, bucket } = opened
   const log = createLog(settings.log, clock, options.log ?? ((line) => void process.stderr.write(line)))
   const policy = createPolicy(settings)
   const egress = options.egress ?? createEgress(policy, settings, home)
-  return { home, settings, self, clock, random, log, store, replicas, bucket, policy, egress }
+  const { serviceEgress } = options
+  return { home, settings, self, clock, random, log, store, replicas, bucket, policy, egress, serviceEgress }
 }
 
 /** Registers every feature with the core. Nothing runs until they are started. */

@@ -23,6 +23,8 @@ export interface NodeOptions {
   /** The node closes it when it closes. */
   store?: Store | undefined
   egress?: Egress | undefined
+  /** Carries requests to wrapped services. The operator chose those, so it is not the guarded `egress`. */
+  serviceEgress?: Egress | undefined
   /** Looks up the names in multiaddresses, in place of the system's resolver. */
   resolveHost?: ResolveHost | undefined
   /** In place of HTTPS and libp2p, in the order in which they are tried. */

@@ -63,6 +63,7 @@ export interface World {
   bucket: Bucket
   policy: EgressPolicy
   egress: Egress
+  serviceEgress?: Egress | undefined
 }
 
 export interface Base extends World {

@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs'
 import type { Finding } from '../identity/index.ts'
-import { canConnect } from './handlers/webhook.ts'
-import { type Offer, urlOf } from './offers.ts'
+import { findSilentUrl } from './handlers/probe.ts'
+import type { Offer } from './offers.ts'
 import type { Tasks } from './tasks.ts'
 
 async function faultOf(
-  { runner }: Tasks,
+  { core, runner }: Tasks,
   { name, handler }: Offer,
 ): Promise<[message: string, hint: string] | undefined> {
-  const url = urlOf(handler)
-  if (url !== undefined && !(await canConnect(url))) {
+  const url = await findSilentUrl(core, handler)
+  if (url !== undefined) {
     return [`nothing answers at ${new URL(url).origin}, so its tasks wait`, 'Start the agent.']
   }
   if (handler.type === 'exec' && handler.cwd !== undefined && !existsSync(handler.cwd)) {

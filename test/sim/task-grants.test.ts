@@ -26,7 +26,6 @@ const runs = vi.hoisted(() => new Map<string, Run>())
 // An agent that takes each task and answers later, so that a test can act with the attempt's token.
 vi.mock('../../node/tasks/handlers/webhook.ts', () => ({
   createWebhookSecret: () => 'secret',
-  canConnect: async () => true,
   async runWebhook(_target: unknown, run: Run) {
     runs.set(run.assignment.id, run)
     return { kind: 'handed_over' }

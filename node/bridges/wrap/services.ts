@@ -40,8 +40,9 @@ export class Services {
 
   /** As a webhook's URL is, a service's is the operator's own word. So it may be plain http, and private. */
   get egress(): Egress {
-    const { policy, settings, home } = this.#core
-    this.#egress ??= new HttpEgress({ policy, ca: readAuthorities(settings, home), isUnguarded: true })
+    const { policy, settings, home, serviceEgress } = this.#core
+    this.#egress ??=
+      serviceEgress ?? new HttpEgress({ policy, ca: readAuthorities(settings, home), isUnguarded: true })
     return this.#egress
   }
 

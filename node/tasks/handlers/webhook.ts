@@ -1,21 +1,18 @@
 import { createHmac } from 'node:crypto'
 import { Agent as HttpAgent, request as httpRequest, type IncomingMessage } from 'node:http'
 import { Agent as HttpsAgent, request as httpsRequest } from 'node:https'
-import { connect } from 'node:net'
 import { hashText } from '../../../did/digest.ts'
 import { isObject, parseJson } from '../../../did/json.ts'
 import { codeOf, messageOf } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { readShape } from '../../../protocol/shape.ts'
 import { readTrace, type Trace } from '../../../protocol/trace.ts'
-import { hostnameOf } from '../../core/egress/policy.ts'
 import type { Random } from '../../core/world.ts'
 import { FileInputs } from '../files.ts'
 import { maxValueBytes, tooLarge } from '../payload.ts'
 import { attemptPrincipal } from '../worker/leases.ts'
 import type { Outcome, Run } from './handler.ts'
 
-const PROBE_TIMEOUT_MS = 2000
 const SECRET_PREFIX = 'whsec_'
 // An answer may escape every character that is not ASCII, so it can be larger than the output in it.
 const BODY_ROOM = 3
@@ -71,21 +68,6 @@ export async function runWebhook(
     return { kind: 'failed', message: `the agent answered HTTP ${response.statusCode}` }
   if (size > maxBytes) throw tooLarge('output', settings.limits)
   return readOutput(Buffer.concat(chunks), run)
-}
-
-/** Whether anything listens where the agent should. Nothing is sent. */
-export function canConnect(url: string): Promise<boolean> {
-  const parsed = new URL(url)
-  const port = Number(parsed.port || (parsed.protocol === 'https:' ? 443 : 80))
-  return new Promise((resolve) => {
-    const socket = connect({ host: hostnameOf(parsed), port, timeout: PROBE_TIMEOUT_MS })
-    for (const event of ['connect', 'error', 'timeout']) {
-      socket.on(event, () => {
-        socket.destroy()
-        resolve(event === 'connect')
-      })
-    }
-  })
 }
 
 function readOutput(bytes: Buffer, { tasks, assignment }: Run): Outcome {

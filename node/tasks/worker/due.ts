@@ -1,7 +1,6 @@
 import type { Work } from '../../core/work.ts'
 import { backoffMs } from '../../core/world.ts'
-import { canConnect } from '../handlers/webhook.ts'
-import { urlOf } from '../offers.ts'
+import { findSilentUrl } from '../handlers/probe.ts'
 import { save, type WorkerTask } from '../record.ts'
 import type { Tasks } from '../tasks.ts'
 import { checkInput } from './arrivals.ts'
@@ -80,8 +79,8 @@ export async function handleDue(
     }
     case 'retry': {
       // An agent that is still down is only probed, so that the task does not flap between two states.
-      const url = urlOf(tasks.offers.get(task.capability)?.handler)
-      const isReady = url === undefined || (await canConnect(url))
+      const isReady =
+        (await findSilentUrl(tasks.core, tasks.offers.get(task.capability)?.handler)) === undefined
       task.retry = isReady ? { count: task.retry?.count ?? 0, at: 0 } : nextRetry(tasks, task, work.now)
       return save(work, task)
     }
