@@ -2,30 +2,14 @@ import { existsSync, renameSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { ConfigError } from '../config/error.ts'
 import { type Home, locateHome, writePrivateFile } from '../config/home.ts'
-import { loadSettings, saveSettings } from '../config/load.ts'
+import { saveSettings } from '../config/load.ts'
 import { LEVEL } from '../config/sections/store.ts'
 import type { SettingsInput } from '../config/settings.ts'
 import { codeOf } from '../did/refusal.ts'
-import { assemble, createWorld } from './assemble.ts'
 import { keepBackup, stampOf } from './back-up.ts'
-import {
-  carryOver,
-  copyBlobs,
-  copyStore,
-  forgetAgain,
-  type Header,
-  interruptTasks,
-  openEpoch,
-  readBackup,
-  removeStrays,
-  revokeAgain,
-  type Summary,
-  takeOthers,
-} from './backup/index.ts'
+import { copyBlobs, copyStore, type Header, readBackup, removeStrays, type Summary } from './backup/index.ts'
 import { FolderBucket } from './core/buckets/folder.ts'
 import { BLOB_PLACE, claimBucket, openBucket, openPlacedBucket } from './core/buckets/place.ts'
-import { createCore } from './core/core.ts'
-import { Replicas } from './core/replicas/replicas.ts'
 import {
   FORMAT_KEY,
   isVacant,
@@ -35,17 +19,8 @@ import {
   VACANCIES,
 } from './core/store/format.ts'
 import type { Store } from './core/store/store.ts'
-import {
-  Keyring,
-  keyPlaceOf,
-  openSelf,
-  outlineOf,
-  ownerOf,
-  type Published,
-  readPublished,
-  relock,
-  unlockOf,
-} from './identity/index.ts'
+import { keyPlaceOf, ownerOf, relock, unlockOf } from './identity/index.ts'
+import { type Repairs, repair } from './repair.ts'
 import {
   type Closers,
   checkDatabase,
@@ -66,15 +41,6 @@ export interface RestoreOrder {
   /** What the command line says of where it is to lie. */
   settings: SettingsInput
   env: NodeJS.ProcessEnv
-}
-
-interface Repairs {
-  did: string
-  interrupted: number
-  revoked: number
-  forgotten: number
-  /** Whether grants and status lists wait for `restore confirm`. */
-  suspended: boolean
 }
 
 export interface Restored extends Summary, Repairs {
@@ -125,7 +91,7 @@ export function restore(premises: Premises, order: RestoreOrder): Promise<Restor
       { ...premises, home: draft },
       staged,
       later,
-      { ...order, nodePassphrase: unlock },
+      { env: order.env, passphrase: unlock },
       header,
     )
 
@@ -166,67 +132,6 @@ async function openTarget(
   const replicas = await joinReplicas(premises, local, store, 'a restore')
   stack.add({ close: () => replicas.leave() })
   return { local, store, damaged }
-}
-
-/** Runs the node on the staged store, with no listener and no job, to undo nothing that came after the backup. */
-function repair(
-  premises: Premises,
-  { store, bucket }: { store: Store; bucket: FolderBucket },
-  later: Store | undefined,
-  { env, nodePassphrase: passphrase }: RestoreOrder,
-  { createdAt }: Header,
-): Promise<Repairs & { secretPath: string | undefined }> {
-  return closingAll(async (stack) => {
-    const { home, clock, random } = premises
-    if (later !== undefined) await carryOver(later, store)
-    const published = (await readPublished(store)) as Published
-    const names = [published.did, ...(published.former ?? []).map(({ did }) => did)]
-    if (later !== undefined) await takeOthers(later, store, ({ writer }) => names.includes(writer ?? ''))
-    const { libp2p, handle } =
-      published.url === undefined ? ({} as Partial<ReturnType<typeof outlineOf>>) : outlineOf(published)
-    const didMethod = published.did.split(':')[1] as 'wba'
-    const { documentProof } = premises.settings
-    const settings = loadSettings(
-      home,
-      { didMethod, documentProof, handle, via: libp2p?.hub, log: { level: 'error' } },
-      {},
-    )
-    const keyring = stack.add(await Keyring.open({ home, env, random, passphrase }))
-    const self = await openSelf(
-      { store, settings, clock, multiaddrs: libp2p?.multiaddrs },
-      published.url,
-      keyring,
-    )
-    const opened = {
-      home,
-      settings,
-      self,
-      clock,
-      random,
-      store,
-      bucket,
-      replicas: new Replicas(store, clock),
-    }
-    const core = createCore(createWorld(opened, {}), [])
-    stack.add({ close: () => core.jobs.stop().then(() => core.egress.close()) })
-    const { tasks, spaces } = await assemble(core, self)
-
-    await openEpoch(tasks, later)
-    const interrupted = await interruptTasks(tasks)
-    const revoked = later === undefined ? 0 : await revokeAgain(spaces, later)
-    const forgotten = later === undefined ? 0 : await forgetAgain(spaces, later)
-    // A later store that was itself waiting for that knows no better.
-    const suspended =
-      later === undefined || (await later.scan({ prefix: 'suspension/', limit: 1 })).length > 0
-    await core.transact((work) => {
-      if (suspended) core.suspension.begin(work, createdAt)
-      else core.suspension.end(work)
-      work.audit('node.restored', { backupAt: createdAt, interrupted, revoked, forgotten, suspended })
-      work.event('node.restored', { backupAt: createdAt })
-    })
-    await core.audit.seal()
-    return { did: self.did, interrupted, revoked, forgotten, suspended, secretPath: keyring.secretPath }
-  })
 }
 
 /** The backup's settings without the places of its store and files, which a drill on another machine must not touch. */

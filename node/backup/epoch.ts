@@ -1,5 +1,6 @@
 // A restored node does not know what it did after its backup, and must do none of that again.
 import { markAllPruned } from '../core/gate/pruned-nonces.ts'
+import { refuseLost } from '../core/gate/results.ts'
 import { OPERATION_WATERMARK, raiseWatermark } from '../core/retention.ts'
 import { logHeadKey, logPrefix, type Reader } from '../core/store/store.ts'
 import { conclude, failure, finish, readOpen, type Tasks } from '../tasks/index.ts'
@@ -15,6 +16,7 @@ export async function openEpoch({ core }: Tasks, later: Reader | undefined): Pro
   const head = logHeadKey('events')
   const last = Math.max(Number((await store.get(head)) ?? 0), Number((await later?.get(head)) ?? 0))
   await clear(store, logPrefix('events'))
+  if (later !== undefined) await refuseLost(later, store)
   await transact(async (work) => {
     await raiseWatermark(work, OPERATION_WATERMARK, work.now)
     await markAllPruned(work)

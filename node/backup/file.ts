@@ -1,16 +1,11 @@
 // The file of a backup: its frames, in gzip, in age.
-import { createHash } from 'node:crypto'
 import { createReadStream, statSync } from 'node:fs'
 import { pipeline, Readable } from 'node:stream'
 import { createGunzip, createGzip } from 'node:zlib'
 import { codeOf, messageOf, Refusal } from '../../did/refusal.ts'
-import type { Bucket } from '../core/buckets/bucket.ts'
-import { checkFormat } from '../core/store/format.ts'
-import type { Store } from '../core/store/store.ts'
 import { unlockOf } from '../identity/index.ts'
-import { damaged, decodeFrames, encodeFrames, type Frame, type Header, type Totals } from './frames.ts'
-
-export type Summary = Pick<Header, 'did' | 'createdAt'> & Totals & { format: number }
+import { damaged, encodeFrames, type Frame, type Header, type Totals } from './frames.ts'
+import { type Destination, type Loaded, loadFrames, type Summary, summaryOf } from './load.ts'
 
 const ignore = (): void => {}
 const toWeb = (stream: Readable): ReadableStream<Uint8Array> =>
@@ -55,13 +50,6 @@ export async function writeBackup(
   }
 }
 
-const summaryOf = ({ did, createdAt, format }: Header, totals: Totals): Summary => ({
-  did,
-  createdAt,
-  format: Number(format),
-  ...totals,
-})
-
 async function* decrypt(path: string, passphrase: string): AsyncGenerator<Uint8Array> {
   if (!statSync(path, { throwIfNoEntry: false })?.isFile())
     throw new Refusal('not_found', `there is no file ${path}`, {
@@ -97,50 +85,6 @@ async function* decrypt(path: string, passphrase: string): AsyncGenerator<Uint8A
 }
 
 /** Reads a backup to its end, into a store and a bucket where those are given. */
-export async function readBackup(
-  path: string,
-  passphrase: string,
-  into?: { store: Store; bucket: Bucket },
-): Promise<{ header: Header; summary: Summary & { damagedBlobs: number } }> {
-  const frames = decodeFrames(decrypt(path, passphrase))
-  try {
-    const header = (await frames.next()).value?.value as Header
-    checkFormat(header.format, undefined, 'backup')
-    await unlockOf(header.keys, header.unlock, 'the backup')
-    let totals: Totals | undefined
-    let damagedBlobs = 0
-    for (let next = await frames.next(); !next.done; next = await frames.next()) {
-      const { kind, value } = next.value
-      if (kind === 'entries') await into?.store.commit({ put: value })
-      if (kind === 'blob' && !(await readBlob(frames, value, into?.bucket))) damagedBlobs++
-      if (kind === 'end') totals = value
-    }
-    return { header, summary: { ...summaryOf(header, totals as Totals), damagedBlobs } }
-  } finally {
-    await frames.return(undefined)
-  }
-}
-
-/** Says whether the blob is sound, as far as can be told. One that is not must not keep all else from being restored. */
-async function readBlob(
-  frames: AsyncGenerator<Frame>,
-  { name, size }: { name: string; size: number },
-  bucket?: Bucket,
-): Promise<boolean> {
-  const hash = createHash('sha256')
-  let left = size
-  async function* chunks(): AsyncGenerator<Uint8Array> {
-    while (left > 0) {
-      const frame = (await frames.next()).value as Frame
-      if (frame.kind !== 'bytes') return
-      left -= frame.value.length
-      hash.update(frame.value)
-      yield frame.value
-    }
-  }
-  if (bucket === undefined) for await (const _chunk of chunks());
-  else await bucket.put(name, size, chunks())
-  if (left > 0) await bucket?.remove(name)
-  // An artifact is named by its digest.
-  return left > 0 || name.startsWith('attachments/') || name.endsWith(`/${hash.digest('hex')}`)
+export function readBackup(path: string, passphrase: string, into?: Destination): Promise<Loaded> {
+  return loadFrames(decrypt(path, passphrase), into)
 }

@@ -1,6 +1,6 @@
 import type { Base } from './core.ts'
 import { pages, sortable } from './store/store.ts'
-import { EXPIRY_PREFIX, type Work } from './work.ts'
+import { EXPIRY_PREFIX, keptBy, type Work } from './work.ts'
 
 /** Removes what ended before `cutoffMs`, which is the start of the retention period. */
 export type Pruner = (cutoffMs: number, nowMs: number) => Promise<void>
@@ -78,7 +78,7 @@ export class Retention {
       await transact(async (work) => {
         for (const [key] of page) {
           work.delete(key)
-          work.delete(key.slice(before.length + 1))
+          work.delete(keptBy(key))
         }
         // The mark follows what was really pruned, not the clock, so a wrong clock cannot push it ahead.
         await raiseWatermark(work, OPERATION_WATERMARK, Math.max(...page.map(([, note]) => Number(note))))

@@ -7,6 +7,9 @@ import type { Clock } from './world.ts'
 
 export const EXPIRY_PREFIX = 'expiry/'
 
+/** The key whose end an expiry's row sets. */
+export const keptBy = (expiry: string): string => expiry.slice(expiry.indexOf('/', EXPIRY_PREFIX.length) + 1)
+
 /** Names and references, never contents: what is forgotten must not live on in a log. */
 export type Facts = Record<string, Json | undefined>
 

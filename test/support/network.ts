@@ -160,6 +160,7 @@ export class TestNode {
       random: this.#random,
       store: this.store,
       egress,
+      serviceEgress: egress,
       transports: net.transportsOf?.(this, egress),
       log: (line) => this.logs.push(JSON.parse(line)),
     })
@@ -206,6 +207,8 @@ export class TestNetwork {
   readonly random: Random
   /** Stands in for a node's transports, where HTTPS alone will not do. */
   transportsOf: ((node: TestNode, egress: Egress) => Transport[]) | undefined
+  /** Servers that are no nodes, by their origins. */
+  readonly sites = new Map<string, (request: Request) => Promise<Response>>()
   readonly #configHome = process.env.XDG_CONFIG_HOME
   readonly #nodes: TestNode[] = []
   readonly #trips: Trip[] = []
@@ -261,28 +264,32 @@ export class TestNetwork {
     const trip: Trip = { from, to, method, url, body, headers: given, atMs: this.clock.monotonic() }
     const latencyMs = (): number => 1 + ((this.random(1)[0] as number) % 4)
     const pass = async (node = to): Promise<EgressResponse> => {
-      if (node?.process === undefined) return refuseConnection(pass, trip, this.clock)
+      const serve = node?.process?.fetch ?? this.sites.get(new URL(url).origin)
+      if (serve === undefined) return refuseConnection(pass, trip, this.clock)
       const sent = {
         method: body ? 'POST' : 'GET',
         body,
         headers: { 'content-type': 'application/json', ...given },
       }
-      const response = await node.process.fetch(new Request(url, sent))
+      const response = await serve(new Request(url, sent))
       const headers = Object.fromEntries(response.headers)
       return { status: response.status, headers, body: new Uint8Array(await response.arrayBuffer()) }
     }
     await sleep(clock, latencyMs())
     this.#trips.push(trip)
     const rule = spend(this.#faults, trip)
-    const stopped = new Promise<undefined>((resolve) =>
-      signal?.addEventListener('abort', () => resolve(undefined)),
-    )
+    let stop = (): void => {}
+    const stopped = new Promise<undefined>((resolve) => (stop = () => resolve(undefined)))
+    signal?.addEventListener('abort', stop)
     const answer = within(
       clock,
       timeoutMs,
       Promise.race([rule ? rule.fault(pass, trip, this.clock) : pass(), stopped]),
     )
-    const response = await answer.finally(() => sleep(clock, latencyMs()))
+    const response = await answer.finally(() => {
+      signal?.removeEventListener('abort', stop)
+      return sleep(clock, latencyMs())
+    })
     if (response === undefined) throw new DeliveryFailure('unreachable', `${url} took too long`, true)
     if (response.body.length > request.maxBytes) throw answerTooLarge(request)
     return response

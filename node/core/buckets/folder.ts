@@ -40,7 +40,7 @@ export class FolderBucket implements Bucket {
 
   async *list(prefix: string): AsyncGenerator<Kept> {
     const all =
-      (await readdir(join(this.#folder, prefix), { withFileTypes: true }).catch(unlessMissing)) ?? []
+      (await onDisk(readdir(join(this.#folder, prefix), { withFileTypes: true })).catch(unlessMissing)) ?? []
     const names = all
       .map((one) => one.name + (one.isDirectory() ? '/' : ''))
       .filter((one) => !one.startsWith('.'))
