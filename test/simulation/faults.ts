@@ -85,6 +85,37 @@ export const FAULTS: Record<string, [Promised, file: string, text: string, inste
     'if (subject[field] !== facts[field]) {',
     'if (false) {',
   ],
+  'a restore that revives a grant': ['revoked', 'node/repair.ts', 'await revokeAgain(spaces, later)', '0'],
+  'a restore that brings back what was forgotten': [
+    'forgotten',
+    'node/repair.ts',
+    'await forgetAgain(spaces, later)',
+    '0',
+  ],
+  'a restore after which old requests pass for new': [
+    'once',
+    'node/repair.ts',
+    'await openEpoch(tasks, later)',
+    '',
+  ],
+  'a service that is called again after a lost answer': [
+    'once',
+    'node/bridges/wrap/services.ts',
+    'new CutOff(error.mayHaveArrived,',
+    'new CutOff(false,',
+  ],
+  'a crawl that leaves its site': [
+    'closed',
+    'node/directory/crawl/address.ts',
+    'if (!isBelow && !url.href',
+    'if (false && !url.href',
+  ],
+  'a follower that loses its place in a feed': [
+    'stored',
+    'node/directory/following.ts',
+    'for (const entry of entries) {',
+    'for (const entry of entries.slice(1)) {',
+  ],
   'a revision that forgetting leaves behind': [
     'forgotten',
     'node/spaces/install.ts',

@@ -1,26 +1,29 @@
 import { createTestNetwork } from '../support/network.ts'
 import { closeFiles, watchFiles } from './open-files.ts'
+import { backups } from './stories/backups.ts'
+import { crawling } from './stories/crawling.ts'
+import { federation } from './stories/federation.ts'
 import { handoff } from './stories/handoff.ts'
 import { DOCUMENT_AGE_MS, keys } from './stories/keys.ts'
 import { ledger } from './stories/ledger.ts'
 import { memory } from './stories/memory.ts'
 import { messages } from './stories/messages.ts'
 import { pairing } from './stories/pairing.ts'
+import { services } from './stories/services.ts'
 import { skills } from './stories/skills.ts'
 import { tasks } from './stories/tasks.ts'
 import { Weather } from './weather.ts'
-import { type Story, World } from './world.ts'
+import { REST_WITHIN_MS, type Story, World } from './world.ts'
 
 const PAUSES_MS = [0, 0, 1, 2, 5, 20, 20, 200, 1500]
-// A node whose clock was ahead may have planned things for then, or dated its document so.
-const REST_WITHIN_MS = 45 * 60_000
 const BUSY = /^(task-open|outbox|ledger-todo|ledger-queue|purge)\//
 
 async function storm(world: World, weather: Weather, stories: Story[]) {
-  const moves = stories.flatMap((story) => story.moves)
+  // A story that has twice its share gets deeper than it would among equals.
+  const moves = [...stories, world.pick(...stories)].flatMap((story) => story.moves)
   // Some seeds are slow enough for a cached document to grow old.
   const lullMs = world.oneIn(12) ? DOCUMENT_AGE_MS / 3 : 0
-  const steps = lullMs > 0 ? 80 : world.pick(25, 40, 40, 80)
+  const steps = lullMs > 0 ? 100 : world.pick(30, 55, 55, 100)
   for (let step = 1; step <= steps; step++) {
     world.pick(...(weather.moves.length > 0 && world.oneIn(6) ? weather.moves : moves))()
     await world.net.clock.advance(lullMs > 0 && step % 12 === 0 ? lullMs : world.pick(...PAUSES_MS))
@@ -67,8 +70,12 @@ export async function simulate(seed: number, tell?: (line: string) => void) {
       skills(world),
       await handoff(world),
       await keys(world, notes.grant),
+      await services(world),
+      await federation(world),
+      await crawling(world),
+      await backups(world),
     ]
-    const weather = new Weather(world)
+    const weather = new Weather(world, stories)
     await storm(world, weather, stories)
     world.note('calm')
     await weather.calm()

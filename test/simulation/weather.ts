@@ -9,7 +9,7 @@ import {
   type TestNode,
   type Trip,
 } from '../support/network.ts'
-import type { World } from './world.ts'
+import type { Story, World } from './world.ts'
 
 const JUMPS_MS = [0, 0, 2000, -2000, 45_000, -45_000, 240_000, -240_000, 900_000, -900_000]
 
@@ -20,14 +20,16 @@ const isSigned = ({ body }: Trip) => body?.includes('"origin_proof"') === true
 export class Weather {
   readonly moves: (() => unknown)[]
   readonly #world: World
+  readonly #stories: Story[]
   readonly #onTheWay: Fault[]
   readonly #rarity: number
   readonly #cuts = new Set<string>()
   readonly #downUntil = new Map<TestNode, number>()
   #isCalm = false
 
-  constructor(world: World) {
+  constructor(world: World, stories: Story[]) {
     this.#world = world
+    this.#stories = stories
     const some = <T>(all: T[]) => all.filter(() => !world.oneIn(3))
     this.#rarity = world.pick(4, 10, 40)
     this.#onTheWay = some([
@@ -48,6 +50,7 @@ export class Weather {
     for (const node of world.nodes) {
       if (node.process !== undefined) continue
       if (!this.#isCalm && world.nowMs < (this.#downUntil.get(node) ?? 0)) continue
+      for (const story of this.#stories) await story.prepare?.(node)
       world.note('start', node.name)
       await node.start()
     }

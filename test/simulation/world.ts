@@ -3,6 +3,7 @@ import type { SettingsInput } from '../../config/settings.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { codeOf } from '../../did/refusal.ts'
 import type { AnpNode } from '../../node/create-node.ts'
+import type { OfferOptions, TaskContext } from '../../node/tasks/index.ts'
 import { hubIn } from '../sim/hub-support.ts'
 import type { caller } from '../sim/support.ts'
 import type { TestNetwork, TestNode } from '../support/network.ts'
@@ -16,17 +17,24 @@ export interface Story {
   moves: (() => unknown)[]
   /** After every step. */
   watch?(): void
+  /** While a node is down, and about to be started. */
+  prepare?(node: TestNode): Promise<void>
   /** Whether it has come to rest, once the faults are over. It does what an agent or an operator would to get there. */
   isOver?(): boolean
   check?(): Promise<void>
 }
 
+type Handler = (input: string, task: TaskContext, process: AnpNode) => Promise<string | null>
+
+// A node whose clock was ahead may have planned things for then, or dated its document so.
+export const REST_WITHIN_MS = 45 * 60_000
 export const STATUS_AGE_MS = 5000
 const SETTINGS: SettingsInput = { trust: { statusMaxAge: `${STATUS_AGE_MS}ms` } }
 
 /**
- * Four nodes. The centre is an issuer, a directory and a hub. The shop works for the buyer, which owns the memory,
- * and for the laptop, which by its seed is the hub's tenant, has no address at all, or has its own.
+ * Five nodes. The centre is an issuer, a directory and a hub. The shop works for the buyer, which owns the memory,
+ * and for the laptop, which by its seed is the hub's tenant, has no address at all, or has its own. The archive is
+ * a second directory, and the one node that is put back to its backups.
  */
 export class World {
   readonly net: TestNetwork
@@ -44,6 +52,7 @@ export class World {
   shop!: TestNode
   buyer!: TestNode
   laptop!: TestNode
+  archive!: TestNode
   laptopIs!: 'tenant' | 'key' | 'public'
 
   constructor(net: TestNetwork, tell?: (line: string) => void) {
@@ -54,10 +63,13 @@ export class World {
   async populate() {
     const { net } = this
     this.laptopIs = this.pick('tenant', 'key', 'public')
+    const asDirectory = { ...SETTINGS, directory: { allow: ['anyone'] } }
     this.centre = await hubIn(net, ['anyone'], {}, 'centre', {
-      ...SETTINGS,
-      directory: { allow: ['anyone'] },
+      ...asDirectory,
+      bridges: { a2a: true },
+      crawl: { interval: '2m' },
     })
+    this.archive = await net.join('archive', asDirectory)
     this.shop = await net.join('shop', { ...SETTINGS, bridges: { a2a: true } })
     this.buyer = await net.join('buyer', SETTINGS)
     const places = { tenant: { via: this.centre.url }, key: { didMethod: 'key' as const }, public: {} }
@@ -70,7 +82,7 @@ export class World {
   }
 
   get nodes() {
-    return [this.centre, this.shop, this.buyer, this.laptop]
+    return [this.centre, this.shop, this.buyer, this.laptop, this.archive]
   }
 
   /** How many of `act` still await their answer. */
@@ -133,6 +145,33 @@ export class World {
           `${what}: ${error.stack}`,
         )
       })
+  }
+
+  /** For a check that asks another node. A clock that was ahead, or a request that was held up, outlasts the faults. */
+  async eventually<T>(call: () => Promise<T>, pauseMs = 1000): Promise<T> {
+    try {
+      return await call()
+    } catch (error) {
+      if (pauseMs > REST_WITHIN_MS) throw error
+      await this.net.clock.advance(pauseMs)
+      return this.eventually(call, 2 * pauseMs)
+    }
+  }
+
+  /** Gives a step that offers a function whenever its node has started anew, as a program that embeds one must. */
+  keepOffered(node: TestNode, name: string, handler: Handler, options: OfferOptions): () => void {
+    let last: { process: AnpNode | undefined; isDone: boolean; atMs: number } | undefined
+    return () => {
+      if (last && last.process === node.process && (last.isDone || this.nowMs < last.atMs + 1000)) return
+      const now = (last = { process: node.process, isDone: false, atMs: this.nowMs })
+      const offer = (process: AnpNode) =>
+        process.offer<string>(
+          name,
+          (input, task) => (node.process === process ? handler(input, task, process) : new Promise(() => {})),
+          options,
+        )
+      this.act(node, 'offer', offer, () => (now.isDone = true))
+    }
   }
 
   /** Hands a node a request that was written by hand. `then` hears the code of its refusal, or `served`. */

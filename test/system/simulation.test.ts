@@ -39,6 +39,12 @@ test('the six promises hold for 100 seeds, in which each kind of deed is done an
     'pairing',
     'approval',
     'intruder',
+    'service completed',
+    'crawl',
+    'withdrawal',
+    'search',
+    'restore',
+    'restore confirmed',
   ]
   expect(Object.keys(totalsIn(stdout))).toEqual(expect.arrayContaining([...faults, ...deeds]))
 })

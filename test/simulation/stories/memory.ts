@@ -1,6 +1,5 @@
 // The buyer's notes: the shop reads and writes them under a grant, and the laptop follows them.
 import { exportLineage } from '../../../cli/commands/state-lineage.ts'
-import { Api } from '../../../node/core/api/api.ts'
 import { OPERATOR } from '../../../node/core/api/tokens.ts'
 import type { AnpNode } from '../../../node/create-node.ts'
 import { verifyLineage } from '../../../protocol/spaces/lineage.ts'
@@ -8,6 +7,7 @@ import { readLineage } from '../../../protocol/spaces/lineage-text.ts'
 import { SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
 import { traces } from '../../sim/sharing-support.ts'
 import { callerOf } from '../../sim/support.ts'
+import { byteRouteOf } from '../../support/byte-route.ts'
 import type { TestNode } from '../../support/network.ts'
 import type { Story, World } from '../world.ts'
 
@@ -24,15 +24,8 @@ interface Note {
 
 const space = 'notes'
 
-/** Its route takes bytes, so it is not among the calls of a node that does not listen. */
 function importInto(process: AnpNode, record: object) {
-  const { invoke } = Object.getOwnPropertyDescriptors(Api.prototype)
-  let route: any
-  Api.prototype.invoke = async function () {
-    route = this.byteRoutes.get('transfers.import')
-  }
-  void process.api.node.status()
-  Object.defineProperties(Api.prototype, { invoke })
+  const route = byteRouteOf(process, 'transfers.import')
   const chunks = [Buffer.from(JSON.stringify(record))]
   return route.receive(route.input.parse({ space, format: 'pack', origin: 'file' }), OPERATOR, { chunks })
 }

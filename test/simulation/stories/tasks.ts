@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { DelegateOptions } from '../../../client/delegate.ts'
 import { sleep } from '../../../node/core/world.ts'
 import type { AnpNode } from '../../../node/create-node.ts'
-import type { FunctionHandler, OfferOptions, Task } from '../../../node/tasks/index.ts'
+import type { OfferOptions, Task, TaskContext } from '../../../node/tasks/index.ts'
 import { verifyEvidence } from '../../../protocol/evidence.ts'
 import { isFinal } from '../../../protocol/task.ts'
 import { codeOf } from '../../sim/spaces-support.ts'
@@ -40,44 +40,29 @@ export async function tasks(world: World): Promise<Story> {
     open: { allow: ['anyone'] },
   }
 
-  const handlerOf =
-    (process: AnpNode): FunctionHandler<string> =>
-    async (input, task) => {
-      if (shop.process !== process) return new Promise(() => {})
-      const order = orders.get(input)
-      world.note('handler', input)
-      world.require('closed', order, `a handler ran for ${input}`)
-      if (order === undefined) return null
-      const isAgain =
-        order.attempts.includes(task.attempt) || order.attempts.push(task.attempt) > ATTEMPTS[order.offer]
-      world.require('once', !isAgain, `${input} ran as attempts ${order.attempts.join()} and ${task.attempt}`)
-      const isLate = order.offer === 'priced' && order.atMs > revokedAtMs + STATUS_AGE_MS
-      world.require('revoked', !isLate, `${input} ran under a credential that was revoked`)
-      await sleep(net.clock, world.pick(0, 0, 0, 499, 500, 3000))
-      if (world.oneIn(3)) await task.progress('half')
-      if (task.grants.length > 0)
-        await process.api.memory.search({ from: task.caller, space: 'brief', query: 'gate' })
-      if (task.files.length > 0) await task.attach('back.txt', input)
-      if (order.offer !== 'open' && world.oneIn(5)) await task.ask('Go on?')
-      return input
-    }
-
-  // As a program that embeds a node must, after each start.
-  const offered = new Map<string, { process: AnpNode | undefined; isDone: boolean; atMs: number }>()
-  const offerAll = () => {
-    for (const [name, options] of Object.entries(offers)) {
-      const last = offered.get(name)
-      if (last && last.process === shop.process && (last.isDone || world.nowMs < last.atMs + 1000)) continue
-      const now = { process: shop.process, isDone: false, atMs: world.nowMs }
-      offered.set(name, now)
-      world.act(
-        shop,
-        'offer',
-        (process) => process.offer(name, handlerOf(process), options),
-        () => (now.isDone = true),
-      )
-    }
+  async function handle(input: string, task: TaskContext, process: AnpNode) {
+    const order = orders.get(input)
+    world.note('handler', input)
+    world.require('closed', order, `a handler ran for ${input}`)
+    if (order === undefined) return null
+    const isAgain =
+      order.attempts.includes(task.attempt) || order.attempts.push(task.attempt) > ATTEMPTS[order.offer]
+    world.require('once', !isAgain, `${input} ran as attempts ${order.attempts.join()} and ${task.attempt}`)
+    const isLate = order.offer === 'priced' && order.atMs > revokedAtMs + STATUS_AGE_MS
+    world.require('revoked', !isLate, `${input} ran under a credential that was revoked`)
+    await sleep(net.clock, world.pick(0, 0, 0, 499, 500, 3000))
+    if (world.oneIn(3)) await task.progress('half')
+    if (task.grants.length > 0)
+      await process.api.memory.search({ from: task.caller, space: 'brief', query: 'gate' })
+    if (task.files.length > 0) await task.attach('back.txt', input)
+    if (order.offer !== 'open' && world.oneIn(5)) await task.ask('Go on?')
+    return input
   }
+
+  const offering = Object.entries(offers).map(([name, options]) =>
+    world.keepOffered(shop, name, handle, options),
+  )
+  const offerAll = () => offering.forEach((offer) => offer())
   offerAll()
   await net.clock.advance(100)
   await buyer.api.memory.add({ space: 'brief', body: 'Use gate four' })
@@ -200,7 +185,7 @@ export async function tasks(world: World): Promise<Story> {
       task && [task.state, task.output, task.error?.code, task.receipt?.credentialSubject]
     for (const one of orders.values()) if (one.id) await checkOrder(one, sent.get(one.from) as Task[], worked)
     for (const [node, all] of sent)
-      for (const here of all.filter(({ bridge }) => !bridge)) {
+      for (const here of all.filter(({ bridge, peer }) => !bridge && peer !== world.archive.did)) {
         const there = worked.find(({ id }) => id === here.id)
         const isForged = orders.get(there?.output as string)?.isForged && here.error?.code === 'bad_signature'
         const agrees = there
