@@ -59,6 +59,7 @@ export class Weather {
   async calm() {
     this.#isCalm = true
     this.#cuts.clear()
+    for (const story of this.#stories) story.calm?.()
     for (const node of this.#world.nodes) {
       node.skewMs = 0
       node.store.recover()

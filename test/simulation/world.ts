@@ -19,6 +19,8 @@ export interface Story {
   watch?(): void
   /** While a node is down, and about to be started. */
   prepare?(node: TestNode): Promise<void>
+  /** Once, as the faults end. */
+  calm?(): unknown
   /** Whether it has come to rest, once the faults are over. It does what an agent or an operator would to get there. */
   isOver?(): boolean
   check?(): Promise<void>

@@ -264,7 +264,7 @@ export class TestNetwork {
     const trip: Trip = { from, to, method, url, body, headers: given, atMs: this.clock.monotonic() }
     const latencyMs = (): number => 1 + ((this.random(1)[0] as number) % 4)
     const pass = async (node = to): Promise<EgressResponse> => {
-      const serve = node?.process?.fetch ?? this.sites.get(new URL(url).origin)
+      const serve = node?.process?.fetch.bind(node.process) ?? this.sites.get(new URL(url).origin)
       if (serve === undefined) return refuseConnection(pass, trip, this.clock)
       const sent = {
         method: body ? 'POST' : 'GET',

@@ -29,6 +29,7 @@ export async function backups(world: World): Promise<Story> {
   const revoked = { grant: false, credential: false }
   let isSuspended = false
   let isConfirming = false
+  let isStormy = true
 
   await archive.api.state.put({ space, key: 'memory/first', body: 'first' })
   const reader = keyCaller(net)
@@ -102,7 +103,7 @@ export async function backups(world: World): Promise<Story> {
     world.act(buyer, 'delegate', send, ({ id }) => asked.push(id))
     dates.set(input, world.nowMs + buyer.skewMs)
   }
-  const stop = () => made.length > 0 && archive.process && archive.crash()
+  const stop = () => archive.process && archive.crash()
 
   const checkForgotten = () => {
     for (const [body, state] of isSuspended ? [] : forgetting) {
@@ -112,7 +113,7 @@ export async function backups(world: World): Promise<Story> {
   }
 
   async function prepare(node: unknown) {
-    if (node !== archive || made.length === 0 || world.oneIn(4)) return
+    if (node !== archive || world.oneIn(4)) return
     const backup = world.pick(...made)
     const isDiskLost = world.oneIn(4)
     world.note(isDiskLost ? 'restore on a new disk' : 'restore')
@@ -160,10 +161,10 @@ export async function backups(world: World): Promise<Story> {
         `the archive lost ${body}`,
       )
     await checkLineage(world, archive, space)
-    for (const { id, state, input, output, outputFiles = [] } of await tasksOf(buyer)) {
+    for (const { id, state, output, outputFiles = [] } of await tasksOf(buyer)) {
       if (!asked.includes(id)) continue
       world.require('stored', isFinal(state), `${id} is ${state} at the buyer`)
-      world.require('provable', state !== 'completed' || runs.has(output as string), `${input} never ran`)
+      world.require('provable', state !== 'completed' || runs.has(output as string), `${id} never ran`)
       for (const file of outputFiles) {
         const bytes = await net.clock.run(buffer(buyer.process!.files.read(id, file)))
         world.require('stored', bytes.toString() === output, `the file of ${id} is damaged`)
@@ -176,16 +177,21 @@ export async function backups(world: World): Promise<Story> {
     world.require('revoked', !valid, "the archive's revoked credential verifies")
   }
 
+  for (const move of [write, write, save]) {
+    move()
+    await net.clock.advance(20)
+  }
   return {
     moves: [
       save,
-      save,
       write,
+      forget,
       forget,
       revoke,
       read,
       order,
       order,
+      () => (order(), net.clock.after(world.pick(10, 20, 400), () => isStormy && stop())),
       stop,
       stop,
       () => world.oneIn(2) && confirm(),
@@ -196,6 +202,7 @@ export async function backups(world: World): Promise<Story> {
     },
     prepare,
     isOver: () => (confirm(), !isSuspended),
+    calm: () => (isStormy = false),
     check,
   }
 }
