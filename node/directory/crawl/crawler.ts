@@ -1,5 +1,6 @@
 import { Bell } from '../../core/bell.ts'
 import type { Core } from '../../core/core.ts'
+import { Serial } from '../../core/serial.ts'
 import { Table } from '../../core/store/table.ts'
 import { sleep } from '../../core/world.ts'
 import { record } from './record.ts'
@@ -16,6 +17,8 @@ const LONGEST_NAP_MS = 3_600_000
 /** Crawls each named site when it is due. */
 export class Crawler {
   readonly sites = new Table<Site>(SITE_PREFIX)
+  /** Sites are added one at a time, so that each is counted before the next asks for room. */
+  readonly additions = new Serial()
   readonly #core: Core
   readonly #running = new Set<string>()
   readonly #bell: Bell

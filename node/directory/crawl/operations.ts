@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { Refusal } from '../../../did/refusal.ts'
 import { timestamp } from '../../../did/time.ts'
 import { defineOperation, listOf, Paging, pageOf, Wait } from '../../core/api/operation.ts'
+import type { Work } from '../../core/work.ts'
 import type { Directory } from '../directory.ts'
 import { checkIsHost } from '../trouble.ts'
 import { firstPageOf } from './address.ts'
@@ -16,6 +17,13 @@ const MAX_SITES = 1000
 export interface Crawling {
   directory: Directory
   crawler: Crawler
+}
+
+function checkRoom({ sites }: Crawler): void {
+  if (sites.all().length < MAX_SITES) return
+  throw new Refusal('too_large', `a directory crawls at most ${MAX_SITES} domains`, {
+    hint: 'See "anp-node directory crawls", and let one go with "anp-node directory uncrawl".',
+  })
 }
 
 const Domain = z
@@ -59,23 +67,22 @@ export const crawlOperations = {
       core.intake.check()
       const url = firstPageOf(domain)
       if (sites.get(url) === undefined) {
-        if (sites.all().length >= MAX_SITES) {
-          throw new Refusal('too_large', `a directory crawls at most ${MAX_SITES} domains`, {
-            hint: 'See "anp-node directory crawls", and let one go with "anp-node directory uncrawl".',
-          })
-        }
+        checkRoom(crawler)
         // A slip of the finger should be an error now, and not a site that fails for ever.
         core.policy.trust(url)
         await readFirstPage(new Reader(core, url))
       }
-      const site = await core.transact(async (work) => {
+      const add = async (work: Work): Promise<Site> => {
         const was = await work.get<Site>(sites.keyOf(url))
+        // Others may have been added while its first page was read.
+        if (was === undefined) checkRoom(crawler)
         const fresh: Site = { url, addedAtMs: work.now, failures: 0, agents: 0, skipped: 0, reasons: [] }
         const row = { ...(was ?? fresh), triedAtMs: undefined }
         work.put(sites.keyOf(url), row)
         if (was === undefined) work.audit('crawl.added', { url, by: principal.name })
         return row
-      })
+      }
+      const site = await crawler.additions.run(() => core.transact(add))
       await crawler.settle(url, wait, signal)
       return viewOf(crawler, sites.get(url) ?? site)
     },

@@ -91,10 +91,13 @@ export async function shelve(
   if (!after.includes(added)) return
 
   const going = before.filter((one) => !after.includes(one))
+  const bounds = new Map<string, number>()
   const checkRoom = async (key: string, freed: Kept[], most: number, what: string): Promise<void> => {
     const growth = freed.reduce((sum, { bytes }) => sum - bytes, added.bytes)
-    if (growth <= 0 || Number(await work.peekTally(key)) + growth <= most) return
-    throw new Refusal('too_large', `this directory holds ${formatSize(most)} of ratings ${what}`)
+    if (growth <= 0) return
+    if (Number(await work.peekTally(key)) + growth > most)
+      throw new Refusal('too_large', `this directory holds ${formatSize(most)} of ratings ${what}`)
+    bounds.set(key, most)
   }
   await checkRoom(shareKey(place.rater), going, SHARE_BYTES[kind], `by ${rating.issuer}`)
   await checkRoom(
@@ -103,6 +106,8 @@ export async function shelve(
     directory.core.settings.reputation.stored,
     `by ${isKnown ? 'raters whom it knows' : 'strangers'} (reputation.stored)`,
   )
+  // Ratings that arrive together all see the same room, so the commit checks it again.
+  for (const [key, most] of bounds) work.tally(key, 0n, BigInt(most))
   rearrange(directory, work, place, { rater: rating.issuer, kept: after }, before)
   work.putText(rowKey(place, added.task), text)
   directory.feed.bump(work, rowKey(place, added.task))

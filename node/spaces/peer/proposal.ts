@@ -21,8 +21,11 @@ export interface PeerProposal {
 }
 
 // These go into the lineage for good, and to each follower.
-export const MAX_DOCUMENT_LENGTH = 16 * 1024
+const MAX_DOCUMENT_BYTES = 16 * 1024
 const MAX_PROOF_LENGTH = 2048
+
+export const isSmallDocument = (json: JsonObject): boolean =>
+  Buffer.byteLength(JSON.stringify(json)) <= MAX_DOCUMENT_BYTES
 
 const OPERATIONS: Operation['op'][] = ['put', 'merge', 'remove', 'forget', 'grant']
 
@@ -64,6 +67,6 @@ export function readPeerProposal({ lineage }: Core, caller: DidDocument, body: P
     proposer === caller.did &&
     caller.keyIds('assertionMethod').includes(keyIdOf(body.proposal)) &&
     JSON.stringify(proof).length <= MAX_PROOF_LENGTH &&
-    JSON.stringify(caller.json).length <= MAX_DOCUMENT_LENGTH
+    isSmallDocument(caller.json)
   return { caller, proposal, proof: isCheckable ? (proof as JsonObject) : undefined, records, grants }
 }

@@ -13,7 +13,7 @@ import { noteGiven } from '../grants/give.ts'
 import type { Outcome } from '../outcome.ts'
 import type { Spaces } from '../spaces.ts'
 import type { Turn } from '../turn.ts'
-import { MAX_DOCUMENT_LENGTH, type PeerProposal } from './proposal.ts'
+import { isSmallDocument, type PeerProposal } from './proposal.ts'
 import { type Prepared, prepare } from './steps.ts'
 
 /** About what a commit, a receipt and their indexes take. */
@@ -99,8 +99,7 @@ function documentsFor(
   if (audience === proposer) return { needed: proof === undefined ? [] : [caller.json] }
   const needed = [...lineage.between(audience, caller.did), caller.json]
   try {
-    const areSmall = needed.every((one) => JSON.stringify(one).length <= MAX_DOCUMENT_LENGTH)
-    if (areSmall && new Signers(needed).leadsTo(audience, proposer)) return { needed }
+    if (needed.every(isSmallDocument) && new Signers(needed).leadsTo(audience, proposer)) return { needed }
   } catch (error) {
     if (!(error instanceof Refusal)) throw error
   }
