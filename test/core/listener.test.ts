@@ -1,5 +1,5 @@
 // The limits of a listener, at their edges, on real sockets.
-import { once } from 'node:events'
+import { EventEmitter, once } from 'node:events'
 import type { Server } from 'node:http'
 import { connect } from 'node:net'
 import { expect, onTestFinished, test, vi } from 'vitest'
@@ -55,7 +55,7 @@ test('open bodies may just fill limits.openBytes, and those up to 16 KiB are not
   expect(await post(port, 16_385)).toContain('limits.openBytes')
 })
 
-// Node keeps these by a clock of its own, so the edge is what it is told. system/operations/overload sees it act.
+// Node keeps these by a clock of its own, so the edge is what it is told. The next test sees it act.
 test.for([
   [9999, 9999],
   [10_000, 10_000],
@@ -68,4 +68,47 @@ test.for([
   })
   await post(port)
   expect(server).toMatchObject({ requestTimeout, headersTimeout })
+})
+
+test('a request that dribbles past limits.requestTime is cut off, and the wait for an answer is not counted', async () => {
+  const bodies = new Bodies(limitsOf({}))
+  const seen: string[] = []
+  const [arrived, cutOff] = [new EventEmitter(), new EventEmitter()]
+  const port = await serve({ requestTime: '1s' }, async (request, bindings) => {
+    seen.push(
+      await bodies.read(request, bindings).then(
+        () => 'whole',
+        () => 'broken',
+      ),
+    )
+    arrived.emit('read')
+    await once(cutOff, 'both')
+    return answer('served')
+  })
+  /** Never silent for long, and never done. */
+  const dribble = async (start: string) => {
+    let said = ''
+    const socket = connect(port, '127.0.0.1').on('error', () => {})
+    socket.on('data', (chunk) => (said += chunk)).write(start)
+    const drip = setInterval(() => socket.write('a'), 20)
+    onTestFinished(() => {
+      clearInterval(drip)
+      socket.destroy()
+    })
+    await new Promise((resolve) => socket.on('close', resolve))
+    return said
+  }
+
+  const quick = post(port, 10)
+  await once(arrived, 'read')
+  const head = 'POST / HTTP/1.1\r\nHost: localhost\r\n'
+  const slow = await Promise.all([
+    dribble(`${head}X-Long: `),
+    dribble(`${head}Content-Length: 10000\r\n\r\n`),
+  ])
+  cutOff.emit('both')
+
+  expect(slow).toEqual(Array(2).fill(expect.stringContaining('408 Request Timeout')))
+  expect(await quick).toContain('served')
+  await expect.poll(() => seen).toEqual(['whole', 'broken'])
 })

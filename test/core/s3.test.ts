@@ -1,8 +1,12 @@
 // What a real server seldom does. test/system/operations/migrate.test.ts has the real one.
 import { createServer, type RequestListener } from 'node:http'
 import { expect, onTestFinished, test } from 'vitest'
+import type { Home } from '../../config/home.ts'
+import { SettingsSchema } from '../../config/settings.ts'
 import { Refusal } from '../../did/refusal.ts'
+import { openBucket } from '../../node/core/buckets/place.ts'
 import { S3Bucket } from '../../node/core/buckets/s3.ts'
+import { MemoryStore } from '../support/memory-store.ts'
 import { listenOnLoopback } from '../support/processes.ts'
 
 async function bucketOf(handle: RequestListener) {
@@ -42,4 +46,21 @@ test("a source's refusal is not laid on the bucket", async () => {
   }
 
   await expect(bucket.put('pieces/ab', 2, damaged())).rejects.toMatchObject({ code: 'invalid_input' })
+})
+
+test.for([
+  ['limits.artifact', (size: string) => ({ limits: { artifact: size } })],
+  ['attachments.size', (size: string) => ({ attachments: { size } })],
+] as const)('with a bucket, %s may be 5 GiB and not a byte more', async ([name, set]) => {
+  const blobs = { url: 'http://127.0.0.1:1/bucket', keyId: 'id', secret: 'secret' }
+  // Opening it dials nothing, and reads nothing of the home or the store.
+  const open = (size: number) =>
+    openBucket({} as Home, SettingsSchema.parse({ blobs, ...set(String(size)) }), new MemoryStore(new Map()))
+
+  expect(await open(5 * 2 ** 30)).toBeInstanceOf(S3Bucket)
+  await expect(open(5 * 2 ** 30 + 1)).rejects.toMatchObject({
+    code: 'invalid_setting',
+    message: expect.stringContaining('5GiB'),
+    hint: expect.stringContaining(name),
+  })
 })

@@ -95,6 +95,15 @@ test("a failure gives its status, and its errors stay in the worker's log", asyn
   expect(worker.log).toContain('private trouble [token]')
 })
 
+test('the log keeps the last 16 KiB of standard error', async () => {
+  await offer('noisy', 'cat >&2')
+  const kept = 'first'.padEnd(16_384, '.')
+  for (const text of [kept, `>${kept}`]) await delegate('noisy', text)
+  const logged = () => worker.log.split('\n').filter((line) => line.includes('first...'))
+  await until(() => logged().length === 2, 'both lines')
+  expect(logged().map((line) => JSON.parse(line).text)).toEqual([kept, kept])
+})
+
 test.each([
   ['not UTF-8', "printf '\\377'", undefined, 'invalid_output'],
   ['not JSON', 'echo hello', {}, 'invalid_output'],
