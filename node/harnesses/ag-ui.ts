@@ -98,13 +98,15 @@ async function entryOf({ core }: Tasks, space: Space, key: string): Promise<Json
 
 async function snapshotOf(tasks: Tasks, space: Space, prefix: string): Promise<Map<string, JsonObject>> {
   const entries = new Map<string, JsonObject>()
-  let bytes = 0
+  // As it is sent: the opening brace, and each member with its colon and the comma or brace after it.
+  let bytes = 1
   for await (const page of pages(tasks.core.store, { prefix: orderPrefix(space) })) {
     for (const [, key] of page) {
       const entry = key.startsWith(prefix) ? await entryOf(tasks, space, key) : undefined
       if (entry === undefined) continue
       entries.set(key, entry)
-      if ((bytes += JSON.stringify(entry).length) <= MAX_SNAPSHOT_BYTES) continue
+      bytes += Buffer.byteLength(JSON.stringify(key)) + Buffer.byteLength(JSON.stringify(entry)) + 2
+      if (bytes <= MAX_SNAPSHOT_BYTES) continue
       const said = `the state is larger than ${formatSize(MAX_SNAPSHOT_BYTES)}, which one event cannot carry`
       throw new Refusal('too_large', said, { hint: 'Narrow it with ?prefix=, such as task/.' })
     }
