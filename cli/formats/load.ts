@@ -1,7 +1,7 @@
 // Reads what a path or a URL holds into the one model.
-import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
+import { constants } from 'node:buffer'
+import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import { buffer } from 'node:stream/consumers'
 import { decodeText } from '../../config/text-file.ts'
 import { codeOf } from '../../did/refusal.ts'
 import { isMarkdown } from '../../protocol/formats/folder.ts'
@@ -54,12 +54,25 @@ function readFolder(root: string, loss: Loss): Map<string, InFile> {
       else if (!entry.isFile()) noteLink(loss, path)
       else {
         const { size, mtime } = statSync(join(root, path))
-        if ((total += size) > MAX_UNPACKED || files.size >= MAX_FILES) throw tooLarge(root)
+        if ((total += size) > MAX_UNPACKED) throw tooLarge(root)
+        if (files.size >= MAX_FILES) throw tooLarge(root, `${MAX_FILES} files`)
         files.set(path, { bytes: readFileSync(join(root, path)), modified: mtime.toISOString() })
       }
     }
   }
   return files
+}
+
+/** A pipe has no size to check beforehand, and may never end. */
+async function readPipe(path: string): Promise<Buffer> {
+  const pipe: AsyncIterable<Buffer> = path === '-' ? process.stdin : createReadStream(path)
+  const chunks: Buffer[] = []
+  let size = 0
+  for await (const chunk of pipe) {
+    if ((size += chunk.length) > MAX_UNPACKED) throw tooLarge(path === '-' ? 'the input' : path)
+    chunks.push(chunk)
+  }
+  return Buffer.concat(chunks)
 }
 
 /** People zip a folder, and not what is in it. */
@@ -81,7 +94,7 @@ async function find(path: string, loss: Loss): Promise<Found> {
   const stats = path === '-' ? undefined : statSync(path)
   if (stats?.isDirectory()) return { files: readFolder(path, loss), name, isFolder: true, origin }
   if ((stats?.size ?? 0) > MAX_UNPACKED) throw tooLarge(path)
-  const bytes = stats === undefined ? await buffer(process.stdin) : readFileSync(path)
+  const bytes = stats?.isFile() ? readFileSync(path) : await readPipe(path)
   if (!isZip(bytes))
     return lone(
       path === '-' ? name : basename(path),
@@ -107,6 +120,9 @@ function decoding(encoding: string | undefined, loss: Loss): (bytes: Uint8Array,
     try {
       return decodeText(bytes, path, 'If it is text, name its encoding, as in --encoding gbk.')
     } catch (error) {
+      // No encoding would help, since the text cannot be held in a string.
+      if (bytes.length > constants.MAX_STRING_LENGTH)
+        throw tooLarge(path, 'the text that one file may have, just under 512MiB')
       if (encoding !== undefined) {
         try {
           return decodeAs(bytes, encoding)

@@ -70,6 +70,15 @@ function writeFolder(out: string, files: OutFile[]): void {
   }
 }
 
+function checkImportable(files: OutFile[]): void {
+  if (files.reduce((sum, { data }) => sum + Buffer.byteLength(data), 0) > MAX_UNPACKED)
+    throw new CliError(
+      'too_large',
+      'the pack would hold more than the 1GiB that an import takes',
+      'Export it in parts, with --prefix.',
+    )
+}
+
 /** Gives how many records it holds. */
 export async function save(
   given: Bundle,
@@ -86,12 +95,7 @@ export async function save(
       `there is nothing that ${format.name} has a place for`,
       'A role or skill must be approved first. A pack takes everything.',
     )
-  if (format === pack && files.reduce((sum, { data }) => sum + data.length, 0) > MAX_UNPACKED)
-    throw new CliError(
-      'too_large',
-      'the pack would hold more than the 1GiB that an import takes',
-      'Export it in parts, with --prefix.',
-    )
+  if (format === pack) checkImportable(files)
   const isZipped = format === pack || out.endsWith('.zip')
   const isFolder = !isZipped && !isServer(out) && (writer.isFolder || second !== undefined)
   if (isFolder && existsSync(out) && !(statSync(out).isDirectory() && readdirSync(out).length === 0))
@@ -107,10 +111,10 @@ export async function save(
   else {
     const facts = { space, records: bundle.entries.length, tombstones: bundle.tombstones.length }
     await writeWhole(out, async (write) => {
-      for await (const chunk of isZipped
-        ? zipOf(format === pack ? await seal(files, facts, sign) : files)
-        : [first.data])
-        await write(chunk)
+      const whole = format === pack ? await seal(files, facts, sign) : files
+      // An import counts the manifest and the checksums too.
+      if (format === pack) checkImportable(whole)
+      for await (const chunk of isZipped ? zipOf(whole) : [first.data]) await write(chunk)
     })
   }
   return bundle.entries.length

@@ -1,4 +1,6 @@
 // A running LangGraph or Agent Protocol server, as a source or a target. Its address is the operator's own choice.
+
+import { formatSize } from '../../config/units.ts'
 import { isObject, type Json, type JsonObject, listOf, objectOf } from '../../did/json.ts'
 import { messageOf } from '../../did/refusal.ts'
 import type { Loss } from '../../protocol/formats/loss.ts'
@@ -6,6 +8,7 @@ import { textOf } from '../../protocol/formats/model.ts'
 import { CliError } from '../errors.ts'
 import { MAX_UNPACKED, tooLarge } from './zip.ts'
 
+const MAX_LISTED = MAX_UNPACKED / 4
 const PAGE = 100
 const TIMEOUT_MS = 60_000
 
@@ -65,7 +68,8 @@ async function readAll(address: string, path: string, query: object): Promise<Js
         'Import a dump instead.',
       )
     if (page.length === 0) return [...found.values()]
-    if ((bytes += JSON.stringify(page).length) > MAX_UNPACKED / 4) throw tooLarge(new URL(address).origin)
+    if ((bytes += JSON.stringify(page).length) > MAX_LISTED)
+      throw tooLarge(new URL(address).origin, formatSize(MAX_LISTED))
     offset += page.length
   }
 }

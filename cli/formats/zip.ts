@@ -16,10 +16,10 @@ export const MAX_FILES = 250_000
 export const isZip = (bytes: Uint8Array): boolean =>
   bytes[0] === 0x50 && bytes[1] === 0x4b && (bytes[2] ?? 9) < 8
 
-export const tooLarge = (name: string): CliError =>
+export const tooLarge = (name: string, most = formatSize(MAX_UNPACKED)): CliError =>
   new CliError(
     'too_large',
-    `${name} holds more than ${formatSize(MAX_UNPACKED)}, or more than ${MAX_FILES} files`,
+    `${name} holds more than ${most}`,
     'Import a part of it at a time. Nothing was written.',
   )
 
@@ -57,7 +57,7 @@ export async function readZip(
     const zip = await promisify<Buffer, yauzl.Options, yauzl.ZipFile>(yauzl.fromBuffer)(bytes, {
       lazyEntries: true,
     })
-    if (zip.entryCount > MAX_FILES) throw tooLarge(name)
+    if (zip.entryCount > MAX_FILES) throw tooLarge(name, `${MAX_FILES} files and folders`)
     const entries = await listEntries(zip)
     if (entries.reduce((sum, { uncompressedSize }) => sum + uncompressedSize, 0) > MAX_UNPACKED)
       throw tooLarge(name)
