@@ -1,5 +1,6 @@
 // The limits that refuse nothing: what just fits passes whole, and what is past it is cut. The figures are those of the manual.
 import { expect, test } from 'vitest'
+import { hashText } from '../../did/digest.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { wantedBy } from '../../node/directory/search/words.ts'
 import { countTerms } from '../../node/spaces/search/fields.ts'
@@ -7,11 +8,13 @@ import { queryWords } from '../../node/spaces/search/query-words.ts'
 import { embeddedText } from '../../node/spaces/search/vector-cache.ts'
 import type { TaskContext } from '../../node/tasks/index.ts'
 import { CHANGES } from '../../protocol/listing.ts'
+import { RATINGS } from '../../protocol/rating.ts'
+import { signReceipt } from '../../protocol/receipt.ts'
 import { createTestNetwork, type TestNetwork, type TestNode } from '../support/network.ts'
 import { directoryAt, memberOf } from './directory-support.ts'
 import { byHand } from './grants-support.ts'
 import { author } from './listing-support.ts'
-import { bring, hire, hireAndRate, market, rateAs } from './ratings-support.ts'
+import { bring, type Caller, handRating, hire, hireAndRate, market, rateAs } from './ratings-support.ts'
 import { lenders } from './sharing-support.ts'
 import { keyCaller, NEGOTIATE, SUBMIT, submission } from './support.ts'
 
@@ -58,6 +61,30 @@ function growing(add: (at: number) => Promise<unknown>, read: () => Promise<numb
     return read()
   }
 }
+
+/** Ratings of one worker, each of another task, and how many a reader of all their raters is given. */
+const served =
+  (raterOf: (net: TestNetwork, first: Caller) => Caller): Scene =>
+  async (net) => {
+    const [directory, worker, first] = [await directoryAt(net, 'directory'), keyCaller(net), keyCaller(net)]
+    const raters = new Set<string>()
+    return growing(
+      async (at) => {
+        const rater = raterOf(net, first)
+        const subject = { id: rater.did, taskId: `t${at}`, capability: 'echo', state: 'completed' } as any
+        const receipt = await signReceipt(worker.did, subject, worker.signer, net.clock.now())
+        raters.add(hashText(rater.did).slice(0, 12))
+        await bring(rater, directory, await handRating(net, rater, receipt))
+      },
+      async () => {
+        const { result } = await author(net).call(directory, RATINGS, {
+          workers: [worker.did],
+          raters: [...raters],
+        })
+        return result.items[0].ratings.length
+      },
+    )
+  }
 
 test.for<[what: string, most: number, scene: Scene]>([
   [
@@ -177,6 +204,8 @@ test.for<[what: string, most: number, scene: Scene]>([
       )
     },
   ],
+  ['raters of a worker that a directory gives', 32, served(keyCaller)],
+  ['ratings by one rater that a directory gives', 5, served((_net, first) => first)],
 ])('the %s may come to %i, and no further', async ([, most, scene]) => {
   await using net = createTestNetwork({ seed: 1 })
   const act = await scene(net)
