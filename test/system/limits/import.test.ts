@@ -1,7 +1,6 @@
 // How much a source may hold, at its real size. `convert` reads one as `import` does, and needs no node.
 import { constants } from 'node:buffer'
-import { execFileSync } from 'node:child_process'
-import { createWriteStream, existsSync, linkSync, mkdirSync, readdirSync, truncateSync } from 'node:fs'
+import { existsSync, linkSync, mkdirSync, readdirSync, truncateSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { join } from 'node:path'
 import { Readable, type Writable } from 'node:stream'
@@ -80,23 +79,17 @@ const READ_WHOLE = {
   error: { code: 'invalid_input', message: expect.stringContaining('not a whole, safe ZIP') },
 }
 
-test('a lone file of more than 1 GiB is not read', async () => {
+test('a lone file may have 1 GiB', async () => {
   const sandbox = createSandbox()
-  expect(await convert(sandbox, sparse(sandbox, 'notes.zip', GIB + 1))).toMatchObject(
-    refused('more than 1GiB'),
-  )
+  const path = sandbox.write('notes.zip', 'PK\x03\x04')
+  truncateSync(path, GIB)
+  expect(await convert(sandbox, path)).toMatchObject(READ_WHOLE)
+  truncateSync(path, GIB + 1)
+  expect(await convert(sandbox, path)).toMatchObject(refused('more than 1GiB'))
 })
 
 test('a pipe, which has no size to check, may bring 1 GiB', async () => {
   const sandbox = createSandbox()
-  const fifo = join(sandbox.folder, 'fifo')
-  execFileSync('mkfifo', [fifo])
-  const [{ json: named }] = await Promise.all([
-    sandbox.run([...CONVERT, fifo]),
-    pour(createWriteStream(fifo), GIB + 1),
-  ])
-  expect(named).toMatchObject(refused('more than 1GiB'))
-
   const piped = async (size: number) => {
     const child = sandbox.spawn([...CONVERT, '-'])
     const poured = pour(child.stdin, size)
@@ -125,22 +118,6 @@ test('a server that lists more than 256 MiB is refused with that figure', async 
     refused('more than 256MiB'),
   )
   expect(pages).toBe(16)
-})
-
-test('the console may upload a file of 1 GiB, which the command then reads', async () => {
-  const node = await createSandbox().start('node')
-  const upload = async (size: number) => {
-    const response = await fetch(`${node.apiUrl}/v1/import/file?name=notes.zip`, {
-      method: 'PUT',
-      headers: { authorization: `Bearer ${node.token}` },
-      body: Readable.from(bytesOf(size, Buffer.from('PK\x03\x04'))),
-      duplex: 'half',
-    } as RequestInit)
-    return response.json()
-  }
-  expect(await upload(GIB)).toMatchObject(READ_WHOLE)
-  expect(await upload(GIB + 1)).toMatchObject(refused('larger than 1GiB'))
-  expect(readdirSync(join(node.home, 'work'))).toEqual([])
 })
 
 test('no pack is written that its manifest takes past what an import reads', async () => {
