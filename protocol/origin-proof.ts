@@ -8,6 +8,7 @@ import {
   signatureBase,
   signingKeyOf,
 } from '../did/message-signature.ts'
+import { checkNow, type SignatureCheck } from '../did/public-key.ts'
 import { Refusal } from '../did/refusal.ts'
 import type { Signer } from '../did/signer.ts'
 import { type Auth, type Envelope, ORIGIN_PROOF_SCHEME } from './envelope.ts'
@@ -85,13 +86,18 @@ export function checkContent(envelope: Envelope, claim: OriginClaim): void {
 }
 
 /** Checks the signature, which covers the content only once `checkContent` has passed too. */
-export function verifyOrigin(envelope: Envelope, claim: OriginClaim, sender: DidDocument): void {
+export function verifyOrigin(
+  envelope: Envelope,
+  claim: OriginClaim,
+  sender: DidDocument,
+  check: SignatureCheck = checkNow,
+): void {
   const key = signingKeyOf(sender, claim.input)
   const signature = Buffer.from(claim.proof.signature.slice('sig1=:'.length, -1), 'base64')
   const base = baseOf(envelope.method, claim.target, claim.proof.contentDigest, claim.input.text)
   // Buffer skips what it cannot read, so only a text that comes back the same is accepted.
   const isSpelled = signature.length === 64 && spell(signature) === claim.proof.signature
-  if (!isSpelled || !key.verify(signature, base)) throw invalid('its signature does not match')
+  if (!isSpelled || !check(key, signature, base)) throw invalid('its signature does not match')
 }
 
 /** What a request means. A retry may wait for another time or bring newer credentials, and mean the same. */

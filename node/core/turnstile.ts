@@ -12,6 +12,11 @@ export class Turnstile {
   readonly #waiting: (() => void)[] = []
   #passed = 0
 
+  /** Whether this turn has had its share. */
+  get isFull(): boolean {
+    return this.#passed >= PER_TURN
+  }
+
   /** `undefined` if the caller may go on at once. */
   enter(): Promise<void> | undefined {
     if (this.#passed === 0) setImmediate(() => this.#turn())

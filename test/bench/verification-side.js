@@ -1,5 +1,7 @@
 // The real gate on the real store, whose writes alone are told not to wait for the disk.
 import { randomBytes } from 'node:crypto'
+import { syncBuiltinESMExports } from 'node:module'
+import os from 'node:os'
 import { join } from 'node:path'
 import { ClassicLevel } from 'classic-level'
 import sodium from 'sodium-native'
@@ -53,8 +55,12 @@ function bare() {
 }
 
 obey({
-  async measure({ folder, rounds }) {
+  async measure({ folder, rounds, cores }) {
     skipSyncs()
+    if (cores !== undefined) {
+      os.availableParallelism = () => cores
+      syncBuiltinESMExports()
+    }
     const [{ core: sender }, { core }] = [
       await open(join(folder, 'sender')),
       await open(join(folder, 'gate')),

@@ -52,7 +52,7 @@ export const FAULTS: Record<string, [Promised, file: string, text: string, inste
   'a signature that is not checked': [
     'closed',
     'protocol/origin-proof.ts',
-    '!key.verify(signature, base)',
+    '!check(key, signature, base)',
     'false',
   ],
   'a budget that does not bind': [

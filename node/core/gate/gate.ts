@@ -152,8 +152,8 @@ export class Gate {
     })
     checkContent(envelope, claim)
     const input = readShape(method.input, envelope.body, 'the body')
-    const { caller, known } = await this.lobby.prove(sender, (document) =>
-      verifyOrigin(envelope, claim, document),
+    const { caller, known } = await this.lobby.prove(sender, (document, check) =>
+      verifyOrigin(envelope, claim, document, check),
     )
     const meaning = method.changesState ? meaningDigest(envelope.body) : ''
     return { caller, known, input, envelope, received, meaning }

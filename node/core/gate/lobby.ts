@@ -1,10 +1,12 @@
 import type { DidDocument } from '../../../did/document.ts'
+import type { SignatureCheck } from '../../../did/public-key.ts'
 import { messageOf, Refusal } from '../../../did/refusal.ts'
 import { WireRefusal } from '../../../protocol/errors.ts'
 import type { Core } from '../core.ts'
 import { Turnstile } from '../turnstile.ts'
 import type { Work } from '../work.ts'
 import { Bodies } from './bodies.ts'
+import { Prover } from './prover.ts'
 import { Rates } from './rates.ts'
 
 // Refusals of strangers are audited, but only so many: anyone can make them, and the log is for ever.
@@ -17,6 +19,7 @@ export class Lobby {
   readonly bodies: Bodies
   readonly #core: Core
   readonly #rates: Rates
+  readonly #prover: Prover
   readonly #turnstile = new Turnstile()
   #open = 0
   #stalled = 0
@@ -25,6 +28,7 @@ export class Lobby {
     this.#core = core
     this.bodies = new Bodies(core.settings.limits)
     this.#rates = new Rates(core.settings.limits, core.clock)
+    this.#prover = new Prover(core.clock)
   }
 
   async enter(): Promise<void> {
@@ -87,7 +91,7 @@ export class Lobby {
   /** Has `verify` check a request against its sender's document, within that sender's rates. */
   async prove(
     sender: string,
-    verify: (document: DidDocument) => void,
+    verify: (document: DidDocument, check: SignatureCheck) => void,
   ): Promise<{ caller: DidDocument; known: boolean }> {
     const { documents, lineage, outbox } = this.#core
     // Anyone can invent DIDs under a domain, so a domain rule counts only once the document is at hand.
@@ -97,8 +101,8 @@ export class Lobby {
     this.admitLoad(trusted)
     if (!trusted && !isAtHand()) this.chargeLookup()
     const caller = await documents.check(sender, (document) => {
-      verify(document)
-      return document
+      const proving = this.#prover.prove((check) => verify(document, check), this.#turnstile.isFull)
+      return proving?.then(() => document) ?? document
     })
     if (trusted) this.chargePeer(sender)
     for (const name of lineage.namesOf(sender)) outbox.wake(name)

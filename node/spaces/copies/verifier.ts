@@ -2,18 +2,18 @@ import { digestOf } from '../../../did/digest.ts'
 import type { DidDocument } from '../../../did/document.ts'
 import type { JsonObject } from '../../../did/json.ts'
 import { keyIdOf } from '../../../did/proof.ts'
-import type { PublicKey, SignatureCheck } from '../../../did/public-key.ts'
+import type { SignatureCheck } from '../../../did/public-key.ts'
 import { readCommit } from '../../../protocol/spaces/recheck.ts'
 import { Signers } from '../../../protocol/spaces/signers.ts'
 import type { Core } from '../../core/core.ts'
 import { pace } from '../../core/pace.ts'
+import { type Claim, deferTo } from '../../core/signatures/batch.ts'
+import { holdInThread } from '../../core/signatures/thread.ts'
 import { readOwnDocuments } from '../../identity/index.ts'
 import { readDocuments } from '../documents.ts'
 import type { Space } from '../space.ts'
 import type { Verified } from './apply.ts'
 import { isOwn } from './author.ts'
-import type { Claim } from './signature-batch.ts'
-import { holdInThread } from './signatures.ts'
 
 // Fewer are checked sooner than a thread starts.
 const MIN_FOR_THREAD = 128
@@ -24,7 +24,6 @@ export class Verifier {
   readonly #core: Core
   readonly #known: Set<string>
   readonly #ownKeys = new Set<string>()
-  readonly #rawKeys = new Map<PublicKey, Uint8Array>()
   #ownDocument: DidDocument
 
   private constructor(core: Core, ownDocument: DidDocument, documents: JsonObject[]) {
@@ -58,11 +57,7 @@ export class Verifier {
     await this.#learnOwn()
     if (commits.length < MIN_FOR_THREAD) return this.#read(commits, first)
     const claims: Claim[] = []
-    const unproven = await this.#read(commits, first, (key, signature, input) => {
-      if (key.curve !== 'Ed25519') return key.verify(signature, input)
-      if (!this.#rawKeys.has(key)) this.#rawKeys.set(key, Buffer.from(key.jwk.x as string, 'base64url'))
-      return claims.push([this.#rawKeys.get(key) as Uint8Array, signature, input]) > 0
-    })
+    const unproven = await this.#read(commits, first, deferTo(claims))
     // One at a time, a failure is named, and a key id that two documents share is tried under both.
     return (await holdInThread(claims)) ? unproven : this.#read(commits, first)
   }
