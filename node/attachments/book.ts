@@ -28,7 +28,7 @@ export class Book {
   /** Writes a row, with the time at which the sweep is to look at it, if any. */
   put(work: Work, id: string, row: Row, dueAt?: number): void {
     if (row.dueAt !== undefined) work.delete(dueKey(id, row.dueAt))
-    if (dueAt !== undefined) work.putText(dueKey(id, dueAt), '')
+    if (dueAt !== undefined) work.mark(dueKey(id, dueAt))
     work.put(rowKey(id), { ...row, dueAt })
   }
 
@@ -155,7 +155,7 @@ export class Book {
   }
 
   #free(work: Work, id: string, { account, size }: Row): Promise<void> {
-    work.putText(trashKey(id), '')
+    work.mark(trashKey(id))
     return charge(work, account, -costOf([size]))
   }
 }

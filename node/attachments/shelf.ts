@@ -84,7 +84,10 @@ export class Shelf {
         checkRoom(costOf([size]))
       }
       check(declared)
-      await core.transact((work) => work.putText(trashKey(id), core.replicas.id ?? ''))
+      const uploader = core.replicas.id
+      await core.transact((work) =>
+        uploader === undefined ? work.mark(trashKey(id)) : work.putText(trashKey(id), uploader),
+      )
       const file = new GrowingFile(core, this.pathOf(id))
       await file.append(counted(bytes, check))
       await core.blobs.secure(this.pathOf(id), file)

@@ -10,6 +10,9 @@ export const EXPIRY_PREFIX = 'expiry/'
 /** The key whose end an expiry's row sets. */
 export const keptBy = (expiry: string): string => expiry.slice(expiry.indexOf('/', EXPIRY_PREFIX.length) + 1)
 
+// classic-level 3.0.0 never frees its copy of an empty value, so each that is written costs 32 bytes until the node stops.
+const MARK = '0'
+
 /** Names and references, never contents: what is forgotten must not live on in a log. */
 export type Facts = Record<string, Json | undefined>
 
@@ -59,6 +62,11 @@ export class Work {
     this.#written.set(key, text)
   }
 
+  /** Puts a key that says all by being there. Its value means nothing, and may be empty in an older store. */
+  mark(key: string): void {
+    this.#written.set(key, MARK)
+  }
+
   put(key: string, value: unknown): void {
     this.#written.set(key, JSON.stringify(value))
   }
@@ -71,7 +79,7 @@ export class Work {
   }
 
   /** Puts a value that is deleted after `forMs`. `note` is handed to whoever prunes it. */
-  keep(key: string, value: unknown, forMs: number, note = ''): void {
+  keep(key: string, value: unknown, forMs: number, note = MARK): void {
     this.put(key, value)
     this.putText(`${EXPIRY_PREFIX}${sortable(this.now + forMs)}/${key}`, note)
   }

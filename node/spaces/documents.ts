@@ -20,7 +20,7 @@ export async function keepDocuments(
     const name = bare(digestOf(document))
     if ((await work.getText(documentSeenPrefix(space) + name)) !== undefined) continue
     const text = JSON.stringify(document)
-    work.putText(documentSeenPrefix(space) + name, '')
+    work.mark(documentSeenPrefix(space) + name)
     work.putText(`${documentPrefix(space)}${sortable(seq)}/${name}`, text)
     bytes += text.length
   }

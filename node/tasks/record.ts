@@ -216,8 +216,8 @@ export function noteWorkerDocument({ documents }: TaskRecord, digest: string): v
 /** Writes a new task with its indexes. */
 export function insert(work: Work, task: TaskRecord): void {
   work.putWarm(taskKey(task.id), task)
-  work.putText(OPEN_PREFIX + task.id, '')
-  work.putText(orderKey(task), '')
+  work.mark(OPEN_PREFIX + task.id)
+  work.mark(orderKey(task))
 }
 
 export function save(work: Work, task: TaskRecord): void {

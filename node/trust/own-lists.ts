@@ -71,7 +71,7 @@ export class OwnLists {
       const index = Buffer.from(random(4)).readUInt32BE() % LIST_ENTRIES
       const key = `status-index/${list}/${index}`
       if ((await work.getText(key)) !== undefined) continue
-      work.putText(key, '')
+      work.mark(key)
       work.add(countKey(list), 1)
       return { list, index }
     }

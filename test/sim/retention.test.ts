@@ -96,3 +96,17 @@ test('pruning keeps the evidence of kept tasks whole, and at last gives all room
       node.keys('').filter((key) => /^(task|terms|result|expiry|nonce|outbox|log\/events)/.test(key)),
     ).toEqual([])
 })
+
+test('no task, message or write stores an empty value, for each of which the binding of LevelDB would leak', async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const { requester, worker, delegate } = await pair(net)
+  const empty: string[] = []
+  for (const { store } of [requester, worker])
+    store.watch('', (key, value) => value === '' && empty.push(key))
+  await worker.api.peers.add({ name: 'requester', peer: requester.did })
+  const id = await delegate()
+  await requester.api.messages.send({ peer: worker.did, text: 'hello' })
+  await requester.api.memory.add({ body: 'Use gate four' })
+  await net.settle()
+  expect([(await requester.task(id)).state, empty]).toEqual(['completed', []])
+})

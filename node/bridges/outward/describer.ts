@@ -77,7 +77,7 @@ export class Describer {
   async #sight(address: string): Promise<{ protocol: Protocol | undefined }> {
     const { json } = await findDescription([address], (url) => this.fetch(address, url))
     if (!isNode(json)) return { protocol: isCard(json) ? 'a2a' : 'anp' }
-    await this.#core.transact((work) => work.putText(nodeKey(address), ''))
+    await this.#core.transact((work) => work.mark(nodeKey(address)))
     return { protocol: undefined }
   }
 

@@ -129,10 +129,10 @@ function rearrange({ feed }: Directory, work: Work, place: Place, pair: Pair, be
     feed.forget(work, rowKey(place, one.task))
   }
   for (const one of pair.kept) {
-    for (const mark of one.marks) work.putText(index + mark + place.rater, '')
+    for (const mark of one.marks) work.mark(index + mark + place.rater)
     if (before.includes(one)) continue
     account(one, 1)
-    work.putText(dueKey(place, one), '')
+    work.mark(dueKey(place, one))
   }
   if (pair.kept.length === 0) work.delete(pairKey(place))
   else work.put(pairKey(place), pair)

@@ -155,7 +155,7 @@ export class Stocker {
     if (isEmpty) return
     await transact(async (work) => {
       const copy = await this.#spaces.copies.read(work, space.name)
-      if (copy !== undefined && copy.kind !== 'erasing') work.putText(listedKey(space), '')
+      if (copy !== undefined && copy.kind !== 'erasing') work.mark(listedKey(space))
     })
   }
 

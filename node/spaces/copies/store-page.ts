@@ -54,7 +54,7 @@ export function storePage(
       throw forked(copy, `its commit ${first.seq} follows ${first.parent}, not ${turn.state.head}`)
     if (turn.row === undefined) {
       work.put(table.keyOf(name), (turn.row = newRow(core, work, space)))
-      work.putText(listedKey(space), '')
+      work.mark(listedKey(space))
     }
     const bytes =
       (await install(spaces, turn, checked, history !== undefined)) +

@@ -101,7 +101,7 @@ export const grantOperations = {
       const { audience, name, space } = found.grant
       const row = (await core.transact((work) => {
         if (role === 'given' && principal.scope === 'admin')
-          work.putText(distrustKey(spaceNamed(name), audience), '')
+          work.mark(distrustKey(spaceNamed(name), audience))
         const reason = role === 'held' ? 'this node gave it up' : 'it was revoked'
         return end(spaces, work, id, { reason, isDue: true }, { by: principal.name })
       })) as GrantRow
