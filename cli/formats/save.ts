@@ -11,6 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
+import { formatSize } from '../../config/units.ts'
 import type { JsonObject } from '../../did/json.ts'
 import { codeOf } from '../../did/refusal.ts'
 import { agentProtocol } from '../../protocol/formats/agent-protocol.ts'
@@ -22,7 +23,7 @@ import type { PackFacts } from '../../protocol/formats/pack-manifest.ts'
 import { CliError, UsageError } from '../errors.ts'
 import { writeWhole } from '../out-file.ts'
 import { isServer, writeServer } from './server.ts'
-import { MAX_UNPACKED, zipOf } from './zip.ts'
+import { MAX_FILES, MAX_UNPACKED, zipOf } from './zip.ts'
 
 export interface SaveOptions {
   out: string
@@ -70,13 +71,17 @@ function writeFolder(out: string, files: OutFile[]): void {
   }
 }
 
+const unimportable = (most: string): CliError =>
+  new CliError(
+    'too_large',
+    `the pack would hold more than the ${most} that an import takes`,
+    'Export it in parts, with --prefix.',
+  )
+
 function checkImportable(files: OutFile[]): void {
+  if (files.length > MAX_FILES) throw unimportable(`${MAX_FILES} files`)
   if (files.reduce((sum, { data }) => sum + Buffer.byteLength(data), 0) > MAX_UNPACKED)
-    throw new CliError(
-      'too_large',
-      'the pack would hold more than the 1GiB that an import takes',
-      'Export it in parts, with --prefix.',
-    )
+    throw unimportable(formatSize(MAX_UNPACKED))
 }
 
 /** Gives how many records it holds. */
@@ -114,7 +119,13 @@ export async function save(
       const whole = format === pack ? await seal(files, facts, sign) : files
       // An import counts the manifest and the checksums too.
       if (format === pack) checkImportable(whole)
-      for await (const chunk of isZipped ? zipOf(whole) : [first.data]) await write(chunk)
+      let bytes = 0
+      for await (const chunk of isZipped ? zipOf(whole) : [first.data]) {
+        // What does not compress is larger as a ZIP.
+        if (format === pack && (bytes += chunk.length) > MAX_UNPACKED)
+          throw unimportable(formatSize(MAX_UNPACKED))
+        await write(chunk)
+      }
     })
   }
   return bundle.entries.length

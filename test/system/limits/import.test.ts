@@ -1,5 +1,6 @@
 // How much a source may hold, at its real size. `convert` reads one as `import` does, and needs no node.
 import { constants } from 'node:buffer'
+import { hash } from 'node:crypto'
 import { existsSync, linkSync, mkdirSync, readdirSync, truncateSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { join } from 'node:path'
@@ -132,4 +133,17 @@ test('no pack is written that its manifest takes past what an import reads', asy
     save(bundle, loss, { out, format: pack, space: 'a', sign: async () => ({}) }),
   ).rejects.toMatchObject(refused('1GiB').error)
   expect(existsSync(out)).toBe(false)
+})
+
+test('no pack is written with more files than an import reads', async () => {
+  const out = join(createSandbox().folder, 'out.zip')
+  const bundle = emptyBundle()
+  for (let at = 0; at < 250_000; at++) {
+    const digest = `sha-256:${hash('sha256', String(at), 'base64url')}`
+    bundle.entries.push({ key: `artifact/${at}`, path: String(at), content: { body: { digest, size: 0 } } })
+    bundle.blobs.set(digest, new Uint8Array())
+  }
+  await expect(
+    save(bundle, new Loss(), { out, format: pack, space: 'a', sign: async () => ({}) }),
+  ).rejects.toMatchObject(refused('250000 files').error)
 })
