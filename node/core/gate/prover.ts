@@ -23,7 +23,10 @@ export class Prover {
 
   /** Runs `verify`, which throws for a bad signature. Where a promise is returned, nothing is proven until it resolves. */
   prove(verify: (check: SignatureCheck) => void, isQueued: boolean): Promise<void> | undefined {
-    if (!isQueued || !this.#hasCore || !this.#mayHandOver()) return void verify(checkNow)
+    if (!isQueued || !this.#hasCore || !this.#mayHandOver()) {
+      verify(checkNow)
+      return undefined
+    }
     const { claims, holds } = (this.#batch ??= this.#begin())
     verify(deferTo(claims))
     // One bad signature fails its whole batch, and each is then judged alone.
