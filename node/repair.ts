@@ -44,10 +44,17 @@ export function repair(
     const { libp2p, handle } =
       published.url === undefined ? ({} as Partial<ReturnType<typeof outlineOf>>) : outlineOf(published)
     const didMethod = published.did.split(':')[1] as 'wba'
-    const { documentProof } = premises.settings
+    const { documentProof, limits } = premises.settings
     const settings = loadSettings(
       home,
-      { didMethod, documentProof, handle, via: libp2p?.hub, log: { level: 'error' } },
+      {
+        didMethod,
+        documentProof,
+        handle,
+        via: libp2p?.hub,
+        limits: { retention: `${limits.retention}ms` },
+        log: { level: 'error' },
+      },
       {},
     )
     const keyring = stack.add(await Keyring.open({ home, env, random, passphrase }))

@@ -74,7 +74,11 @@ export function restore(premises: Premises, order: RestoreOrder): Promise<Restor
     const own = await place.read()
     if (own !== undefined && ownerOf(own) !== ownerOf(header.keys)) {
       const hint = 'Restore into a new --home, and for PostgreSQL into an empty database or schema.'
-      throw new ConfigError('conflict', `this home holds another node than the backup's, ${header.did}`, hint)
+      throw new ConfigError(
+        'conflict',
+        `the backup is of ${header.did}, and this home holds another node`,
+        hint,
+      )
     }
     const keys = own ?? (await relock(header.keys, header.unlock as string, order.nodePassphrase, random))
     const unlock = await unlockOf(keys, order.nodePassphrase, place.holder)

@@ -1,13 +1,16 @@
 // A restored node does not know what it did after its backup, and must do none of that again.
+import type { Core } from '../core/core.ts'
 import { markAllPruned } from '../core/gate/pruned-nonces.ts'
 import { refuseLost } from '../core/gate/results.ts'
 import { OPERATION_WATERMARK, raiseWatermark } from '../core/retention.ts'
-import { logHeadKey, logPrefix, type Reader } from '../core/store/store.ts'
+import { logHeadKey, logPrefix, pages, type Reader } from '../core/store/store.ts'
 import { conclude, failure, finish, readOpen, type Tasks } from '../tasks/index.ts'
 import { clear } from './content.ts'
 
 // More than any node can have numbered since its last backup.
 const EVENT_LEAP = 1e10
+/** The keys by which an agent and an A2A caller name a task. They bear no date, so no watermark covers them. */
+const USED_KEYS = ['task-key/', 'a2a-message/']
 const WHY = 'its node was restored from a backup, and whether it ran after that was made is not known'
 
 /** Refuses all that was first sent before now, unless its result is stored, and hands out no number a second time. */
@@ -16,16 +19,34 @@ export async function openEpoch({ core }: Tasks, later: Reader | undefined): Pro
   const head = logHeadKey('events')
   const last = Math.max(Number((await store.get(head)) ?? 0), Number((await later?.get(head)) ?? 0))
   await clear(store, logPrefix('events'))
-  if (later !== undefined) await refuseLost(later, store)
+  if (later !== undefined) {
+    await refuseLost(later, store)
+    await keepUsedKeys(core, later)
+  }
+  // An earlier restore, by a clock that was further on, is all that knows of what that one lost.
+  const untilMs = Math.max(core.clock.now(), Number((await later?.get(OPERATION_WATERMARK)) ?? 0))
   await transact(async (work) => {
-    await raiseWatermark(work, OPERATION_WATERMARK, work.now)
-    await markAllPruned(work)
+    await raiseWatermark(work, OPERATION_WATERMARK, untilMs)
+    await markAllPruned(work, untilMs)
     // With the gap, a reader that resumes is told that it has missed something.
     work.putText(head, String(last + (later === undefined ? EVENT_LEAP : 1)))
     work.delete('directory-feed/id')
     // Its free indexes may have been given out since.
     work.delete('status-open')
   })
+}
+
+/** Whoever repeats such a key is then told that its task is lost, and makes no second one. */
+async function keepUsedKeys({ transact, settings }: Core, later: Reader): Promise<void> {
+  for (const prefix of USED_KEYS) {
+    for await (const page of pages(later, { prefix })) {
+      await transact(async (work) => {
+        for (const [key, use] of page)
+          if ((await work.getText(key)) === undefined)
+            work.keep(key, JSON.parse(use), settings.limits.retention)
+      })
+    }
+  }
 }
 
 /** Fails the tasks that may have run, or been sent, since. One that was sent already is still its worker's to settle. */

@@ -1,36 +1,79 @@
 import { expect, test } from 'vitest'
 import { backUp, restore } from '../support/backup.ts'
 import { createTestNetwork, dropAnswer, refuseConnection } from '../support/network.ts'
-import { pair, SUBMIT } from './support.ts'
+import { a2aCaller, doorOf, saying } from './bridge-support.ts'
+import { HOUR, MINUTE, pair, SUBMIT } from './support.ts'
 
 test.each([
-  ['both clocks are right', 0, 0],
-  ["the requester's clock is ahead", 45_000, 0],
-  ['the clock is behind during the restore', 0, -900_000],
-])('a task that ran after the backup does not run again, when %s', async (_, aheadMs, restoringMs) => {
-  await using net = createTestNetwork({ seed: 1 })
-  const { requester, worker, handler, delegate } = await pair(net)
+  ['both clocks are right', 0, 0, false],
+  ["the requester's clock is ahead", 45_000, 0, false],
+  ['the clock is behind during the restore', 0, -900_000, false],
+  ['such a restore follows one on a new disk', 0, -900_000, true],
+])(
+  'a task that ran after the backup does not run again, when %s',
+  async (_, aheadMs, restoringMs, wasDiskLost) => {
+    await using net = createTestNetwork({ seed: 1 })
+    const { requester, worker, handler, delegate } = await pair(net)
+    const backup = await net.clock.run(backUp(worker.process!))
+    requester.skewMs = aheadMs
+    net.intercept({ method: SUBMIT }, dropAnswer, 1)
+    const mend = net.intercept({ method: SUBMIT }, refuseConnection)
+    net.intercept({ from: worker, to: requester, method: 'anpnode.task.update' }, refuseConnection)
+    const id = await delegate()
+    await net.clock.advance(2000)
+    expect(handler).toHaveBeenCalledOnce()
+
+    worker.crash()
+    if (wasDiskLost) await restore(net, worker, backup, true)
+    worker.skewMs = restoringMs
+    // The second must pass on what the first learned.
+    for (const _twice of [1, 2]) await restore(net, worker, backup)
+    worker.skewMs = 0
+    await worker.start()
+    mend()
+    await net.settle()
+    expect(await requester.task(id)).toMatchObject({ state: 'failed', error: { code: 'stale' } })
+    expect(handler).toHaveBeenCalledOnce()
+
+    const next = await delegate()
+    await net.settle()
+    expect((await requester.task(next)).state).toBe('completed')
+  },
+)
+
+test('an A2A message that made a task after the backup makes no second one', async () => {
+  await using net = createTestNetwork({ seed: 2 })
+  const { worker, handler } = await pair(net, {
+    worker: { bridges: { a2a: true } },
+    offer: { allow: ['anyone'] },
+  })
   const backup = await net.clock.run(backUp(worker.process!))
-  requester.skewMs = aheadMs
-  net.intercept({ method: SUBMIT }, dropAnswer, 1)
-  const mend = net.intercept({ method: SUBMIT }, refuseConnection)
-  net.intercept({ from: worker, to: requester, method: 'anpnode.task.update' }, refuseConnection)
-  const id = await delegate()
-  await net.clock.advance(2000)
-  expect(handler).toHaveBeenCalledOnce()
-
+  const [send, message] = [a2aCaller(doorOf(net, worker)), saying('hi')]
+  await send('SendMessage', { message })
   worker.crash()
-  worker.skewMs = restoringMs
-  // The second must pass on what the first learned.
-  for (const _twice of [1, 2]) await restore(net, worker, backup)
-  worker.skewMs = 0
+  await restore(net, worker, backup)
   await worker.start()
-  mend()
-  await net.settle()
-  expect(await requester.task(id)).toMatchObject({ state: 'failed', error: { code: 'stale' } })
+  expect((await send('SendMessage', { message })).error?.message).toContain('lost when its node was restored')
   expect(handler).toHaveBeenCalledOnce()
+})
 
-  const next = await delegate()
+test('a key that made a task after the backup makes no second one, for as long as tasks are kept', async () => {
+  await using net = createTestNetwork({ seed: 3 })
+  const { requester, handler, delegate } = await pair(net, { requester: { limits: { retention: '1h' } } })
+  const kept = await delegate('hi', { key: 'before' })
   await net.settle()
-  expect((await requester.task(next)).state).toBe('completed')
+  const backup = await net.clock.run(backUp(requester.process!))
+  const lost = await delegate('hi', { key: 'after' })
+  await net.settle()
+  requester.crash()
+  await restore(net, requester, backup)
+  await requester.start()
+  expect(await delegate('hi', { key: 'before' })).toBe(kept)
+  await expect(delegate('hi', { key: 'after' })).rejects.toMatchObject({
+    code: 'stale',
+    message: expect.stringContaining(lost),
+  })
+  expect(handler).toHaveBeenCalledTimes(2)
+  await net.clock.advance(HOUR + 2 * MINUTE)
+  expect(requester.keys('task-key/')).toEqual([])
 })

@@ -126,8 +126,8 @@ test.for([
       tasks: [],
       body: { city: 'Oslo' },
     })
-    // Nor does anything import the thread that checks a replica's signatures.
-    const thread = join(consumer, 'node_modules/anp-node/dist/node/spaces/copies/signature-thread.js')
+    // Nor does anything import the thread that checks signatures.
+    const thread = join(consumer, 'node_modules/anp-node/dist/node/core/signatures/child.js')
     await run(consumer, [process.execPath, '--check', thread])
   },
 )

@@ -17,6 +17,7 @@ import {
   dropUnheld,
   MAX_TASK_FILES,
   type Offer,
+  taskKey,
 } from '../../tasks/index.ts'
 import { decide } from '../inward/door.ts'
 import { answerTask } from '../inward/own-task.ts'
@@ -129,6 +130,11 @@ async function begin(call: Call, request: Send): Promise<A2aTask> {
           throw new Refusal(
             'idempotency_conflict',
             'this messageId was used for another message; use a new one',
+          )
+        if ((await work.getText(taskKey(use.id))) === undefined)
+          throw a2aError(
+            'TASK_NOT_FOUND',
+            'the task of this messageId may have run, and was lost when its node was restored from a backup',
           )
         await dropUnheld(tasks, work, files ?? [])
         return requireOwn(call, use.id, work)

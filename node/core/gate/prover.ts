@@ -28,7 +28,9 @@ export class Prover {
       return undefined
     }
     const { claims, holds } = (this.#batch ??= this.#begin())
+    const before = claims.length
     verify(deferTo(claims))
+    if (claims.length === before) return undefined
     // One bad signature fails its whole batch, and each is then judged alone.
     return holds.then((doAll) => (doAll ? undefined : verify(checkNow)))
   }

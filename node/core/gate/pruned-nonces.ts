@@ -41,8 +41,8 @@ export async function markPruned(work: Work, times: number[]): Promise<void> {
   await raiseWatermark(work, WATERMARK, latest)
 }
 
-/** For a store that has lost nonces: no proof made until now is taken. */
-export async function markAllPruned(work: Work): Promise<void> {
+/** For a store that has lost nonces: no proof made until then is taken. */
+export async function markAllPruned(work: Work, untilMs: number): Promise<void> {
   work.delete(GAPS)
-  await raiseWatermark(work, WATERMARK, work.now)
+  await raiseWatermark(work, WATERMARK, untilMs)
 }

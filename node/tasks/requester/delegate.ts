@@ -257,7 +257,16 @@ async function repeat(
   address: string | undefined,
 ): Promise<string> {
   const task = (await open.read(use.id)) as RequesterTask | undefined
-  const names = [task?.address, task?.peer]
+  if (task === undefined) {
+    throw new Refusal(
+      'stale',
+      `this key made the task ${use.id}, which was lost when the node was restored from a backup`,
+      {
+        hint: 'It may have run, so ask its worker. To have it done again, use a new key.',
+      },
+    )
+  }
+  const names = [task.address, task.peer]
   // The same peer may be named by its URL once and by its DID the next time.
   const isAmong = (one: string): boolean =>
     names.some((name) => name !== undefined && core.lineage.same(name, one))
