@@ -1,13 +1,13 @@
 // A role or skill as people keep it: a folder with a SKILL.md, or one markdown file.
 import { readdirSync, readFileSync, statSync } from 'node:fs'
 import { basename, dirname, join, parse as parsePath, resolve } from 'node:path'
-import { parse } from 'yaml'
 import type { z } from 'zod'
 import { decodeText, readTextFile } from '../../config/text-file.ts'
 import { isObject, type JsonObject } from '../../did/json.ts'
 import { messageOf } from '../../did/refusal.ts'
 import { splitFrontMatter, withPlainLines } from '../../protocol/front-matter.ts'
 import { isSkillFile, SKILL_FILE, type SkillBody } from '../../protocol/skill.ts'
+import { parseYaml } from '../../protocol/yaml.ts'
 import { readText } from '../arguments.ts'
 import { CliError } from '../errors.ts'
 import { note } from '../print.ts'
@@ -21,12 +21,11 @@ const MAX_ENTRIES = 1000
 export function readYaml(text: string, path: string, asText = false): JsonObject {
   let value: unknown
   try {
-    value = parse(text, { logLevel: 'error', schema: asText ? 'failsafe' : 'core' }) ?? {}
+    value = parseYaml(text, { schema: asText ? 'failsafe' : 'core' }) ?? {}
   } catch (error) {
-    const [cause = ''] = messageOf(error).split('\n')
     throw new CliError(
       'invalid_input',
-      `${path} is not valid YAML: ${cause.replace(/:$/, '')}`,
+      `${path} is not valid YAML: ${messageOf(error)}`,
       'Put a value that holds ": " or begins with a bracket in quotes.',
     )
   }

@@ -1,6 +1,6 @@
 // PAM's AgentPack, by the layout in its README. With no specification and no sample, this has met no real pack.
 
-import { objectOf } from '../../did/json.ts'
+import { type Json, many, objectOf } from '../../did/json.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { readSkillFolders } from './agent-skills.ts'
 import { roleNaming } from './definition.ts'
@@ -30,8 +30,8 @@ const MAPPING = {
       name: 'supersedes',
       to: 'links',
       isRare: true,
-      read: (ids: unknown) =>
-        [ids].flat().map((id) => ({ rel: 'supersedes', target: keyFor('memory', 'pam', String(id)) })),
+      read: (ids: Json) =>
+        many(ids).map((id) => ({ rel: 'supersedes', target: keyFor('memory', 'pam', textOf(id)) })),
     },
   ],
 }

@@ -1,8 +1,9 @@
 // What a reader is given: files, whose text, JSON and YAML it gets with the secrets already taken out.
-import { parse } from 'yaml'
+
 import { isObject, type Json, type JsonObject, parseJson } from '../../did/json.ts'
 import { codeOf, messageOf, Refusal } from '../../did/refusal.ts'
 import { splitFrontMatter, withPlainLines } from '../front-matter.ts'
+import { parseYaml } from '../yaml.ts'
 import type { Loss } from './loss.ts'
 import { redact } from './redact.ts'
 import { Scrubber } from './scrub.ts'
@@ -110,8 +111,7 @@ export class Source {
 
   #yaml(text: string, path: string, asText = false): Json {
     try {
-      const value: unknown = parse(text, {
-        logLevel: 'error',
+      const value = parseYaml(text, {
         ...(asText && { schema: 'failsafe' }),
         merge: true,
         maxAliasCount: 100,

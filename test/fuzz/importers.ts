@@ -20,7 +20,12 @@ function read(files: Files) {
   const bundle = readAs(format, source)
   // The node takes only such records, and what it has taken must be able to leave again.
   const entries = bundle.entries.filter((entry) => Portable.safeParse(entry).success)
-  for (const { writer } of FORMATS) writer?.write(selectFor(writer, { ...bundle, entries }, loss, true), loss)
+  try {
+    for (const { writer } of FORMATS)
+      writer?.write(selectFor(writer, { ...bundle, entries }, loss, true), loss)
+  } catch (cause) {
+    throw new Error(`it was taken, and cannot be exported: ${(cause as Error).stack}`, { cause })
+  }
 }
 
 const asText = (file: string, value: unknown) =>

@@ -1,10 +1,13 @@
 import { writeFileSync } from 'node:fs'
 import { parseArgs } from 'node:util'
+import { CliError } from '../../cli/errors.ts'
+import { ConfigError } from '../../config/error.ts'
 import { Refusal } from '../../did/refusal.ts'
 import { IMPORTERS } from './importers.ts'
 import { Mutator } from './mutate.ts'
 import { startWatchdog } from './watchdog.ts'
 import { WIRE } from './wire.ts'
+import { ZIP } from './zip.ts'
 
 // No input is over a megabyte or two, so only work that grows faster than its input comes near this.
 const MOST_CPU_MS = 3000
@@ -21,7 +24,7 @@ const { values: flags } = parseArgs({
 
 const begin = startWatchdog(20 * MOST_CPU_MS)
 const faults = new Set<string>()
-for (const [name, target] of Object.entries({ ...WIRE, ...IMPORTERS })) {
+for (const [name, target] of Object.entries({ ...WIRE, ...IMPORTERS, zip: ZIP })) {
   if (flags.only !== undefined && name !== flags.only) continue
   const seen = { taken: 0, refused: 0, slowestMs: 0 }
   for (let seed = Number(flags.from); seed < Number(flags.from) + Number(flags.cases); seed++) {
@@ -36,7 +39,7 @@ for (const [name, target] of Object.entries({ ...WIRE, ...IMPORTERS })) {
       await target.read(input)
       seen.taken++
     } catch (error) {
-      if (error instanceof Refusal) seen.refused++
+      if ([Refusal, CliError, ConfigError].some((typed) => error instanceof typed)) seen.refused++
       else
         fail(
           String((error as Error).stack)

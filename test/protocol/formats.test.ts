@@ -4,6 +4,7 @@ import { detect, readAs, selectFor, writerOf } from '../../protocol/formats/inde
 import { Loss } from '../../protocol/formats/loss.ts'
 import { Source } from '../../protocol/formats/source.ts'
 import { readTime } from '../../protocol/formats/times.ts'
+import { parseYaml } from '../../protocol/yaml.ts'
 import { SHAPES } from './format-shapes.ts'
 
 type Files = [path: string, text: string][]
@@ -12,7 +13,7 @@ function read(files: Files, loss: Loss) {
   const source = new Source({
     files: new Map(files.map(([path, text]) => [path, { bytes: Buffer.from(text) }])),
     name: files[0]![0],
-    isFolder: files[0]![0].endsWith('.md'),
+    isFolder: files.length > 1 || files[0]![0].endsWith('.md'),
     loss,
     decode: (bytes) => String(bytes),
   })
@@ -107,4 +108,26 @@ test.for([
 test("a skill's metadata stays the text that its author wrote", () => {
   const { bundle } = read([['SKILL.md', '---\nname: k\nmetadata:\n  version: 1.10\n---\nDo.']], new Loss())
   expect(bundle.entries[0]?.content.body).toMatchObject({ metadata: { version: '1.10' } })
+})
+
+test('broken YAML is refused with the place of its first error, and no line is quoted for any', () => {
+  expect(() => parseYaml('a: 1\nb: ["kind"&a &a &a ]', {})).toThrow(/^[^\n]+ at line 2, column \d+$/)
+})
+
+test('a repeated key of YAML is refused at any depth, and a second merge is none', () => {
+  expect(() => parseYaml('a:\n  - b: 1\n    b: 2', {})).toThrow('Map keys must be unique at line 3, column 5')
+  expect(parseYaml('a: &a {b: 1}\nc: {<<: *a, <<: *a}', { merge: true })).toEqual({
+    a: { b: 1 },
+    c: { b: 1 },
+  })
+})
+
+test('an asset of an AgentPack may supersede what is no id', () => {
+  const asset = JSON.stringify({ id: 'a', content: 'text', supersedes: [{ toString: null }] })
+  const files: Files = [
+    ['manifest.json', '{"name":"a"}'],
+    ['checksums.json', '{"files":{}}'],
+    ['memories/assets.jsonl', asset],
+  ]
+  expect(read(files, new Loss()).bundle.entries.at(-1)?.content.links).toHaveLength(1)
 })

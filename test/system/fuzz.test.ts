@@ -16,3 +16,12 @@ test('every parser answers damaged input with a value or a typed refusal, in bou
   expect(targets.filter(({ taken, refused }) => taken === 0 || refused === 0)).toEqual([])
   expect(targets.map(({ name }) => name)).toEqual(expect.arrayContaining(FORMATS.map(({ name }) => name)))
 })
+
+test.for([
+  ['a long line of errors', '1669'],
+  ['tens of thousands of keys', '8278'],
+])('front matter with %s is read within the caps', async ([, from]) => {
+  const args = [await bundle('fuzz', 'fuzz'), '--only', 'omp-folder', '--from', from!, '--cases', '1']
+  const { status, stdout } = await finished(spawn(process.execPath, args))
+  expect(status, stdout).toBe(0)
+})

@@ -60,7 +60,7 @@ async function readDocument(
   try {
     const parsed: unknown = /^\s*\{/.test(given)
       ? JSON.parse(given)
-      : (await import('yaml')).parse(given, { merge: true, logLevel: 'error' })
+      : (await import('../../../protocol/yaml.ts')).parseYaml(given, { merge: true })
     document = JSON.parse(JSON.stringify(parsed ?? null)) as Json
   } catch (error) {
     throw new Refusal(
