@@ -147,6 +147,21 @@ describe.each(['JWT', 'vc+jwt'])("another's %s", async (typ) => {
     await expect(verify(jwt, listing(others))).rejects.toBeInstanceOf(UnlistedKey)
   })
 
+  test('without a kid is tried with the first 32 keys, and with one finds a later key too', async () => {
+    const listedAt = (place: number) => {
+      const others = Array.from({ length: place - 1 }, (_, at) => ({
+        id: `#old-${at}`,
+        type: 'Multikey',
+        publicKeyMultibase: forger.rootDid.slice(8),
+      }))
+      return new DidDocument(issuer.did, { ...issuer.document, assertionMethod: [...others, issuer.keyId] })
+    }
+    const jwt = await issuer.signJwt(payload, { typ })
+    await verify(jwt, listedAt(32))
+    await expect(verify(jwt, listedAt(33))).rejects.toMatchObject(BAD)
+    await verify(await issuer.signJwt(payload, { typ, kid: issuer.keyId }), listedAt(33))
+  })
+
   test('may call its alg Ed25519, and may not claim another curve', async () => {
     await verify(await issuer.signJwt(payload, { typ, alg: 'Ed25519' }), documentOf(issuer))
     const p256 = await outsideIssuer({ did: issuer.did, curve: 'P-256' })

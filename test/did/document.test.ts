@@ -192,6 +192,21 @@ describe('a document', () => {
     expect(refusalOf(() => new DidDocument(did, json)).code).toBe('did_unresolvable')
   })
 
+  test('of a k1 DID needs that key among its first 32', () => {
+    const { publicKey } = generateKeyPairSync('ec', { namedCurve: 'secp256k1' })
+    const method = {
+      id: '#k',
+      type: 'JsonWebKey2020',
+      publicKeyJwk: publicKey.export({ format: 'jwk' }) as JsonObject,
+    }
+    const did = `did:wba:a.example:u:k1_${readPublicKey(method).fingerprint}`
+    const listedAt = (place: number) =>
+      new DidDocument(did, { id: did, authentication: [...Array(place - 1).fill('#other'), method] })
+
+    expect(listedAt(32).did).toBe(did)
+    expect(refusalOf(() => listedAt(33)).code).toBe('did_unresolvable')
+  })
+
   test('of a did:web is never self-certified, and has a signer only while its proof holds', async () => {
     const { did, json, document } = await party('alice', 'web')
 

@@ -169,6 +169,17 @@ test('a stop that does not end a seal is late, however soon it was sealed', asyn
   expect(await audit.verify()).toMatchObject({ valid: true, late: [{ from: 1, to: 2 }] })
 })
 
+test.for([
+  [1000, ['1000']],
+  [1001, ['1000', '1001']],
+] as const)('%i entries at once are sealed up to %j', async ([length, ends]) => {
+  const { disk, append, audit } = createLog()
+  await append(...Array.from({ length }, () => 'a'))
+  await audit.seal()
+  const seals = [...disk].filter(([key]) => key.startsWith('audit-seal/'))
+  expect(seals.map(([, seal]) => JSON.parse(seal).to)).toEqual(ends)
+})
+
 test('each seal names the DID of the key that signs it, though the node rotates between two', async () => {
   const { disk, self, signerOf, append, audit } = createLog()
   await append(...Array.from({ length: 1001 }, () => 'a'))

@@ -2,21 +2,25 @@
 import { expect, test } from 'vitest'
 import { hashText } from '../../did/digest.ts'
 import type { JsonObject } from '../../did/json.ts'
+import { createTransact } from '../../node/core/work.ts'
 import { wantedBy } from '../../node/directory/search/words.ts'
 import { countTerms } from '../../node/spaces/search/fields.ts'
 import { queryWords } from '../../node/spaces/search/query-words.ts'
 import { embeddedText } from '../../node/spaces/search/vector-cache.ts'
 import type { TaskContext } from '../../node/tasks/index.ts'
+import { SEARCH } from '../../protocol/directory-search.ts'
 import { CHANGES } from '../../protocol/listing.ts'
 import { RATINGS } from '../../protocol/rating.ts'
 import { signReceipt } from '../../protocol/receipt.ts'
 import { createTestNetwork, type TestNetwork, type TestNode } from '../support/network.ts'
 import { directoryAt, memberOf } from './directory-support.ts'
 import { byHand } from './grants-support.ts'
+import { account, LIMIT } from './ledger-support.ts'
 import { author } from './listing-support.ts'
 import { bring, type Caller, handRating, hire, hireAndRate, market, rateAs } from './ratings-support.ts'
 import { lenders } from './sharing-support.ts'
 import { keyCaller, NEGOTIATE, SUBMIT, submission } from './support.ts'
+import { ruleFor } from './trust-support.ts'
 
 /** Sets the scene, and gives an act of any size, which tells how much of that came through. */
 type Scene = (net: TestNetwork) => Promise<(size: number) => Promise<number>>
@@ -83,6 +87,19 @@ const served =
         })
         return result.items[0].ratings.length
       },
+    )
+  }
+
+/** What is said of one skill, and how much of it a candidate is then made of. */
+const distilled =
+  (say: (node: TestNode, at: number) => Promise<unknown>): Scene =>
+  async (net) => {
+    const node = await net.join('keeper')
+    const { skills, reviews } = node.api
+    await reviews.approve({ id: (await skills.propose({ name: 'refunds', instructions: 'Ask.' })).id })
+    return growing(
+      (at) => say(node, at),
+      async () => (await skills.distill({ name: 'refunds' })).sources.length,
     )
   }
 
@@ -204,6 +221,47 @@ test.for<[what: string, most: number, scene: Scene]>([
       )
     },
   ],
+  [
+    'pieces of feedback that are distilled at once',
+    100,
+    distilled(({ api }, at) => api.feedback.add({ about: 'skill/refunds', comment: `Mind ${at}.` })),
+  ],
+  [
+    'traces that are distilled at once',
+    100,
+    distilled(({ api }, at) => api.traces.add({ uses: ['skill/refunds'], error: `Fault ${at}.` })),
+  ],
+  [
+    'agents that are asked for terms, to show a credential',
+    32,
+    async (net) => {
+      const [directory, asker] = [await directoryAt(net, 'directory'), await net.join('asker')]
+      const offers = [{ id: 'echo', description: '', tags: [], price: '0', deadline: 'PT60S' }]
+      const wanted = { directories: [directory.did], require: [ruleFor(directory)], limit: 100 }
+      return growing(
+        () => author(net).register(directory, { offers }),
+        // None can be reached, and each that is asked is named with that reason.
+        async () => (await asker.api.agents.find(wanted)).unproven.length,
+      )
+    },
+  ],
+  [
+    'audit entries from which traffic is counted',
+    5000,
+    async (net) => {
+      const [node, { did: peer }] = [await net.join('node'), keyCaller(net)]
+      return async (size) => {
+        const write = createTransact(
+          node.store,
+          net.clock,
+        )((work) => {
+          for (const _ of upTo(size)) work.audit('request.refused', { peer })
+        })
+        await net.clock.run(write)
+        return (await node.api.node.activity()).traffic[0]?.refused as number
+      }
+    },
+  ],
   ['raters of a worker that a directory gives', 32, served(keyCaller)],
   ['ratings by one rater that a directory gives', 5, served((_net, first) => first)],
 ])('the %s may come to %i, and no further', async ([, most, scene]) => {
@@ -273,4 +331,72 @@ test("a page of a directory's feed may have 512 KiB of entries, whatever is aske
   expect(await page(512 * 1024)).toMatchObject({ entries: { length: 17 }, more: false })
   grow(room + 1)
   expect(await page(512 * 1024 + 1)).toMatchObject({ entries: { length: 16 }, more: true })
+})
+
+test('a page of a search may have 512 KiB of results, whatever is asked for', async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const [directory, reader] = [await directoryAt(net, 'directory'), author(net)]
+  const page = async (max_bytes: number) =>
+    (await reader.call(directory, SEARCH, { limit: '100', max_bytes: String(max_bytes) })).result.items
+  for (const _ of upTo(17)) await author(net).register(directory, { x_pad: 'a'.repeat(29_000) })
+  const [key] = directory.keys('listing/') as [string]
+  const row = directory.disk.get(key) as string
+  const room = 512 * 1024 - (JSON.stringify(await page(2 ** 20)).length - 1)
+  const grow = (bytes: number) => directory.disk.set(key, row.replace('aaaaaaaa', 'a'.repeat(8 + bytes)))
+
+  grow(room)
+  expect(await page(512 * 1024)).toHaveLength(17)
+  grow(room + 1)
+  expect(await page(512 * 1024 + 1)).toHaveLength(16)
+})
+
+test("a worker's ratings may take a quarter of 768 KiB, whatever is asked for", async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const [directory, reader] = [await directoryAt(net, 'directory'), author(net)]
+  const stored = () =>
+    directory.keys('rating/').reduce((sum, key) => sum + (directory.disk.get(key) as string).length, 0)
+  /** The page of a new worker, whose seven ratings are stored in so many bytes. */
+  const page = async (bytes: number, max_bytes: number) => {
+    const [worker, raters, total] = [keyCaller(net), upTo(7).map(() => keyCaller(net)), stored() + bytes]
+    let padding = 27_000
+    const rate = async (rater: Caller) =>
+      bring(rater, directory, await rateAs(net, rater, worker, { x_pad: 'a'.repeat(padding) }))
+    for (const rater of raters) await rate(rater)
+    // A later rating of a task replaces the earlier. Signatures vary in length, so that may take a few rounds.
+    while (stored() !== total) {
+      padding += total - stored()
+      expect((await rate(raters[0] as Caller)).code).toBeUndefined()
+    }
+    const { result } = await reader.call(directory, RATINGS, {
+      workers: [worker.did],
+      raters: raters.map(({ did }) => hashText(did).slice(0, 12)),
+      max_bytes: String(max_bytes),
+    })
+    return result.items[0]
+  }
+
+  expect(await page(192 * 1024, 768 * 1024)).toMatchObject({ ratings: { length: 7 }, left_out: '0' })
+  expect(await page(192 * 1024 + 1, 2 ** 20)).toMatchObject({ ratings: { length: 6 }, left_out: '1' })
+})
+
+test('a statement names 200 running tasks, and speaks for no time since one that it leaves out', async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const { payer, payee, delegate } = await account(net)
+  payee.crash()
+  const head = async () => {
+    await net.clock.advance(1000)
+    const { id } = await payer.api.ledger.statement({ peer: payee.did })
+    return (await payer.api.ledger.signed({ id })).paper.head as { running: string[]; asOf: string }
+  }
+  const running: string[] = []
+  while (running.length < 200) running.push(await delegate('hi', LIMIT))
+  const createdMs = async (id: string) => Date.parse((await payer.task(id)).createdAt)
+
+  const whole = await head()
+  expect(whole.running).toEqual(running)
+  expect(Date.parse(whole.asOf)).toBeGreaterThan(await createdMs(running.at(-1) as string))
+  const last = await delegate('hi', LIMIT)
+  const cut = await head()
+  expect(cut.running).toEqual(running)
+  expect(Date.parse(cut.asOf)).toBe(await createdMs(last))
 })

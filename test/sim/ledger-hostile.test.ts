@@ -168,6 +168,26 @@ test('what a peer can store is bounded, and old statements make way', async () =
   expect(eventsOf(payee, 'ledger.differs')).toHaveLength(4)
 })
 
+test.for([
+  ['a stranger', 100, false],
+  ['a saved peer', 10_000, true],
+] as const)('the statement of %s may list %i tasks more than its account has', async ([, spare, isSaved]) => {
+  await using net = createTestNetwork({ seed: 5 })
+  const { payer, payee } = await account(net, { offer: { allow: ['anyone'] } })
+  if (isSaved) await payee.api.peers.add({ name: 'payer', peer: payer.did })
+  await seed(net, payee, payer, 'receivable', [1])
+  const liar = await forgerOf(net, payer, payee)
+  // It is judged by its head, which comes with the first page.
+  const first = sorted(upTo(500).map((n) => line(n)))
+  const state = async (count: number) => {
+    const lines = first.slice(0, count)
+    const pages = Array(Math.ceil(count / 500)).fill(listing(lines).pages[0])
+    const { totals } = listing(Array(count).fill(first[0]))
+    return (await liar.statement(lines, { count: String(count), pages, totals })).code
+  }
+  expect([await state(spare + 2), await state(spare + 1)]).toEqual(['too_large', undefined])
+})
+
 test('a file verifies only as its parties signed it', async () => {
   await using net = createTestNetwork({ seed: 6 })
   const { payer, payee, hire, statement } = await account(net)
