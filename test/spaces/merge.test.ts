@@ -114,6 +114,16 @@ describe('devices that edit apart', () => {
     expect(body).toEqual({ l: [{ id: 2 }] })
   })
 
+  test('share 64 of the lists within the values that they set, and any that a path makes', async () => {
+    const names = Array.from({ length: 65 }, (_, at) => `l${at}`)
+    const lists = (item: string) => [
+      set('', Object.fromEntries(names.map((name) => [name, [item]]))),
+      add('more', item),
+    ]
+    const body = await apart([], lists('one'), lists('other'))
+    expect([...names, 'more'].map((name) => body[name].length)).toEqual([...Array(64).fill(2), 1, 2])
+  })
+
   test('keep the ends of a list of which most is replaced', async () => {
     const list = (from: number) => ['first', ...Array.from({ length: 600 }, (_, at) => from + at), 'last']
     const body = await apart(
