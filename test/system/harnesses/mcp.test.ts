@@ -120,9 +120,16 @@ test('a long task has a handle that outlasts the server, and its long output com
   const other = await begin('two')
   await first.client.close()
 
-  const { call } = await connect(overStdio())
+  const { client, call } = await connect(overStdio())
   await call('task_reply', { handle: other.handle, cancel: true })
   expect((await call('task_status', { handle: other.handle })).state).toBe('canceled')
+  const waiting = (wait_seconds: number) =>
+    client.callTool({ name: 'task_status', arguments: { handle: other.handle, wait_seconds } })
+  expect((await waiting(50)).structuredContent.state).toBe('canceled')
+  expect(await waiting(51)).toMatchObject({
+    isError: true,
+    content: [{ text: expect.stringContaining('50') }],
+  })
   const asked = worker.client.work.ask({ lease, question: 'Which?', wait: '30s' })
   expect(await call('task_status', { handle })).toMatchObject({
     state: 'input_required',
