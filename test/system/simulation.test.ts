@@ -62,8 +62,10 @@ test('a seed replays exactly, in another process and after other seeds', async (
 
 // Few seeds meet these, so the search begins at one that did. If a change gives that another course, it goes on from there.
 const FIRST_SEEDS: Record<string, number> = {
-  'an answer before its sync': 197,
-  'a budget that does not bind': 92,
+  'an answer before its sync': 19,
+  'a document that is cached for ever': 87,
+  'a restore that revives a grant': 19,
+  'a service that is called again after a lost answer': 173,
 }
 
 test.for(Object.keys(FAULTS))('the simulation catches %s', async (name) => {
