@@ -29,6 +29,7 @@ export async function backups(world: World): Promise<Story> {
   const revoked = { grant: false, credential: false }
   let isSuspended = false
   let isConfirming = false
+  let confirmer: AnpNode | undefined
   let isStormy = true
 
   await archive.api.state.put({ space, key: 'memory/first', body: 'first' })
@@ -129,7 +130,7 @@ export async function backups(world: World): Promise<Story> {
   function confirm() {
     if (!isSuspended || isConfirming) return
     isConfirming = true
-    const again = archive.process
+    const again = (confirmer = archive.process)
     world.act(
       archive,
       'restore confirmed',
@@ -202,7 +203,11 @@ export async function backups(world: World): Promise<Story> {
     },
     prepare,
     isOver: () => (confirm(), !isSuspended),
-    calm: () => (isStormy = false),
+    calm() {
+      isStormy = false
+      // An operator who was cut off by a restart begins again.
+      isConfirming &&= confirmer === archive.process
+    },
     check,
   }
 }
