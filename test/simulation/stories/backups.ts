@@ -5,7 +5,7 @@ import type { AnpNode } from '../../../node/create-node.ts'
 import { SPACE_PROFILE } from '../../../protocol/spaces/wire.ts'
 import { isFinal } from '../../../protocol/task.ts'
 import { traces } from '../../sim/sharing-support.ts'
-import { keyCaller } from '../../sim/support.ts'
+import { keyCaller, SUBMIT } from '../../sim/support.ts'
 import { issue } from '../../sim/trust-support.ts'
 import { backUp, restore } from '../../support/backup.ts'
 import type { Story, World } from '../world.ts'
@@ -22,8 +22,6 @@ export async function backups(world: World): Promise<Story> {
   const forgetting = new Map<string, 'asked' | 'done'>()
   const runs = new Set<string>()
   const asked: string[] = []
-  /** When each task was made, by the buyer's clock. */
-  const dates = new Map<string, number>()
   /** Those that a fast clock dated after a restore on a new disk. The manual says that they pass for new. */
   const postdated = new Set<string>()
   const revoked = { grant: false, credential: false }
@@ -102,7 +100,6 @@ export async function backups(world: World): Promise<Story> {
     const send = (process: AnpNode) =>
       process.delegate(archive.did, 'stock', input, { deadline: '2m', detach: true })
     world.act(buyer, 'delegate', send, ({ id }) => asked.push(id))
-    dates.set(input, world.nowMs + buyer.skewMs)
   }
   const stop = () => archive.process && archive.crash()
 
@@ -118,8 +115,11 @@ export async function backups(world: World): Promise<Story> {
     const backup = world.pick(...made)
     const isDiskLost = world.oneIn(4)
     world.note(isDiskLost ? 'restore on a new disk' : 'restore')
-    for (const [input, atMs] of isDiskLost ? dates : [])
-      if (atMs > world.nowMs + archive.skewMs) postdated.add(input)
+    for (const { body } of isDiskLost ? net.trips({ to: archive, method: SUBMIT }) : []) {
+      const { task_id: id, input } = JSON.parse(body as string).params.body
+      const { createdAt } = JSON.parse(buyer.disk.get(`task/${id}`) as string)
+      if (createdAt > net.clock.now() + archive.skewMs) postdated.add(input)
+    }
     isSuspended = (await restore(net, archive, backup.bytes, isDiskLost)).suspended
     isConfirming = false
     owed = new Set(backup.owed)
