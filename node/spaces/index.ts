@@ -117,6 +117,7 @@ export const spacesOperations = {
   ...artifactOperations,
 }
 
+const PURGE_PAUSE_MS = 60_000
 const ORPHAN_PAUSE_MS = 3_600_000
 
 /** Registers the feature. Nothing is indexed until `search` starts, nor erased until `startSpaces`. */
@@ -163,8 +164,6 @@ export async function addSpaces(
   retention.add(async () => {
     for (const { name, retain = {} } of spaces.table.all())
       await sparing(core, () => collect(spaces, spaceNamed(name), retain, false))
-    // A purge that the store refused would otherwise wait for the next erasure or start.
-    await sparing(core, () => spaces.purger.run())
   })
   return spaces
 }
@@ -177,6 +176,8 @@ export function startSpaces(spaces: Spaces): void {
     for (const { name } of spaces.table.all())
       await jobs.persist(() => finishErasing(spaces, spaceNamed(name)))
   })
+  // What a failed write left due depends on no date, so it does not pause with pruning when the clock jumps.
+  jobs.every('purge', PURGE_PAUSE_MS, () => sparing(spaces.core, () => spaces.purger.run()))
   jobs.every(
     'unnamed uploads',
     ORPHAN_PAUSE_MS,

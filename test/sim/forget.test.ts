@@ -119,6 +119,8 @@ test.each(['crash', 'refusal'])('a purge that a %s cuts short is finished later'
   await k.net.clock.until(() => purge.mock.calls.length > 0)
   expect(k.node.keys('purge/')).toHaveLength(1)
   if (how === 'crash') await k.node.restart()
+  // Pruning pauses after such a jump, and this must not.
+  else k.node.skewMs = 15 * MINUTE
   await k.net.clock.advance(how === 'crash' ? 1000 : 2 * MINUTE)
   expect([k.node.keys('purge/'), await codeOf(k.get('memory/a'))]).toEqual([[], 'forgotten'])
 })
