@@ -4,13 +4,22 @@ import { markAllPruned } from '../core/gate/pruned-nonces.ts'
 import { refuseLost } from '../core/gate/results.ts'
 import { OPERATION_WATERMARK, raiseWatermark } from '../core/retention.ts'
 import { logHeadKey, logPrefix, pages, type Reader } from '../core/store/store.ts'
-import { conclude, failure, finish, readOpen, type Tasks } from '../tasks/index.ts'
+import {
+  aliasKey,
+  conclude,
+  failure,
+  finish,
+  readOpen,
+  TASK_PREFIX,
+  type TaskRecord,
+  type Tasks,
+} from '../tasks/index.ts'
 import { clear } from './content.ts'
 
 // More than any node can have numbered since its last backup.
 const EVENT_LEAP = 1e10
-/** The keys by which an agent and an A2A caller name a task. They bear no date, so no watermark covers them. */
-const USED_KEYS = ['task-key/', 'a2a-message/']
+/** The keys by which an agent, a requester and an A2A caller name a task. They bear no date, so no watermark covers them. */
+const USED_KEYS = ['task-key/', 'task-alias/', 'a2a-message/']
 const WHY = 'its node was restored from a backup, and whether it ran after that was made is not known'
 
 /** Refuses all that was first sent before now, unless its result is stored, and hands out no number a second time. */
@@ -22,6 +31,7 @@ export async function openEpoch({ core }: Tasks, later: Reader | undefined): Pro
   if (later !== undefined) {
     await refuseLost(later, store)
     await keepUsedKeys(core, later)
+    await keepUsedIds(core, later)
   }
   // An earlier restore, by a clock that was further on, is all that knows of what that one lost.
   const untilMs = Math.max(core.clock.now(), Number((await later?.get(OPERATION_WATERMARK)) ?? 0))
@@ -46,6 +56,20 @@ async function keepUsedKeys({ transact, settings }: Core, later: Reader): Promis
             work.keep(key, JSON.parse(use), settings.limits.retention)
       })
     }
+  }
+}
+
+/** An operation is known by its sender's DID, so a requester that has taken a new one is told by its task's id. */
+async function keepUsedIds({ transact, settings }: Core, later: Reader): Promise<void> {
+  for await (const page of pages(later, { prefix: TASK_PREFIX })) {
+    await transact(async (work) => {
+      for (const [key, text] of page) {
+        if ((await work.getText(key)) !== undefined) continue
+        const task = JSON.parse(text) as TaskRecord
+        if (task.role === 'worker' && task.bridge === undefined)
+          work.keep(aliasKey(task.peer, task.wireId), task.id, settings.limits.retention)
+      }
+    })
   }
 }
 

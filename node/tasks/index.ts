@@ -66,6 +66,7 @@ export { screen, vet } from './requester/vetting.ts'
 export type { Tasks } from './tasks.ts'
 export { requireVisible, Task, viewOf as viewTask } from './view.ts'
 export { acceptBridged, accountOf, admitBridged, type Caller } from './worker/bridged.ts'
+export { aliasKey } from './worker/find.ts'
 export { cancellation, failure, finish, NO_FILES } from './worker/finish.ts'
 export { takeAnswer } from './worker/leases.ts'
 

@@ -41,6 +41,26 @@ test.each([
   },
 )
 
+test('nor does it when its requester, whose clock is ahead, has since taken a new root', async () => {
+  await using net = createTestNetwork({ seed: 1 })
+  const { requester, worker, handler, delegate } = await pair(net)
+  const backup = await net.clock.run(backUp(worker.process!))
+  requester.skewMs = 45_000
+  net.intercept({ method: SUBMIT }, dropAnswer, 1)
+  const mend = net.intercept({ method: SUBMIT }, refuseConnection)
+  net.intercept({ from: worker, to: requester, method: 'anpnode.task.update' }, refuseConnection)
+  const id = await delegate()
+  await net.clock.advance(2000)
+  worker.crash()
+  for (const _twice of [1, 2]) await restore(net, worker, backup)
+  await worker.start()
+  await requester.api.keys.rotate({ root: true })
+  mend()
+  await net.settle()
+  expect(await requester.task(id)).toMatchObject({ state: 'failed', error: { code: 'stale' } })
+  expect(handler).toHaveBeenCalledOnce()
+})
+
 test('an A2A message that made a task after the backup makes no second one', async () => {
   await using net = createTestNetwork({ seed: 2 })
   const { worker, handler } = await pair(net, {

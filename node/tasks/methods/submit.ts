@@ -35,7 +35,10 @@ export async function answerWithStatus(
   const status =
     id === null ? barredStatus(input.task_id) : await reporter.answer(id, Number(input.wait_ms ?? 0))
   if (status === undefined)
-    throw new Refusal('stale', 'the task is older than what is kept (limits.retention)')
+    throw new Refusal(
+      'stale',
+      'the task is older than what is kept (limits.retention), or was lost in a restore',
+    )
   return status
 }
 
@@ -47,16 +50,16 @@ export const submit = defineMethod({
   async handle(call, work, tasks: Tasks) {
     const { caller, input, meaning } = call
     // Before any rule: a requester whose right has lapsed must still learn what became of its task.
-    const { task, isBarred, id } = await findTask(tasks.core, work, caller.did, input.task_id)
+    const { task, isBarred, isLost, id } = await findTask(tasks.core, work, caller.did, input.task_id)
     if (task !== undefined && task.requestDigest !== meaning) {
       throw new Refusal('idempotency_conflict', `the task id ${input.task_id} was used for another request`)
     }
-    if (task === undefined && !isBarred) {
+    if (task === undefined && !isBarred && !isLost) {
       await accept(tasks, work, call, id)
       return id
     }
     call.brief = true
-    return task?.id ?? null
+    return isBarred ? null : id
   },
   answer: answerWithStatus,
 })

@@ -4,13 +4,15 @@ import type { Core } from '../../core/core.ts'
 import type { Work } from '../../core/work.ts'
 import { type TaskRecord, taskKey, type WorkerTask } from '../record.ts'
 
-/** Holds the local id of a task whose own was taken, or `null` for one canceled before its submit came. */
+/** Holds the local id of a task whose own was taken or that a restore lost, or `null` for one canceled before its submit came. */
 export const aliasKey = (caller: string, wireId: string): string =>
   `task-alias/${hashText(`${caller} ${wireId}`)}`
 
 export interface Found {
   task?: WorkerTask | undefined
   isBarred?: boolean
+  /** It was accepted once, and a restore has lost it. */
+  isLost?: boolean
   /** The id that the task has here, or would get. */
   id: string
 }
@@ -37,7 +39,9 @@ export async function findTask(
   for (const name of lineage.namesOf(caller)) {
     const alias = await work.get<string | null>(aliasKey(name, wireId))
     if (alias === null) return { isBarred: true, id: wireId }
-    if (alias !== undefined) return { task: await work.get<WorkerTask>(taskKey(alias)), id: alias }
+    if (alias === undefined) continue
+    const task = await work.get<WorkerTask>(taskKey(alias))
+    return { task, isLost: task === undefined, id: alias }
   }
   return { id: plain === undefined ? wireId : `${wireId}~${hashText(caller).slice(0, 22)}` }
 }
