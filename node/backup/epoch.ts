@@ -66,8 +66,9 @@ async function keepUsedIds({ transact, settings }: Core, later: Reader): Promise
       for (const [key, text] of page) {
         if ((await work.getText(key)) !== undefined) continue
         const task = JSON.parse(text) as TaskRecord
+        // Its own id is free again, and must not lead to the task of whoever takes it. No requester can write this one.
         if (task.role === 'worker' && task.bridge === undefined)
-          work.keep(aliasKey(task.peer, task.wireId), task.id, settings.limits.retention)
+          work.keep(aliasKey(task.peer, task.wireId), `${task.wireId}~lost`, settings.limits.retention)
       }
     })
   }

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import { backUp, restore } from '../support/backup.ts'
 import { createTestNetwork, dropAnswer, refuseConnection } from '../support/network.ts'
 import { a2aCaller, doorOf, saying } from './bridge-support.ts'
-import { HOUR, MINUTE, pair, SUBMIT } from './support.ts'
+import { GET, HOUR, keyCaller, MINUTE, pair, SUBMIT, submission } from './support.ts'
 
 test.each([
   ['both clocks are right', 0, 0, false],
@@ -59,6 +59,25 @@ test('nor does it when its requester, whose clock is ahead, has since taken a ne
   await net.settle()
   expect(await requester.task(id)).toMatchObject({ state: 'failed', error: { code: 'stale' } })
   expect(handler).toHaveBeenCalledOnce()
+})
+
+test("the id of a lost task leads its requester to no other's task", async () => {
+  await using net = createTestNetwork({ seed: 4 })
+  const { worker } = await pair(net, { offer: { allow: ['anyone'] } })
+  const [first, second] = [keyCaller(net), keyCaller(net)]
+  const backup = await net.clock.run(backUp(worker.process!))
+  await first.call(worker, SUBMIT, submission('t1'))
+  worker.crash()
+  await restore(net, worker, backup)
+  await worker.start()
+  await net.clock.advance(2000)
+  await second.call(worker, SUBMIT, submission('t1', { input: 'private' }))
+  await net.settle()
+  const read = async ({ call }: typeof first) => JSON.stringify(await call(worker, GET, { task_id: 't1' }))
+  expect([await read(first), await read(second)].map((text) => text.includes('private'))).toEqual([
+    false,
+    true,
+  ])
 })
 
 test('an A2A message that made a task after the backup makes no second one', async () => {

@@ -256,8 +256,8 @@ async function repeat(
   meaning: string,
   address: string | undefined,
 ): Promise<string> {
-  const task = (await open.read(use.id)) as RequesterTask | undefined
-  if (task === undefined) {
+  const task = await open.read(use.id)
+  if (task?.role !== 'requester') {
     throw new Refusal(
       'stale',
       `this key made the task ${use.id}, which was lost when the node was restored from a backup`,
