@@ -69,7 +69,7 @@ const FAULTS: [string, [file: string, text: string, replacement: string], string
   ],
   [
     'does not verify signatures',
-    [GATE, 'verifyOrigin(envelope, claim, document)', 'undefined'],
+    [GATE, 'verifyOrigin(envelope, claim, document, check)', 'undefined'],
     ['core.key'],
     /accepted a forged proof/,
   ],
